@@ -1,0 +1,1 @@
+"""Are these two things the same class? Learnt, calibrated distances with fast exact search."""

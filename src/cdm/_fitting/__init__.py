@@ -1,0 +1,1 @@
+"""Estimation in NumPy and SciPy: plain functions of arrays, with no estimator state."""

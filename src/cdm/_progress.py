@@ -1,0 +1,25 @@
+"""Progress bars for ``verbose=True``."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TypeAlias
+
+from tqdm import tqdm
+
+Advance: TypeAlias = Callable[[int], object]
+
+
+def silent(steps: int) -> None:
+    """Stand in for a bar that nobody asked for."""
+
+
+@contextmanager
+def progress(verbose: bool, description: str, total: int | None, unit: str) -> Iterator[Advance]:
+    """Yield a function that advances a bar on standard error by a number of steps."""
+    if not verbose:
+        # Even a disabled bar costs more than scoring one pair.
+        yield silent
+        return
+    large = total is not None and total >= 10_000
+    with tqdm(desc=description, total=total, unit=unit, unit_scale=large) as bar:
+        yield bar.update
