@@ -16,3 +16,6 @@ FloatType: TypeAlias = np.dtype[np.floating[Any]]
 Rows: TypeAlias = Any
 # One label a row, of any hashable type.
 Labels: TypeAlias = Any
+
+FLOAT32: FloatType = np.dtype(np.float32)
+FLOAT64: FloatType = np.dtype(np.float64)

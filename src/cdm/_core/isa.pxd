@@ -1,0 +1,67 @@
+from libc.stdint cimport int8_t, int32_t, int64_t, uint64_t
+
+
+cdef extern from "kernels.h" nogil:
+    enum:
+        MR
+        NR
+        OCTAVE_BITS
+        HISTOGRAM_BINS
+
+    ctypedef struct Product "cdm_product":
+        const void* queries
+        const void* panel
+        int64_t depth
+        int rows
+        const void* row_halves
+        const void* column_halves
+        int per_score
+        void* out
+        int64_t stride
+
+    ctypedef struct RealKernels "cdm_real_kernels":
+        void (*pack)(const void*, int, int64_t, const void**, void*) noexcept nogil
+        void (*product)(const Product*) noexcept nogil
+        int (*product_above)(const Product*, const double*, uint64_t*) noexcept nogil
+        double (*dot)(const void*, const void*, const void*, int64_t) noexcept nogil
+        double (*squares)(const void*, const double*, int64_t) noexcept nogil
+        int (*above)(const void*, int, const double*, uint64_t*) noexcept nogil
+        int (*logsumexp)(
+            const void*, int, int, void*, int64_t, const double*, uint64_t*
+        ) noexcept nogil
+        double (*sum_exp)(const void*, double) noexcept nogil
+        void (*sigmoid)(void*, int64_t, double, double) noexcept nogil
+        void (*bins)(
+            const void*, int, double, double, const int32_t*, const int32_t*, int32_t*
+        ) noexcept nogil
+        int (*reaches)(const void*, int, const double*, const double*, uint64_t*) noexcept nogil
+
+    ctypedef struct Bound "cdm_bound":
+        const int8_t* queries
+        const void* panel
+        int64_t words
+        int rows
+        const int32_t* starts
+        const float* row_steps
+        const float* row_biases
+        int per_score
+        const float* column_steps
+        const float* column_biases
+
+    ctypedef struct Kernels "cdm_kernels":
+        const char* name
+        RealKernels real[2]
+        int (*bound_above)(const Bound*, const double*, uint64_t*) noexcept nogil
+        int query_limit
+        double bound_cost
+        double (*spin)(int64_t) noexcept nogil
+
+    const Kernels* cdm_runnable(int position)
+
+
+cdef extern from * nogil:
+    int lowest_bit "__builtin_ctzll"(uint64_t bits)
+    void prefetch_line "__builtin_prefetch"(const void* address)
+
+
+cdef const Kernels* active() noexcept nogil

@@ -1,0 +1,89 @@
+/* The contract between the Cython loops and the register kernels.
+ *
+ * A tile is up to MR queries against NR entries. The entries come as a panel, whose layout is
+ * private to the variant that packed it. Panels and tiles are always NR wide, so no kernel sees
+ * an edge: the padding holds harmless numbers, and the caller ignores its scores.
+ *
+ * A kernel that takes floors sets bit c of hits[r] where score (r, c) is at least floors[r],
+ * stores at least those scores, and returns whether it set any bit.
+ */
+#ifndef CDM_KERNELS_H
+#define CDM_KERNELS_H
+
+#include <stdint.h>
+
+enum { MR = 6, NR = 64 };
+
+/* Signed, log-linear histogram bins: 2^OCTAVE_BITS for each doubling of 1 + |x|. */
+enum { OCTAVE_BITS = 13, OCTAVES = 32, HISTOGRAM_BINS = (2 * OCTAVES) << OCTAVE_BITS };
+
+typedef struct {
+    const void *queries; /* rows x depth */
+    const void *panel;
+    int64_t depth;
+    int rows;
+    /* Half of each bias, or both NULL. One half starts the sum and the other ends it, which
+     * halves the largest partial sum of a close pair, and so its rounding error. */
+    const void *row_halves;    /* rows, or rows x NR if per_score */
+    const void *column_halves; /* NR */
+    int per_score;
+    void *out;
+    int64_t stride; /* of out, in scores */
+} cdm_product;
+
+/* Kernels for one floating type. Every void pointer is to that type. */
+typedef struct {
+    /* Pack `count` rows, each times its own vector of weights unless `weights` is NULL. */
+    void (*pack)(const void *entries, int count, int64_t depth, const void *const *weights,
+                 void *panel);
+    void (*product)(const cdm_product *job);
+    int (*product_above)(const cdm_product *job, const double *floors, uint64_t *hits);
+    double (*dot)(const void *query, const void *entry, const void *weights, int64_t depth);
+    /* Sum of weights * row^2, always in double. */
+    double (*squares)(const void *row, const double *weights, int64_t depth);
+    int (*above)(const void *tile, int rows, const double *floors, uint64_t *hits);
+    /* Combine `count` tiles that follow each other. `floors` may be NULL. */
+    int (*logsumexp)(const void *tiles, int count, int rows, void *out, int64_t stride,
+                     const double *floors, uint64_t *hits);
+    /* Sum of exp(score - shift) over one row of a tile. */
+    double (*sum_exp)(const void *scores, double shift);
+    /* values <- 1 / (1 + exp(-(scale * values + offset))) */
+    void (*sigmoid)(void *values, int64_t count, double scale, double offset);
+    /* The bin of each (score - centre) * scale, plus HISTOGRAM_BINS where the labels agree. */
+    void (*bins)(const void *tile, int rows, double centre, double scale,
+                 const int32_t *row_labels, const int32_t *column_labels, int32_t *out);
+    /* As `above`, but a score may instead reach its column's floor, if those are not NULL. */
+    int (*reaches)(const void *tile, int rows, const double *row_floors,
+                   const double *column_floors, uint64_t *hits);
+} cdm_real_kernels;
+
+/* An upper bound on a tile of a bilinear form, from 8-bit codes:
+ * (starts[r] + <query r, entry c>) * row_steps[r] * column_steps[c] + both biases. */
+typedef struct {
+    const int8_t *queries; /* rows x words x 4, no larger than the variant's query_limit */
+    const void *panel;     /* of unsigned bytes, packed four at a time as if they were floats */
+    int64_t words;         /* even */
+    int rows;
+    const int32_t *starts;
+    const float *row_steps;
+    const float *row_biases; /* rows, or rows x NR if per_score */
+    int per_score;
+    const float *column_steps;
+    const float *column_biases;
+} cdm_bound;
+
+typedef struct {
+    const char *name;
+    cdm_real_kernels real[2]; /* float, double */
+    /* Add to `hits` the scores whose bound reaches the floor. */
+    int (*bound_above)(const cdm_bound *job, const double *floors, uint64_t *hits);
+    int query_limit;
+    double bound_cost; /* of a tile of bounds, as a share of a float tile */
+    /* Run multiply-adds from registers alone, to measure the peak. Returns how many. */
+    double (*spin)(int64_t rounds);
+} cdm_kernels;
+
+/* The variants that are compiled in and that this CPU runs, slowest first; NULL past the end. */
+const cdm_kernels *cdm_runnable(int position);
+
+#endif

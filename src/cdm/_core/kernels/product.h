@@ -1,0 +1,116 @@
+/* Inner products: the register tile, and one pair at a time.
+ *
+ * A tile sums each score in order of depth in a lane of its own, so a score does not depend on
+ * where in a tile it falls or on the rows beside it.
+ */
+
+INLINE vec TYPED(half_bias)(const cdm_product *job, int row, int column) {
+    const real *rows = job->row_halves, *columns = job->column_halves;
+    if (!rows) return splat(0);
+    vec own = job->per_score ? load(rows + row * NR + column) : splat(rows[row]);
+    return own + load(columns + column);
+}
+
+/* Rows first to first + height of the strip that starts at `column`. */
+INLINE int TYPED(strip)(const cdm_product *job, int first, int height, int column,
+                        const double *floors, uint64_t *hits) {
+    const int64_t depth = job->depth;
+    const real *entries = (const real *)job->panel + column * depth;
+    const real *queries[MR];
+    real *out[MR];
+    int rows[MR];
+    vec sums[MR][VECTORS];
+
+    UNROLL for (int r = 0; r < height; r++) {
+        /* A short tile repeats its last row. */
+        rows[r] = first + r < job->rows ? first + r : job->rows - 1;
+        queries[r] = (const real *)job->queries + rows[r] * depth;
+        out[r] = (real *)job->out + rows[r] * job->stride + column;
+        UNROLL for (int v = 0; v < VECTORS; v++) {
+            sums[r][v] = TYPED(half_bias)(job, rows[r], column + v * LANES);
+            if (!floors) __builtin_prefetch(out[r] + v * LANES, 1);
+        }
+    }
+    _Pragma("GCC unroll 2") for (int64_t k = 0; k < depth; k++) {
+        vec step[VECTORS];
+        UNROLL for (int v = 0; v < VECTORS; v++) step[v] = load(entries + k * STRIP + v * LANES);
+        UNROLL for (int r = 0; r < height; r++) {
+            vec query = splat(queries[r][k]);
+            UNROLL for (int v = 0; v < VECTORS; v++) sums[r][v] += query * step[v];
+        }
+    }
+    /* Have the biases read again: kept in registers, they would push the sums out. */
+    __asm__ volatile("" ::: "memory");
+
+    int any = 0;
+    UNROLL for (int r = 0; r < height; r++) {
+        UNROLL for (int v = 0; v < VECTORS; v++) {
+            sums[r][v] += TYPED(half_bias)(job, rows[r], column + v * LANES);
+        }
+        if (floors) {
+            vec floor = splat((real)floors[rows[r]]), best = sums[r][0];
+            UNROLL for (int v = 1; v < VECTORS; v++) best = larger(best, sums[r][v]);
+            if (__builtin_expect(!at_least(best, floor), 1)) continue;
+            UNROLL for (int v = 0; v < VECTORS; v++) {
+                hits[rows[r]] |= at_least(sums[r][v], floor) << (column + v * LANES);
+            }
+            any = 1;
+        }
+        UNROLL for (int v = 0; v < VECTORS; v++) store(out[r] + v * LANES, sums[r][v]);
+    }
+    return any;
+}
+
+INLINE int TYPED(strips)(const cdm_product *job, const double *floors, uint64_t *hits) {
+    int any = 0;
+    for (int column = 0; column < NR; column += STRIP) {
+        if (job->rows > 2) {
+            any |= TYPED(strip)(job, 0, MR, column, floors, hits);
+            continue;
+        }
+        for (int r = 0; r < job->rows; r++) any |= TYPED(strip)(job, r, 1, column, floors, hits);
+    }
+    return any;
+}
+
+static void TYPED(product)(const cdm_product *job) { TYPED(strips)(job, NULL, NULL); }
+
+__attribute__((nonnull)) static int TYPED(product_above)(const cdm_product *job,
+                                                         const double *floors, uint64_t *hits) {
+    memset(hits, 0, MR * sizeof *hits);
+    return TYPED(strips)(job, floors, hits);
+}
+
+INLINE double TYPED(weighted_dot)(const real *query, const real *entry, const real *weights,
+                                  int64_t depth, int weighted) {
+    vec sums[2] = {{0}};
+    int64_t k = 0;
+    for (; k + 2 * LANES <= depth; k += 2 * LANES) {
+        UNROLL for (int v = 0; v < 2; v++) {
+            vec values = load(entry + k + v * LANES);
+            if (weighted) values *= load(weights + k + v * LANES);
+            sums[v] += load(query + k + v * LANES) * values;
+        }
+    }
+    real rest = 0;
+    for (; k < depth; k++) rest += query[k] * (weighted ? entry[k] * weights[k] : entry[k]);
+    return (double)total(sums[0] + sums[1]) + rest;
+}
+
+static double TYPED(dot)(const void *query, const void *entry, const void *weights, int64_t depth) {
+    if (weights) return TYPED(weighted_dot)(query, entry, weights, depth, 1);
+    return TYPED(weighted_dot)(query, entry, NULL, depth, 0);
+}
+
+static double TYPED(squares)(const void *row, const double *weights, int64_t depth) {
+    enum { CHAINS = 16 };
+    const real *values = row;
+    double sums[CHAINS] = {0}, sum = 0;
+    int64_t k = 0;
+    for (; k + CHAINS <= depth; k += CHAINS) {
+        for (int i = 0; i < CHAINS; i++) sums[i] += weights[k + i] * values[k + i] * values[k + i];
+    }
+    for (; k < depth; k++) sum += weights[k] * values[k] * values[k];
+    for (int i = 0; i < CHAINS; i++) sum += sums[i];
+    return sum;
+}

@@ -1,0 +1,16 @@
+from typing import final
+
+from cdm._core.form import Form, Holder
+from cdm._core.sink import Sink
+from cdm._types import Floats, Indices
+
+TILE_COLUMNS: int
+
+@final
+class Scan(Holder):
+    def __init__(
+        self, form: Form, sink: Sink, own: Indices | None = None, later_only: bool = False
+    ) -> None: ...
+    def run(self, first_row: int, row_stop: int, first_column: int, column_stop: int) -> bool: ...
+
+def listed(form: Form, pairs: Indices, out: Floats, threads: int) -> None: ...

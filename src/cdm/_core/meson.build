@@ -1,0 +1,61 @@
+kernel_args = ['-ffp-contract=fast']
+variants = {'baseline': []}
+dispatch_args = []
+if host_machine.cpu_family() == 'x86_64'
+  avx2 = ['-mavx2', '-mfma']
+  avx512 = avx2 + ['-mavx512f', '-mavx512bw', '-mavx512dq', '-mavx512vl']
+  variants += {'avx2': avx2, 'avx512': avx512, 'avx512vnni': avx512 + ['-mavx512vnni']}
+  dispatch_args += '-DCDM_X86_VARIANTS'
+endif
+
+variant_libraries = []
+foreach name, flags : variants
+  variant_libraries += static_library(
+    name,
+    'kernels/variant.c',
+    c_args: kernel_args + flags + ['-DVARIANT=' + name],
+    gnu_symbol_visibility: 'hidden',
+  )
+endforeach
+kernels = static_library(
+  'kernels',
+  'kernels/dispatch.c',
+  c_args: dispatch_args,
+  link_with: variant_libraries,
+  gnu_symbol_visibility: 'hidden',
+)
+
+directives = [
+  'language_level=3',
+  'autotestdict=False',
+  'auto_pickle=False',
+  'binding=False',
+  'cdivision=True',
+  'embedsignature=True',
+  'embedsignature.format=clinic',
+  'freethreading_compatible=True',
+]
+
+modules = [
+  'isa', 'loops', 'rowwise',
+  # Forms
+  'form', 'bilinear', 'logsumexp', 'rescaled', 'screen',
+  # Sinks
+  'sink', 'topk', 'threshold', 'softmax', 'histogram',
+]
+foreach name : modules
+  py.extension_module(
+    name,
+    name + '.pyx',
+    cython_args: ['-X', ','.join(directives), '-I', meson.project_source_root() / 'src'],
+    # Fused multiply-adds belong to the kernels: here they would round one formula in two ways.
+    c_args: ['-ffp-contract=off'],
+    include_directories: 'kernels',
+    link_with: name == 'isa' ? [kernels] : [],
+    dependencies: [openmp, libm],
+    subdir: 'cdm/_core',
+    install: true,
+  )
+  py.install_sources(name + '.pyi', subdir: 'cdm/_core')
+endforeach
+py.install_sources('__init__.py', subdir: 'cdm/_core')

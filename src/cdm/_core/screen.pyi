@@ -1,0 +1,20 @@
+from collections.abc import Sequence
+from typing import final
+
+from cdm._core.bilinear import Bilinear
+from cdm._core.form import Form, Holder
+from cdm._types import Array, Floats
+
+MAX_DEPTH: int
+
+def encode(
+    entries: Floats, weights: Floats, groups: Array | None, threads: int
+) -> tuple[Array, Floats]: ...
+
+@final
+class Bounds(Holder):
+    def __init__(self, form: Bilinear, codes: Array, steps: Floats, longest: float) -> None: ...
+
+@final
+class Screened(Form):
+    def __init__(self, exact: Form, bounds: Sequence[Bounds], share: float, k: float) -> None: ...
