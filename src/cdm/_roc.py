@@ -1,0 +1,170 @@
+"""Detection metrics from counts of trials at each score.
+
+Trials and histograms both reduce to `ScoreCounts`, so tied scores are never told apart. A trial
+is accepted as "same" when its score is at or above the threshold.
+"""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from numbers import Real
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.optimize import isotonic_regression
+
+from cdm._types import Array, Doubles, Indices, Mask
+
+
+@dataclass(frozen=True)
+class Costs:
+    """An application: how often a trial is "same", and what each kind of error costs."""
+
+    prior: float
+    cost_miss: float = 1.0
+    cost_false_alarm: float = 1.0
+
+    def __post_init__(self) -> None:
+        for name, limit, wanted in [
+            ("prior", 1, "a probability strictly between 0 and 1"),
+            ("cost_miss", math.inf, "a positive, finite number"),
+            ("cost_false_alarm", math.inf, "a positive, finite number"),
+        ]:
+            value = getattr(self, name)
+            if not isinstance(value, Real):
+                raise TypeError(f"{name} must be {wanted}, got {type(value).__name__}.")
+            if not 0 < float(value) < limit:
+                raise ValueError(f"{name} must be {wanted}, got {value}.")
+
+    @property
+    def threshold(self) -> float:
+        """The log ratio at which accepting and rejecting cost the same."""
+        odds_against = math.log(1 - float(self.prior)) - math.log(self.prior)
+        return odds_against + (math.log(self.cost_false_alarm) - math.log(self.cost_miss))
+
+    def normalised(self, miss: Doubles, false_alarm: Doubles) -> Doubles:
+        """The cost of these error rates over that of the better fixed answer."""
+        # In logs, so that a rate of zero costs nothing however lopsided the application.
+        with np.errstate(divide="ignore", over="ignore"):
+            of_misses = np.exp(np.log(miss) + max(-self.threshold, 0))
+            of_false_alarms = np.exp(np.log(false_alarm) + max(self.threshold, 0))
+        return np.asarray(of_misses + of_false_alarms)
+
+
+@dataclass(frozen=True, eq=False)
+class ScoreCounts:
+    """How many trials of each kind have each score. Empty bins are allowed."""
+
+    scores: Doubles  # (m,) natural-log ratios, ascending and distinct; the ends may be infinite
+    same: Indices  # (m,) trials of one class
+    different: Indices  # (m,) trials of two classes
+
+    def __post_init__(self) -> None:
+        for kind, counts in [("same", self.same), ("different", self.different)]:
+            if not counts.any():
+                raise ValueError(
+                    f"There is no {kind}-class trial. Error rates need both kinds: "
+                    "include pairs of one class and pairs of two."
+                )
+
+    @classmethod
+    def from_trials(cls, same: ArrayLike, scores: ArrayLike) -> Self:
+        """Check a user's labels and scores, and count them."""
+        is_same, values = check_trials(same, scores)
+        # Sorting values is several times quicker than an argsort that carries the labels along.
+        distinct, totals = np.unique(values, return_counts=True)
+        of_same, counts = np.unique(values[is_same], return_counts=True)
+        same_counts = np.zeros_like(totals)
+        same_counts[np.searchsorted(distinct, of_same)] = counts
+        return cls(distinct.astype(np.float64, copy=False), same_counts, totals - same_counts)
+
+    @cached_property
+    def hull(self) -> "ScoreCounts":
+        """The trials after the best increasing recalibration; its ROC is the convex hull."""
+        same, different = self.same, self.different
+        totals = same + different
+        if not totals.all():
+            same, different, totals = (counts[totals > 0] for counts in (same, different, totals))
+        starts = isotonic_regression(same / totals, weights=totals).blocks[:-1]
+        same, different = np.add.reduceat(same, starts), np.add.reduceat(different, starts)
+        with np.errstate(divide="ignore"):
+            ratios = np.log(same / same.sum()) - np.log(different / different.sum())
+        return ScoreCounts(ratios, same, different)
+
+    def error_rates(self) -> tuple[Doubles, Doubles]:
+        """Miss and false-alarm rates, (m + 1,): at each score, then with all trials rejected."""
+        missed = np.concatenate([[0], np.cumsum(self.same)])
+        rejected = np.concatenate([[0], np.cumsum(self.different)])
+        return missed / missed[-1], (rejected[-1] - rejected) / rejected[-1]
+
+    def eer(self) -> float:
+        miss, false_alarm = self.hull.error_rates()
+        return float(np.interp(0, miss - false_alarm, miss))
+
+    def cllr(self) -> float:
+        nats = _log_loss(self.scores, self.same) / 2 + _log_loss(-self.scores, self.different) / 2
+        return nats / math.log(2)
+
+    def min_cllr(self) -> float:
+        return self.hull.cllr()
+
+    def dcf(self, costs: Costs) -> float:
+        first_accepted = np.searchsorted(self.scores, costs.threshold)
+        miss = self.same[:first_accepted].sum() / self.same.sum()
+        false_alarm = self.different[first_accepted:].sum() / self.different.sum()
+        return float(costs.normalised(miss, false_alarm))
+
+    def min_dcf(self, costs: Costs) -> float:
+        return float(costs.normalised(*self.hull.error_rates()).min())
+
+
+def _log_loss(support: Doubles, counts: Indices) -> float:
+    """The mean of -log sigmoid(support), where support is the log ratio for the true answer."""
+    present = counts > 0  # an infinite loss that no trial incurs must not become NaN
+    return float(np.logaddexp(0, -support[present]) @ (counts[present] / counts.sum()))
+
+
+def check_trials(same: ArrayLike, scores: ArrayLike) -> tuple[Mask, Array]:
+    """Boolean labels and floating-point scores, one of each a trial."""
+    labels = _one_a_trial(same, "same", "For words, compare them: same = labels == 'target'.")
+    values = _one_a_trial(scores, "scores", "Convert them to floats.")
+    if len(labels) != len(values):
+        raise ValueError(
+            f"same has {len(labels)} labels but scores has {len(values)} values. "
+            "Give one of each for every trial."
+        )
+    is_same = labels.astype(bool, copy=False)
+    if (invalid := labels != is_same).any():
+        first = invalid.argmax()
+        raise ValueError(
+            f"same must hold booleans, or 1 and 0, but same[{first}] is {labels[first]}. "
+            "Pass the labels first and the scores second, and turn other codes into booleans."
+        )
+    if values.dtype != np.float32:
+        values = values.astype(np.float64, copy=False)
+    if (missing := np.isnan(values)).any():
+        raise ValueError(
+            f"scores[{missing.argmax()}] is NaN ({missing.sum()} in all). "
+            "Score those trials again or leave them out."
+        )
+    return is_same, values
+
+
+def _one_a_trial(values: ArrayLike, name: str, remedy: str) -> Array:
+    if np.ma.is_masked(values):
+        raise ValueError(f"{name} has masked values. Leave those trials out of both arrays.")
+    try:
+        array = np.asarray(values)
+        if array.dtype.kind == "O":
+            array = array.astype(np.float64)
+    except (TypeError, ValueError) as error:
+        raise TypeError(f"{name} must hold numbers, none missing ({error}). {remedy}") from None
+    if array.dtype.kind not in "biuf":
+        raise TypeError(f"{name} must hold numbers, got dtype {array.dtype}. {remedy}")
+    if array.ndim != 1:
+        raise ValueError(
+            f"{name} must be 1-D, one value a trial, got shape {array.shape}. "
+            "Flatten a matrix with .ravel()."
+        )
+    return array

@@ -1,0 +1,187 @@
+"""Error rates and costs of verification trials.
+
+A trial is a pair of items with a label, `same`, and a score. `eer`, `min_cllr` and `min_dcf` judge
+only the order of the scores. `cllr` and `dcf` read them as natural-log likelihood ratios, so they
+also judge calibration. No result depends on the share of same-class trials in the list.
+"""
+
+from numpy.typing import ArrayLike
+
+from cdm._roc import Costs, ScoreCounts
+
+__all__ = ["bayes_threshold", "cllr", "dcf", "eer", "min_cllr", "min_dcf"]
+
+
+def eer(same: ArrayLike, scores: ArrayLike) -> float:
+    """Equal error rate: where misses and false alarms are equally likely on the ROC convex hull.
+
+    Parameters
+    ----------
+    same : array-like of shape (n_trials,)
+        True or 1 where a trial compares items of one class, else False or 0. Both must occur.
+    scores : array-like of shape (n_trials,)
+        Higher is more alike; only the order matters. Infinities are allowed, NaN is not.
+
+    Returns
+    -------
+    float
+        A fraction from 0 to 0.5. Scores that are all tied, or in reverse order, give 0.5.
+
+    Examples
+    --------
+    >>> from cdm import metrics
+    >>> metrics.eer([0, 1, 0, 1], [-2.0, -1.0, 1.0, 2.0])
+    0.25
+    """
+    return ScoreCounts.from_trials(same, scores).eer()
+
+
+def cllr(same: ArrayLike, scores: ArrayLike) -> float:
+    """Log-likelihood-ratio cost: the log loss in bits, with both kinds of trial weighted equally.
+
+    Parameters
+    ----------
+    same : array-like of shape (n_trials,)
+        True or 1 where a trial compares items of one class, else False or 0. Both must occur.
+    scores : array-like of shape (n_trials,)
+        Natural-log likelihood ratios. Infinities are allowed, NaN is not.
+
+    Returns
+    -------
+    float
+        0 is perfect, and 1 is the cost of always scoring 0, "don't know". There is no upper
+        bound: one infinite score of the wrong sign makes the cost infinite.
+
+    Examples
+    --------
+    >>> from cdm import metrics
+    >>> round(metrics.cllr([0, 1, 0, 1], [-2.0, -1.0, 1.0, 2.0]), 3)
+    1.039
+    """
+    return ScoreCounts.from_trials(same, scores).cllr()
+
+
+def min_cllr(same: ArrayLike, scores: ArrayLike) -> float:
+    """The lowest `cllr` that any non-decreasing map of the scores reaches on these trials.
+
+    Parameters
+    ----------
+    same : array-like of shape (n_trials,)
+        True or 1 where a trial compares items of one class, else False or 0. Both must occur.
+    scores : array-like of shape (n_trials,)
+        Higher is more alike; only the order matters. Infinities are allowed, NaN is not.
+
+    Returns
+    -------
+    float
+        Bits, from 0 to 1. The gap up to `cllr` is what poor calibration costs.
+
+    Examples
+    --------
+    >>> from cdm import metrics
+    >>> round(metrics.min_cllr([0, 1, 0, 1], [-2.0, -1.0, 1.0, 2.0]), 3)
+    0.5
+    """
+    return ScoreCounts.from_trials(same, scores).min_cllr()
+
+
+def dcf(
+    same: ArrayLike,
+    scores: ArrayLike,
+    *,
+    prior: float = 0.01,
+    cost_miss: float = 1,
+    cost_false_alarm: float = 1,
+) -> float:
+    """Normalised detection cost of accepting the scores at or above `bayes_threshold`.
+
+    The cost, ``prior * cost_miss * P(miss) + (1 - prior) * cost_false_alarm * P(false alarm)``, is
+    divided by that of the better fixed answer,
+    ``min(prior * cost_miss, (1 - prior) * cost_false_alarm)``.
+
+    Parameters
+    ----------
+    same : array-like of shape (n_trials,)
+        True or 1 where a trial compares items of one class, else False or 0. Both must occur.
+    scores : array-like of shape (n_trials,)
+        Natural-log likelihood ratios. Infinities are allowed, NaN is not.
+    prior : float, default=0.01
+        The probability of a same-class trial in the application, strictly between 0 and 1.
+    cost_miss, cost_false_alarm : float, default=1
+        The positive costs of rejecting a same-class trial and of accepting a different-class one.
+
+    Returns
+    -------
+    float
+        0 is perfect. Above 1, ignoring the scores would have cost less.
+
+    Examples
+    --------
+    >>> from cdm import metrics
+    >>> round(metrics.dcf([0, 1, 0, 1], [-2.0, -1.0, 1.0, 2.0], prior=0.5), 3)
+    1.0
+    """
+    costs = Costs(prior, cost_miss, cost_false_alarm)
+    return ScoreCounts.from_trials(same, scores).dcf(costs)
+
+
+def min_dcf(
+    same: ArrayLike,
+    scores: ArrayLike,
+    *,
+    prior: float = 0.01,
+    cost_miss: float = 1,
+    cost_false_alarm: float = 1,
+) -> float:
+    """Normalised detection cost, as in `dcf`, at the best threshold for these trials.
+
+    Parameters
+    ----------
+    same : array-like of shape (n_trials,)
+        True or 1 where a trial compares items of one class, else False or 0. Both must occur.
+    scores : array-like of shape (n_trials,)
+        Higher is more alike; only the order matters. Infinities are allowed, NaN is not.
+    prior : float, default=0.01
+        The probability of a same-class trial in the application, strictly between 0 and 1.
+    cost_miss, cost_false_alarm : float, default=1
+        The positive costs of rejecting a same-class trial and of accepting a different-class one.
+
+    Returns
+    -------
+    float
+        From 0 to 1, where 1 means that no threshold beats a fixed answer.
+
+    Examples
+    --------
+    >>> from cdm import metrics
+    >>> round(metrics.min_dcf([0, 1, 0, 1], [-2.0, -1.0, 1.0, 2.0], prior=0.5), 3)
+    0.5
+    """
+    costs = Costs(prior, cost_miss, cost_false_alarm)
+    return ScoreCounts.from_trials(same, scores).min_dcf(costs)
+
+
+def bayes_threshold(
+    *, prior: float = 0.01, cost_miss: float = 1, cost_false_alarm: float = 1
+) -> float:
+    """The calibrated score from which answering "same" has the lower expected cost.
+
+    Parameters
+    ----------
+    prior : float, default=0.01
+        The probability of a same-class trial in the application, strictly between 0 and 1.
+    cost_miss, cost_false_alarm : float, default=1
+        The positive costs of rejecting a same-class trial and of accepting a different-class one.
+
+    Returns
+    -------
+    float
+        ``log((1 - prior) * cost_false_alarm / (prior * cost_miss))``.
+
+    Examples
+    --------
+    >>> from cdm import metrics
+    >>> round(metrics.bayes_threshold(prior=0.01), 3)
+    4.595
+    """
+    return Costs(prior, cost_miss, cost_false_alarm).threshold
