@@ -1,0 +1,42 @@
+"""Kaldi's files, without Kaldi: vectors, preprocessing, speaker tables, trials and scores.
+
+Readers take the name of a file, not a Kaldi specifier, and tell binary from text by its content.
+Text may have any line endings, tabs, blank lines or a byte-order mark. Nothing in a file is ever
+run or unpickled. A writer that fails leaves the earlier file intact.
+"""
+
+from typing import TYPE_CHECKING
+
+from cdm.kaldi._scores import Scores, read_scores, write_scores
+from cdm.kaldi._speakers import read_num_utts, read_spk2utt, read_utt2spk
+from cdm.kaldi._trials import Trials, read_trials
+from cdm.kaldi._vectors import read_vectors, write_vectors
+
+__all__ = [
+    "Scores",
+    "Trials",
+    "VectorTransformer",
+    "read_num_utts",
+    "read_scores",
+    "read_spk2utt",
+    "read_transform",
+    "read_trials",
+    "read_utt2spk",
+    "read_vectors",
+    "write_scores",
+    "write_vectors",
+]
+
+if TYPE_CHECKING:
+    from cdm.kaldi._transformer import VectorTransformer, read_transform
+else:
+    # Importing scikit-learn takes longer than reading a million trials, so it waits until needed.
+    def __getattr__(name: str) -> object:
+        if name not in ("VectorTransformer", "read_transform"):
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        from cdm.kaldi import _transformer
+
+        return getattr(_transformer, name)
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})

@@ -1,0 +1,43 @@
+"""The words that mark a trial as same-class or different-class."""
+
+import numpy as np
+
+from cdm._types import Array, Indices, Mask
+from cdm.kaldi._words import Column
+
+_MEANINGS = {
+    **dict.fromkeys([b"1", b"target", b"tgt", b"true"], 1),
+    **dict.fromkeys([b"0", b"nontarget", b"non-target", b"imp", b"false"], 0),
+}
+
+
+def _meanings(column: Column) -> Array:
+    """For each line 1, 0, or -1 where the word is not a label."""
+    return np.array([_MEANINGS.get(word.lower(), -1) for word in column.words], np.int8)[
+        column.codes
+    ]
+
+
+def read_labels(column: Column, lines: Indices, name: str) -> Mask:
+    meanings = _meanings(column)
+    if meanings[row := int(meanings.argmin())] < 0:
+        raise ValueError(
+            f"{name}, line {lines[row]}: {column.quote_word(row)} is not a label. "
+            "Use target and nontarget, or 1 and 0, and remove any header."
+        )
+    return meanings.astype(bool)
+
+
+def label_comes_first(first: Column, last: Column, name: str) -> bool:
+    """Whether a list of three columns has VoxCeleb's layout rather than Kaldi's."""
+    n_first, n_last = (int((_meanings(column) >= 0).sum()) for column in (first, last))
+    if n_first != n_last or n_first < len(first.codes):
+        return n_first > n_last
+    # Keys can be numbers, but are hardly ever called "target".
+    first_is_digits, last_is_digits = (b"".join(column.words).isdigit() for column in (first, last))
+    if first_is_digits == last_is_digits:
+        raise ValueError(
+            f"{name}: both the first and the last column could be the labels. "
+            "Write the labels as target and nontarget."
+        )
+    return last_is_digits
