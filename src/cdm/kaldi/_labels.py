@@ -3,7 +3,7 @@
 import numpy as np
 
 from cdm._types import Array, Indices, Mask
-from cdm.kaldi._words import Column
+from cdm.kaldi._columns import Column
 
 _MEANINGS = {
     **dict.fromkeys([b"1", b"target", b"tgt", b"true"], 1),
@@ -13,9 +13,8 @@ _MEANINGS = {
 
 def _meanings(column: Column) -> Array:
     """For each line 1, 0, or -1 where the word is not a label."""
-    return np.array([_MEANINGS.get(word.lower(), -1) for word in column.words], np.int8)[
-        column.codes
-    ]
+    meanings = [_MEANINGS.get(word.lower(), -1) for word in column.words]
+    return np.array(meanings, np.int8).take(column.codes)
 
 
 def read_labels(column: Column, lines: Indices, name: str) -> Mask:

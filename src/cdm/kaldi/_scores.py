@@ -7,12 +7,13 @@ from numpy.typing import ArrayLike
 
 from cdm._atomic import atomic_write
 from cdm._types import Array, Doubles, Indices, Mask
+from cdm.kaldi._columns import Column, ColumnBuilder
 from cdm.kaldi._decimal import WIDTH, format_numbers
 from cdm.kaldi._files import FilePath, file_name, quote, read_file
 from cdm.kaldi._keys import decode_keys, encode_keys
 from cdm.kaldi._labels import read_labels
 from cdm.kaldi._trials import Trials, check_trials, find_pairs
-from cdm.kaldi._words import Block, Column, ColumnBuilder, is_number, split_table, to_numbers
+from cdm.kaldi._words import Block, is_number, split_table, to_numbers
 
 # Lines are assembled this many bytes at a time, to stay in the cache.
 BLOCK_BYTES = 1 << 19
@@ -124,15 +125,14 @@ def read_scores(path: FilePath, trials: Trials | None = None) -> Scores:
     """
     name = file_name(path)
     trials = None if trials is None else check_trials(trials)
-    enrol, test, labels = ColumnBuilder(), ColumnBuilder(), ColumnBuilder()
+    enrol, test, labels = ColumnBuilder(0), ColumnBuilder(1), ColumnBuilder(3)
     numbers, labelled_lines = [], []
     for block in split_table(read_file(name), name, [3, 4], _LAYOUTS):
-        words = block.columns()
-        enrol.add(words[0])
-        test.add(words[1])
-        numbers.append(_parse_scores(words[2], block, name))
-        if len(words) == 4:
-            labels.add(words[3])
+        enrol.add(block)
+        test.add(block)
+        numbers.append(_parse_scores(block, name))
+        if block.widths[0] == 4:
+            labels.add(block)
             labelled_lines.append(block.lines)
     columns, scores = [enrol.finish(), test.finish()], np.concatenate(numbers)
     same = None
@@ -169,7 +169,8 @@ def _check_scores(scores: ArrayLike, n_trials: int) -> Doubles:
     return values.astype(np.float64, copy=False)
 
 
-def _parse_scores(words: list[bytes], block: Block, name: str) -> Doubles:
+def _parse_scores(block: Block, name: str) -> Doubles:
+    words = block.columns()[2]
     scores = to_numbers(words)
     if scores is not None and not np.isnan(scores).any():
         return scores

@@ -3,6 +3,7 @@
 import mmap
 import os
 import re
+from itertools import count
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -12,7 +13,7 @@ from cdm.kaldi._ark import check_lengths, gather
 from cdm.kaldi._files import quote
 from cdm.kaldi._keys import KEY
 from cdm.kaldi._objects import ObjectReader
-from cdm.kaldi._words import ColumnBuilder, split_lines
+from cdm.kaldi._words import split_lines
 
 # Key, then either path and offset or a path alone. A path may hold spaces and colons.
 _LINE = re.compile(rb"(" + KEY + rb")[^\S\n]*(?:(.+):(\d{1,18})[^\S\n]*$|(.*))", re.MULTILINE)
@@ -24,16 +25,15 @@ def read_scp(data: bytes, name: str) -> tuple[list[bytes], Floats]:
     if any(whole_files):
         archives = tuple(map(bytes.rstrip, map(bytes.__add__, archives, whole_files)))
     starts = np.fromiter(map(int, map(b"0".__add__, offsets)), np.int64, len(keys))
-    builder = ColumnBuilder()
-    builder.add(list(archives))
-    files = builder.finish()
+    code_of = dict(zip(dict.fromkeys(archives), count()))
+    codes = np.fromiter(map(code_of.__getitem__, archives), np.int64, len(keys))
 
-    order = np.argsort(files.codes, kind="stable")
-    groups = np.split(order, np.bincount(files.codes).cumsum()[:-1])
+    order = np.argsort(codes, kind="stable")
+    groups = np.split(order, np.bincount(codes).cumsum()[:-1])
     parts = []
-    for file, rows in zip(files.words, groups, strict=True):
+    for file, rows in zip(code_of, groups, strict=True):
         path = _locate(file, name, lines[rows[0]])
-        parts.append(_read_at(path, starts[rows], [keys[row] for row in rows.tolist()], name))
+        parts.append(_read_at(path, starts[rows], list(map(keys.__getitem__, rows.tolist())), name))
     check_lengths([part.shape[1] for part in parts], [keys[rows[0]] for rows in groups], name)
     if len(parts) == 1:
         return list(keys), parts[0]

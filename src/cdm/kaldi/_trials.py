@@ -7,10 +7,11 @@ from itertools import count, repeat
 import numpy as np
 
 from cdm._types import Indices, Mask
+from cdm.kaldi._columns import Column, ColumnBuilder
 from cdm.kaldi._files import FilePath, file_name, read_file
 from cdm.kaldi._keys import check_keys, encode_keys
 from cdm.kaldi._labels import label_comes_first, read_labels
-from cdm.kaldi._words import Column, ColumnBuilder, split_table
+from cdm.kaldi._words import split_table
 
 _LAYOUTS = "'enrol test', 'enrol test label' or 'label enrol test'"
 
@@ -134,9 +135,9 @@ def _read_columns(name: str) -> tuple[list[Column], Indices]:
     builders: list[ColumnBuilder] = []
     lines = []
     for block in split_table(read_file(name), name, [2, 3], _LAYOUTS):
-        builders = builders or [ColumnBuilder() for _ in range(block.widths[0])]
-        for builder, words in zip(builders, block.columns(), strict=True):
-            builder.add(words)
+        builders = builders or [ColumnBuilder(column) for column in range(block.widths[0])]
+        for builder in builders:
+            builder.add(block)
         lines.append(block.lines)
     return [builder.finish() for builder in builders], np.concatenate(lines)
 

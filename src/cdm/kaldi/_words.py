@@ -1,9 +1,8 @@
 """Splitting a text table into lines and words, with no Python step for each line."""
 
-from collections import defaultdict
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
-from itertools import count
+from functools import cached_property
 
 import numpy as np
 
@@ -11,7 +10,7 @@ from cdm._types import Doubles, Indices
 from cdm.kaldi._files import quote
 
 # Small enough that a block's words are still in the cache when they are looked up.
-BLOCK_BYTES = 1 << 17
+BLOCK_BYTES = 1 << 19
 
 _IS_WHITE_SPACE = np.array([bytes([code]).isspace() for code in range(ord(" ") + 1)])
 
@@ -20,9 +19,15 @@ _IS_WHITE_SPACE = np.array([bytes([code]).isspace() for code in range(ord(" ") +
 class Block:
     """Consecutive lines of a table, without the blank ones."""
 
-    words: list[bytes]  # of all the lines, in order
+    text: bytes
+    ends: Indices  # (words,) where in the text each word ends
+    lengths: Indices  # (words,)
     widths: Indices  # (lines,) how many words each has
     lines: Indices  # (lines,) their numbers in the file, from 1
+
+    @cached_property
+    def words(self) -> list[bytes]:
+        return self.text.split()
 
     def columns(self) -> list[list[bytes]]:
         """The words by column, when the lines are equally wide."""
@@ -54,10 +59,13 @@ def split_lines(data: bytes, name: str) -> Iterator[Block]:
                 f"{name}, line {line}: found binary data where a text table was expected. "
                 "Check that this is the right file, and save it as UTF-8."
             )
-        ends_word = np.diff(gaps, prepend=-1) > 1
-        widths = np.diff(np.cumsum(ends_word)[separators == ord("\n")], prepend=0)
+        lengths = np.diff(gaps, prepend=-1) - 1
+        ends_word = lengths > 0
+        widths = np.diff(ends_word.cumsum().compress(separators == ord("\n")), prepend=0)
         if len(filled := np.flatnonzero(widths)):
-            yield Block(text.split(), widths[filled], filled + first_line)
+            yield Block(
+                text, gaps[ends_word], lengths[ends_word], widths[filled], filled + first_line
+            )
         start, first_line = stop, first_line + len(widths)
 
 
@@ -76,32 +84,6 @@ def split_table(data: bytes, name: str, widths: Collection[int], layout: str) ->
                 "by spaces or tabs, with no header or comments."
             )
         yield block
-
-
-@dataclass(frozen=True, eq=False)
-class Column:
-    """A column in which words repeat, so that each distinct one is interpreted only once."""
-
-    words: list[bytes]  # distinct, in order of first appearance
-    codes: Indices  # (lines,) positions in `words`
-
-    def quote_word(self, row: int) -> str:
-        return quote(self.words[self.codes[row]])
-
-
-class ColumnBuilder:
-    """Collects a `Column` block by block."""
-
-    def __init__(self) -> None:
-        self._code_of: defaultdict[bytes, int] = defaultdict(count().__next__)
-        self._blocks: list[Indices] = []
-
-    def add(self, words: list[bytes]) -> None:
-        codes = map(self._code_of.__getitem__, words)
-        self._blocks.append(np.fromiter(codes, np.int64, len(words)))
-
-    def finish(self) -> Column:
-        return Column(list(self._code_of), np.concatenate(self._blocks))
 
 
 def is_number(word: bytes) -> bool:

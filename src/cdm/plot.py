@@ -1,0 +1,299 @@
+"""Figures of verification scores and of a fitted model. They need the ``plot`` extra.
+
+Each function draws on `ax`, or on a new figure, and returns the Axes. To compare systems, call it
+again with that Axes and a `label`. What is drawn does not grow with the number of trials.
+"""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import expit, logit, ndtr, ndtri
+
+from cdm._roc import Costs, ScoreCounts, det_curve, reliability_curve, score_densities
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+__all__ = ["det", "reliability", "scores", "spectrum"]
+
+_GUIDE: dict[str, Any] = {"color": "0.55", "linewidth": 0.8, "linestyle": ":", "zorder": 1.8}
+_DET_TICKS = np.array([1e-6, 1e-5, 1e-4, 1e-3, 0.01, 0.05, 0.2, 0.5, 0.8, 0.95])
+
+
+def det(
+    same: ArrayLike,
+    scores: ArrayLike,
+    *,
+    ax: "Axes | None" = None,
+    label: str | None = None,
+    **style: Any,
+) -> "Axes":
+    """Draw the detection error trade-off: misses against false alarms, on normal-deviate axes.
+
+    A dot marks the equal error rate. It lies on the convex hull, so with few trials it can be
+    below the curve.
+
+    Parameters
+    ----------
+    same, scores : array-like of shape (n_trials,)
+        As for `cdm.metrics.eer`.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. Its data, and so its limits, are in per cent.
+    label : str, optional
+        The curve's name in the legend.
+    **style
+        Passed to `Axes.plot`.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> from cdm import plot
+    >>> ax = plot.det([0, 1, 0, 1], [-2, -1, 1, 2], label="PLDA")
+    >>> ax = plot.det([0, 1, 0, 1], [0.1, 0.2, 0.9, 0.8], ax=ax, label="cosine")
+    """
+    counts = ScoreCounts.from_trials(same, scores)
+    false_alarm, miss = det_curve(counts)
+    eer = counts.eer()
+    # Down to the rates that the trials can resolve, and far enough each way to frame the dot.
+    rarest = np.clip(min(1 / counts.different.sum(), eer / 2), 1e-4, 0.01)
+    low = 100 * 10 ** np.floor(np.log10(min(rarest, eer / 5) if eer else rarest))
+    high: float = 50 if eer < 0.15 else 80 if eer < 0.35 else 95
+
+    ax = _axes(ax, square=True)
+    if _add_diagonal(ax, "det", [0, 100]):
+        for set_scale in (ax.set_xscale, ax.set_yscale):
+            set_scale("function", functions=(_deviate, lambda deviate: 100 * ndtr(deviate)))
+    else:
+        low, high = min(low, ax.get_xlim()[0]), max(high, ax.get_xlim()[1])
+    (line,) = ax.plot(100 * false_alarm, 100 * miss, label=label, **style)
+    ax.plot(100 * eer, 100 * eer, "o", color=line.get_color(), markersize=4)
+    for axis in (ax.xaxis, ax.yaxis):
+        axis.set_ticks(100 * _DET_TICKS, [f"{100 * tick:g}" for tick in _DET_TICKS])
+    ax.set(xlim=(low, high), ylim=(low, high))
+    return _finish(ax, "False-alarm rate (%)", "Miss rate (%)", "best")
+
+
+def scores(
+    same: ArrayLike,
+    scores: ArrayLike,
+    *,
+    ax: "Axes | None" = None,
+    label: str | None = None,
+    **style: Any,
+) -> "Axes":
+    """Draw the distributions of same-class scores (solid) and different-class scores (dashed).
+
+    Each is a density, so both show however rare one kind is. Infinite scores and the outermost
+    0.1% on each side count towards its total but are not drawn.
+
+    Parameters
+    ----------
+    same, scores : array-like of shape (n_trials,)
+        As for `cdm.metrics.eer`.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw.
+    label : str, optional
+        The system's name in the legend. With it, the two distributions share a colour.
+    **style
+        Passed to `Axes.plot`.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> from cdm import plot
+    >>> ax = plot.scores([0, 1, 0, 1], [-2, -1, 1, 2])
+    """
+    densities = score_densities(ScoreCounts.from_trials(same, scores))
+    ax = _axes(ax)
+    from matplotlib.cbook import normalize_kwargs
+    from matplotlib.lines import Line2D
+
+    style = normalize_kwargs(style, Line2D)
+    kinds = [("same", "solid"), ("different", "dashed")]
+    for (kind, dashes), outline in zip(kinds, densities, strict=True):
+        name = f"{kind.capitalize()} class" if label is None else f"{label}, {kind}"
+        (line,) = ax.plot(*outline, label=name, **{"linestyle": dashes, **style})
+        line.sticky_edges.y.append(0)
+        ax.fill_between(*outline, color=line.get_color(), alpha=0.15, linewidth=0)
+        if label is not None:
+            style["color"] = line.get_color()
+    ax.set_ymargin(0.25)  # room for the legend
+    return _finish(ax, "Score", "Density", "best")
+
+
+def reliability(
+    same: ArrayLike,
+    scores: ArrayLike,
+    *,
+    prior: float = 0.5,
+    ax: "Axes | None" = None,
+    label: str | None = None,
+    **style: Any,
+) -> "Axes":
+    """Draw how often trials are same-class against the probability that their scores claim.
+
+    Calibrated scores follow the diagonal; overconfident ones give a flatter curve. The axes are
+    in log odds, where the confident claims can be seen. A point pools neighbouring scores, with at
+    least five trials of each kind where there are that many.
+
+    Parameters
+    ----------
+    same, scores : array-like of shape (n_trials,)
+        As for `cdm.metrics.cllr`: the scores are natural-log likelihood ratios.
+    prior : float, default=0.5
+        Turns scores into probabilities. The trials are weighted to have this share of same-class
+        ones, whatever their share in the list.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. Its data are probabilities; claims beyond 1e-6 of certainty are drawn there.
+    label : str, optional
+        The curve's name in the legend.
+    **style
+        Passed to `Axes.plot`.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> from cdm import plot
+    >>> ax = plot.reliability([0, 1, 0, 1], [-2, -1, 1, 2], prior=0.1)
+    """
+    prior_log_odds = -Costs(prior).threshold
+    claimed, observed = reliability_curve(ScoreCounts.from_trials(same, scores), prior_log_odds)
+    decades = int(np.clip(np.ceil(np.abs([claimed, observed]).max() / np.log(10)), 2, 6))
+
+    ax = _axes(ax, square=True)
+    if _add_diagonal(ax, "reliability", expit(np.array([-20, 20]))):
+        ax.set(xscale="logit", yscale="logit")
+    else:
+        decades = max(decades, int(np.clip(logit(ax.get_xlim()[1]) / np.log(10), 2, 6)))
+    (line,) = ax.plot(expit(claimed), expit(observed), label=label, marker="o", markersize=3.5)
+    line.set(**style)
+    places = {2: [1, 2], 3: [1, 3], 4: [2, 4], 5: [2, 5], 6: [3, 6]}[decades]
+    ticks = {0.5: "0.5"}
+    for place in places:
+        tail, power = 10.0**-place, f"10^{{-{place}}}"
+        ticks[tail] = f"{tail:g}" if place <= 3 else f"${power}$"
+        ticks[1 - tail] = f"{1 - tail:g}" if place <= 3 else f"$1{{-}}{power}$"
+    for axis in (ax.xaxis, ax.yaxis):
+        axis.set_ticks(sorted(ticks), [ticks[tick] for tick in sorted(ticks)])
+        axis.set_ticks([], minor=True)
+    limits = expit(np.array([-1, 1]) * (decades + 0.3) * np.log(10))
+    ax.set(xlim=limits, ylim=limits)
+    return _finish(ax, "Claimed probability of same class", "Observed frequency", "upper left")
+
+
+def spectrum(
+    measure: Any, *, ax: "Axes | None" = None, label: str | None = None, **style: Any
+) -> "Axes":
+    """Draw a model's ratio of between-class to within-class variance in each direction.
+
+    Directions above the dotted line at 1 vary more between classes than within them. The scale is
+    logarithmic, so those with no between-class variance are left out.
+
+    Parameters
+    ----------
+    measure : fitted measure
+        Its `psi_` has shape (n_directions,), or (n_components, n_directions) for a mixture, which
+        gets a curve for each component.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw.
+    label : str, optional
+        The model's name in the legend. With it, a mixture's curves share a colour.
+    **style
+        Passed to `Axes.plot`.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> from types import SimpleNamespace
+    >>> from cdm import plot
+    >>> ax = plot.spectrum(SimpleNamespace(psi_=[9.0, 2.0, 0.5]))
+    """
+    if not hasattr(measure, "psi_"):
+        raise TypeError(
+            f"measure has no psi_: this {type(measure).__name__} is not fitted, or has no "
+            "spectrum. Pass a fitted GaussianCDM or MixtureCDM."
+        )
+    psi = np.atleast_2d(np.asarray(measure.psi_, np.float64))
+    if psi.ndim != 2 or not np.isfinite(psi).all() or not (psi > 0).any():
+        raise ValueError(
+            "measure.psi_ must be 1-D or 2-D and finite, with a positive value. "
+            "Fit the measure on classes that differ."
+        )
+    ax = _axes(ax)
+    from matplotlib.ticker import LogLocator, MaxNLocator
+
+    if not any(line.get_gid() == "spectrum" for line in ax.lines):
+        ax.axhline(1, gid="spectrum", **_GUIDE)
+    for component, row in enumerate(psi):
+        # Smaller values are rounding, and would stretch the axis over many empty decades.
+        ratios = np.sort(row[row > 1e-10 * psi.max()])[::-1]
+        (line,) = ax.plot(np.arange(len(ratios)) + 1, ratios, marker="o", markersize=3.5)
+        line.set(marker="o" if len(ratios) <= 40 else "")
+        if label is None and 1 < len(psi) <= 10:
+            line.set(label=f"Component {component}")
+        elif label is not None and component == 0:
+            line.set(label=label)
+            first = line
+        elif label is not None:
+            line.set(color=first.get_color())
+        line.set(**style)
+    ax.set_yscale("log")
+    bottom, top = ax.get_ylim()
+    ax.yaxis.set_major_locator(LogLocator(subs=[1, 2, 5] if top < 300 * bottom else [1]))
+    ax.yaxis.set_major_formatter("{x:g}")
+    ax.yaxis.set_minor_formatter("")
+    ax.xaxis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))
+    return _finish(ax, "Direction", "Between-class / within-class variance", "upper right")
+
+
+def _axes(ax: "Axes | None", *, square: bool = False) -> "Axes":
+    try:
+        from matplotlib.axes import Axes
+    except ImportError as error:
+        raise ImportError(
+            "cdm.plot needs matplotlib. Install the plot extra: "
+            "pip install 'canonical-distance[plot]'"
+        ) from error
+    if ax is None:
+        from matplotlib import pyplot
+
+        _, ax = pyplot.subplots(figsize=(4.6, 4.4) if square else (5.6, 3.8), layout="constrained")
+    elif not isinstance(ax, Axes):
+        raise TypeError(f"ax must be one matplotlib Axes, got {type(ax).__name__}.")
+    if square:
+        ax.set_box_aspect(1)
+    return ax
+
+
+def _add_diagonal(ax: "Axes", figure: str, points: ArrayLike) -> bool:
+    """Draw the diagonal unless an earlier curve brought it; return whether this is the first."""
+    if any(line.get_gid() == figure for line in ax.lines):
+        return False
+    ax.plot(points, points, gid=figure, **_GUIDE)
+    return True
+
+
+def _deviate(percent: ArrayLike) -> Any:
+    # Rates of 0 and 1 go far outside the frame rather than to infinity, so lines run off its edge.
+    return ndtri(np.clip(np.divide(percent, 100), 1e-15, 1 - 1e-15))
+
+
+def _finish(ax: "Axes", xlabel: str, ylabel: str, legend_place: Any) -> "Axes":
+    ax.set(xlabel=xlabel, ylabel=ylabel, axisbelow=True)
+    ax.grid(color="0.9", linewidth=0.6)
+    if ax.get_legend_handles_labels()[0]:
+        ax.legend(loc=legend_place, framealpha=0.9, edgecolor="none")
+    return ax
