@@ -18,7 +18,7 @@ from cdm.kaldi._objects import ObjectReader
 _KEY_AND_SPACE = re.compile(KEY + rb"[ \t]")
 _FIRST_ENTRY = re.compile(rb"\s*" + KEY + rb"[ \t](?:\0|PKL\x80|\s*\[)")
 # The second branch swallows the rest of a faulty file, and shows up as an empty key.
-_TEXT_ENTRY = re.compile(rb"(" + KEY + rb")[ \t]+\[\s*+([^\]\n]+)\]\s*|.+", re.DOTALL)
+_TEXT_ENTRY = re.compile(rb"(" + KEY + rb")[ \t]+\[\s*+([-+.\w \t]+)\]\s*|.+", re.DOTALL)
 
 
 def is_ark(data: bytes) -> bool:
