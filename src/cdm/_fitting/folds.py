@@ -1,0 +1,92 @@
+"""Held-out classes: a deterministic split of bounded size, for any measure.
+
+Nothing here depends on the order of the rows or on which code a class has. Both are put in the
+order of a key that is a function of the row alone, and then shuffled with a fixed seed.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from cdm._fitting.statistics import row_blocks
+from cdm._types import Array, Doubles, Indices
+
+# Two classes to learn from and two to compare.
+MIN_CLASSES = 4
+_MAX_CLASSES_A_FOLD = 250
+_MAX_ROWS_A_CLASS = 30
+_MAX_ROWS_A_FOLD = 3000
+
+
+@dataclass(frozen=True)
+class Fold:
+    """Classes to leave out of training, and a sample of their rows to score."""
+
+    classes: Indices
+    """The codes to leave out."""
+    rows: Indices
+    """Indices of the sample, class by class, shuffled within each class."""
+    codes: Indices
+    """The class of each of `rows`, as an index into `classes`."""
+
+
+def row_keys(X: Array, centre: Doubles, deviations: Doubles) -> Doubles:
+    """Give each dense row a number that ignores units, offsets and constant columns.
+
+    `deviations` are the columns' standard deviations, exactly zero for constant ones.
+    """
+    varying = deviations > 0
+    direction = np.zeros(len(centre))
+    direction[varying] = np.random.default_rng(0).normal(size=varying.sum()) / deviations[varying]
+    return np.concatenate([(X[block] - centre) @ direction for block in row_blocks(*X.shape)])
+
+
+def class_folds(codes: Indices, keys: Doubles) -> list[Fold]:
+    """Split the classes into folds; return none if they are too few or too small.
+
+    `keys` has a number for each row that depends on its content alone, such as `row_keys` or a
+    hash. Each fold holds at least two classes, of which at least one has two rows, and leaves as
+    much for training.
+    """
+    sizes = np.bincount(codes)
+    present = np.flatnonzero(sizes)
+    n_repeated = int(np.count_nonzero(sizes > 1))
+    if len(present) < MIN_CLASSES or n_repeated < 2:
+        return []
+    random = np.random.default_rng(0)
+    class_keys = np.bincount(codes, keys)[present] / sizes[present]
+    present = present[np.lexsort((sizes[present], class_keys))]
+    by_class, starts = np.argsort(codes, kind="stable"), np.cumsum(sizes) - sizes
+
+    def fold(classes: Indices) -> Fold:
+        quota = rows_a_class(sizes[classes], _MAX_ROWS_A_FOLD, _MAX_ROWS_A_CLASS)
+        samples = []
+        for code in classes:
+            rows = by_class[starts[code] : starts[code] + sizes[code]]
+            samples.append(random.permutation(rows[np.argsort(keys[rows], kind="stable")])[:quota])
+        counts = np.minimum(sizes[classes], quota)
+        return Fold(classes, np.concatenate(samples), np.repeat(np.arange(len(classes)), counts))
+
+    n_parts = min(4, len(present) // 2, n_repeated)
+    # Few classes make few comparisons between classes, so they are dealt out more than once.
+    n_deals = 3 if len(present) <= 12 else 2 if len(present) <= 32 else 1
+    folds = []
+    for _ in range(n_deals):
+        deck = random.permutation(present)
+        deck = deck[np.argsort(sizes[deck] == 1, kind="stable")]
+        folds += [fold(deck[part::n_parts][:_MAX_CLASSES_A_FOLD]) for part in range(n_parts)]
+    return folds
+
+
+def rows_a_class(sizes: Indices, budget: int, most: int) -> int:
+    """Return the largest cap on each class, from 2 to `most`, that keeps the rows in `budget`."""
+    totals = np.minimum(sizes[:, None], np.arange(1, most + 1)).sum(axis=0)
+    return max(2, int(np.count_nonzero(totals <= budget)))
+
+
+def positions_in_class(codes: Indices) -> Indices:
+    """Count, for each row, the earlier rows of its class."""
+    order = np.argsort(codes, kind="stable")
+    positions = np.empty(len(codes), dtype=np.int64)
+    positions[order] = np.arange(len(codes)) - np.searchsorted(codes[order], codes[order])
+    return positions
