@@ -48,34 +48,47 @@ def class_folds(codes: Indices, keys: Doubles) -> list[Fold]:
     hash. Each fold holds at least two classes, of which at least one has two rows, and leaves as
     much for training.
     """
-    sizes = np.bincount(codes)
-    present = np.flatnonzero(sizes)
-    n_repeated = int(np.count_nonzero(sizes > 1))
-    if len(present) < MIN_CLASSES or n_repeated < 2:
+    dealer = _Dealer(codes, keys)
+    n_classes, n_repeated = len(dealer.classes), int(np.count_nonzero(dealer.sizes > 1))
+    if n_classes < MIN_CLASSES or n_repeated < 2:
         return []
-    random = np.random.default_rng(0)
-    class_keys = np.bincount(codes, keys)[present] / sizes[present]
-    present = present[np.lexsort((sizes[present], class_keys))]
-    by_class, starts = np.argsort(codes, kind="stable"), np.cumsum(sizes) - sizes
+    n_parts = min(4, n_classes // 2, n_repeated)
+    # Few classes make few comparisons between classes, so they are dealt out more than once.
+    n_deals = 3 if n_classes <= 12 else 2 if n_classes <= 32 else 1
+    return [fold for _ in range(n_deals) for fold in dealer.deal(n_parts)]
 
-    def fold(classes: Indices) -> Fold:
-        quota = rows_a_class(sizes[classes], _MAX_ROWS_A_FOLD, _MAX_ROWS_A_CLASS)
-        samples = []
-        for code in classes:
-            rows = by_class[starts[code] : starts[code] + sizes[code]]
-            samples.append(random.permutation(rows[np.argsort(keys[rows], kind="stable")])[:quota])
-        counts = np.minimum(sizes[classes], quota)
+
+def class_samples(codes: Indices, keys: Doubles) -> list[Fold]:
+    """Sample rows in as few groups as the bounds allow, for a measure trained on none of them."""
+    dealer = _Dealer(codes, keys)
+    return dealer.deal(min(4, -(-len(dealer.classes) // _MAX_CLASSES_A_FOLD)))
+
+
+class _Dealer:
+    def __init__(self, codes: Indices, keys: Doubles) -> None:
+        self.keys = keys
+        self.sizes = np.bincount(codes)
+        present = np.flatnonzero(self.sizes)
+        class_keys = np.bincount(codes, keys)[present] / self.sizes[present]
+        self.classes = present[np.lexsort((self.sizes[present], class_keys))]
+        self.by_class = np.argsort(codes, kind="stable")
+        self.ends = np.cumsum(self.sizes)
+        self.random = np.random.default_rng(0)
+
+    def deal(self, n_parts: int) -> list[Fold]:
+        deck = self.random.permutation(self.classes)
+        deck = deck[np.argsort(self.sizes[deck] == 1, kind="stable")]
+        return [self._fold(deck[part::n_parts][:_MAX_CLASSES_A_FOLD]) for part in range(n_parts)]
+
+    def _fold(self, classes: Indices) -> Fold:
+        quota = rows_a_class(self.sizes[classes], _MAX_ROWS_A_FOLD, _MAX_ROWS_A_CLASS)
+        samples = [self._shuffled_rows(code)[:quota] for code in classes]
+        counts = np.minimum(self.sizes[classes], quota)
         return Fold(classes, np.concatenate(samples), np.repeat(np.arange(len(classes)), counts))
 
-    n_parts = min(4, len(present) // 2, n_repeated)
-    # Few classes make few comparisons between classes, so they are dealt out more than once.
-    n_deals = 3 if len(present) <= 12 else 2 if len(present) <= 32 else 1
-    folds = []
-    for _ in range(n_deals):
-        deck = random.permutation(present)
-        deck = deck[np.argsort(sizes[deck] == 1, kind="stable")]
-        folds += [fold(deck[part::n_parts][:_MAX_CLASSES_A_FOLD]) for part in range(n_parts)]
-    return folds
+    def _shuffled_rows(self, code: int) -> Indices:
+        rows = self.by_class[self.ends[code] - self.sizes[code] : self.ends[code]]
+        return self.random.permutation(rows[np.argsort(self.keys[rows], kind="stable")])
 
 
 def rows_a_class(sizes: Indices, budget: int, most: int) -> int:

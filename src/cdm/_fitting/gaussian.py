@@ -1,14 +1,25 @@
 """Fitting the Gaussian measure: estimate, choose the settings, shrink, calibrate."""
 
-from dataclasses import dataclass
+import warnings
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 
-from cdm._fitting.calibration import Calibration
+import numpy as np
+
+from cdm._fitting.calibration import Calibration, HeldOut, fit_calibration
 from cdm._fitting.estimate import Estimate, estimate_covariances
+from cdm._fitting.folds import MIN_CLASSES
 from cdm._fitting.model import GaussianModel
+from cdm._fitting.scoring import held_out_scorer
+from cdm._fitting.selection import LEAST_WITHIN, Candidate, choose_settings
 from cdm._fitting.shrinkage import Shrinkage, in_mixed_units, shrunk_model
-from cdm._fitting.statistics import class_statistics
+from cdm._fitting.splits import Split, make_splits
+from cdm._fitting.statistics import ClassStatistics, class_statistics
 from cdm._progress import Advance
 from cdm._types import Array, Indices
+
+# Near centred cosine, since a few classes say little about the next one.
+_FALLBACK = (0.75, 0.8)
 
 
 @dataclass(frozen=True)
@@ -42,10 +53,118 @@ def fit_gaussian(
     advance: Advance,
 ) -> GaussianFit:
     """Fit the model to finite rows with class codes below `n_classes`."""
-    estimate, n_iter = estimate_covariances(class_statistics(X, codes, n_classes), method, advance)
-    if isinstance(shrinkage, str):
-        shrinkage = (0.4, 0.4)
-    within, between = shrinkage if isinstance(shrinkage, tuple) else (shrinkage, shrinkage)
-    settings = Shrinkage(float(within), float(between), in_mixed_units(estimate))
-    model = shrunk_model(estimate, settings, rank)
-    return GaussianFit(model, estimate, settings, length_norm is True, None, n_iter)
+    return fit_gaussian_from_statistics(
+        class_statistics(X, codes, n_classes),
+        X,
+        codes,
+        shrinkage=shrinkage,
+        length_norm=length_norm,
+        calibrate=calibrate,
+        rank=rank,
+        method=method,
+        marginal=marginal,
+        advance=advance,
+    )
+
+
+def fit_gaussian_from_statistics(
+    statistics: ClassStatistics,
+    sample: Array,
+    sample_codes: Indices,
+    *,
+    shrinkage: str | float | tuple[float, float],
+    length_norm: str | bool,
+    calibrate: str | bool,
+    rank: int | None,
+    method: str,
+    marginal: bool,
+    advance: Advance,
+) -> GaussianFit:
+    """Fit the model to statistics, holding out classes of a sample of the rows behind them.
+
+    Only "auto" settings and calibration read the sample. It serves best with up to 30 random rows
+    from each of up to 1,000 random classes, and more rows a class when the classes are few.
+    """
+    _check(statistics)
+    estimate, n_iter = estimate_covariances(statistics, method, advance)
+    mixed_units = in_mixed_units(estimate)
+    settings = None
+    if not isinstance(shrinkage, str):
+        within, between = (shrinkage, shrinkage) if np.isscalar(shrinkage) else shrinkage  # type: ignore[misc]
+        settings = Shrinkage(float(within), float(between), mixed_units)
+    normalise = None if length_norm == "auto" else bool(length_norm)
+
+    splits = []
+    if settings is None or normalise is None or calibrate:
+        splits = make_splits(statistics, sample, sample_codes, method, advance)
+        if not splits:
+            _report_no_splits(calibrate)
+    if splits and (settings is None or normalise is None):
+        chosen = choose_settings(
+            splits, settings, normalise, mixed_units=mixed_units, rank=rank, advance=advance
+        )
+    else:
+        chosen = Candidate(settings or Shrinkage(*_FALLBACK, mixed_units), bool(normalise))
+    model = shrunk_model(estimate, chosen.shrinkage, rank)
+    calibration = None
+    if calibrate and splits:
+        calibration = fit_calibration(_held_out(splits, chosen, model, rank, marginal, advance))
+    return GaussianFit(model, estimate, chosen.shrinkage, chosen.length_norm, calibration, n_iter)
+
+
+def _held_out(
+    splits: list[Split],
+    chosen: Candidate,
+    final: GaussianModel,
+    rank: int | None,
+    marginal: bool,
+    advance: Advance,
+) -> Iterator[HeldOut]:
+    for split in splits:
+        settings = chosen.shrinkage
+        if settings.within == 0 and not split.estimate.within.all():
+            settings = replace(settings, within=LEAST_WITHIN)
+        model = shrunk_model(split.estimate, settings, rank)
+        # Without the marginal a score includes the density's constant: use the final model's.
+        missing = len(final.psi) - len(model.psi)
+        model = replace(model, log_det_within=final.log_det_within + missing * np.log(2 * np.pi))
+        yield held_out_scorer(
+            model, split.rows, split.fold.codes, length_norm=chosen.length_norm, marginal=marginal
+        )
+        advance(1)
+
+
+def _check(statistics: ClassStatistics) -> None:
+    if np.count_nonzero(statistics.sizes) < 2:
+        raise ValueError(
+            "y has only 1 class, so nothing shows how classes differ. Pass at least two classes."
+        )
+    if statistics.sizes.max() < 2:
+        raise ValueError(
+            "Every class in y has one row, so nothing shows how a class varies. "
+            "Pass two rows or more for some classes."
+        )
+    if not statistics.varying.any():
+        raise ValueError("Every row of X is the same. Pass features that vary.")
+    with np.errstate(over="ignore", invalid="ignore"):
+        variances = statistics.variances()
+    if (extreme := statistics.varying & ~((variances > 1e-280) & (variances < 1e280))).any():
+        raise ValueError(
+            f"Column {extreme.argmax()} of X varies too much or too little for its variance to be "
+            "computed in float64. Rescale it."
+        )
+
+
+def _report_no_splits(calibrate: str | bool) -> None:
+    cause = (
+        f"y has too few classes to hold some out: that takes {MIN_CLASSES}, "
+        "two of them with more than one row."
+    )
+    if calibrate and calibrate != "auto":
+        raise ValueError(f"calibrate=True is impossible. {cause} Pass calibrate=False.")
+    warnings.warn(
+        f"{cause} Settings left at 'auto' fall back to shrinkage={_FALLBACK}, length_norm=False "
+        "and calibrate=False, so probabilities may be overconfident. Add classes, or set all three.",
+        UserWarning,
+        stacklevel=4,
+    )
