@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cdm._fitting.em import run_em
+from cdm._fitting.likelihood import Likelihood
 from cdm._fitting.model import NULL, GaussianModel, descending_eigh
 from cdm._fitting.statistics import ClassStatistics
 from cdm._progress import Advance, silent
@@ -69,13 +69,11 @@ def estimate_covariances(
             psi = np.maximum(between[free] / within[free], _START_FLOOR * noise)
             start = GaussianModel(np.zeros(len(psi)), np.eye(len(psi)), psi, 0.0)
             projected = means @ (projection[:, free] / unit)
-            model, n_steps = run_em(
-                start, sizes, projected, np.diag(scatter[free] / within[free]), advance
-            )
-            assert isinstance(model.projection, np.ndarray)
+            likelihood = Likelihood(sizes, projected, np.diag(scatter[free] / within[free]))
+            model, n_steps = likelihood.maximise(start, advance)
             whitened = loadings[:, free] * unit
             centre += whitened @ model.mean
-            loadings[:, free] = np.linalg.solve(model.projection, whitened.T).T
+            loadings[:, free] = np.linalg.solve(model.dense_projection(), whitened.T).T
             between[free], within[free] = model.psi, 1.0
     mean = statistics.means[statistics.sizes.argmax()].copy()
     mean[statistics.varying] = centre

@@ -70,11 +70,14 @@ class GaussianModel:
         loadings = self._loadings() * np.sqrt(self.psi)
         return np.asarray(loadings @ loadings.T)
 
+    def dense_projection(self) -> Doubles:
+        """Return the projection as a ``(d, r)`` matrix, however it is stored."""
+        if isinstance(self.projection, LowRankProjection):
+            return self.projection.dense()
+        return self.projection
+
     def _loadings(self) -> Doubles:
-        projection = self.projection
-        if isinstance(projection, LowRankProjection):
-            projection = projection.dense()
-        return dual_basis(projection)[0]
+        return dual_basis(self.dense_projection())[0]
 
 
 def dual_basis(basis: Doubles) -> tuple[Doubles, float]:
