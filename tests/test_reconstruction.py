@@ -288,7 +288,18 @@ class TestClassifier:
         y[40:] = -1
         classifier = ReconstructionClassifier(Logistic(), unlabelled=-1).fit(P, y)
         assert (classifier.measure_.n_rows_, len(classifier.references_)) == (40, 60)
-        assert ReconstructionClassifier(exact).fit(P, y - 1).classes_.tolist() == [-2, -1, 0, 1]
+
+    def test_minus_one_is_a_class_by_default(self):
+        P, y = problem()
+        assert ReconstructionClassifier(exact).fit(P, y - 1).predict(P[:3]).tolist() == [-1, 0, 1]
+
+    def test_columns_are_checked_by_the_measure(self):
+        P, y = problem()
+        frame = pd.DataFrame(P, columns=["a", "b", "c"])
+        classifier = ReconstructionClassifier(Logistic()).fit(frame, y)
+        assert classifier.feature_names_in_.tolist() == ["a", "b", "c"]
+        with pytest.raises(ValueError, match="same order"):
+            classifier.predict(frame[["c", "b", "a"]])
 
     def test_a_fitted_measure_warns_unless_frozen(self):
         P, y = problem()
