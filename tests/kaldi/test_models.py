@@ -108,8 +108,7 @@ def test_numpy_reads_our_npz_and_psi_is_positive(model, tmp_path):
     with np.load(tmp_path / "plda.npz") as saved:
         assert_array_equal(saved["mu"], model.mean)
         assert_array_equal(saved["tr"], model.transform)
-        assert_allclose(saved["psi"], [3, 2, 1, 0], atol=1e-8)
-        assert saved["psi"].min() > 0
+        assert saved["psi"].tolist() == [3, 2, 1, 1e-6]
 
 
 def test_bad_npz(data, tmp_path):

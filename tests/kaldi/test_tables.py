@@ -91,6 +91,9 @@ def read_trials(path):
     ("read", "text", "message"),
     [
         (read_trials, b" \n", "is empty"),
+        (read_trials, b"x ann\ny bob", "swap enrol_keys and test_keys"),
+        (kaldi.read_utt2spk, b'"u" "s"', "no quotation marks"),
+        (kaldi.read_spk2utt, b"# speakers\ns u", "or comments"),
         (read_trials, b"ann,x,1", "line 1.*separated by spaces or tabs"),
         (read_trials, b"ann x\nann\nx ann x", "line 2: 'ann' has 1 column.*earlier lines have 2"),
         (read_trials, b"ann x 1\nann y maybe", "line 2: 'maybe' is not a label"),

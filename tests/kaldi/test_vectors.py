@@ -7,7 +7,7 @@ import sys
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 from numpy.testing import assert_allclose, assert_array_equal
@@ -53,6 +53,7 @@ def test_writes_the_bytes_that_kaldi_does(data, inputs, tmp_path):
     st.text("aé[]:/|\xa0#", min_size=1),
     st.booleans(),
 )
+@example(X=np.zeros((1, 1)), stem="[", text=True)
 def test_round_trip(file_of, X, stem, text):
     keys = [f"{stem}{'x' * row}" for row in range(len(X))]
     ark = file_of(b"")

@@ -13,8 +13,8 @@ from cdm._types import Floats
 from cdm.kaldi._files import FilePath, file_name
 from cdm.kaldi._plda import PldaArrays
 
-# pyannote divides by psi. A variance this small moves a score by about as little.
-SMALLEST_PSI = 1e-9
+# pyannote divides by psi and inverts the result; much below this, rounding turns it negative.
+SMALLEST_PSI = 1e-6
 
 _NAMES = ("mu", "tr", "psi")
 # numpy.load allocates whatever a header claims before it reads, so the header is parsed here.

@@ -105,10 +105,13 @@ def read_trials(
     if not skip_unknown:
         row = int(known.argmin())
         side = int(pairs[row].argmin())
+        remedy = "Add their vectors, or pass skip_unknown=True."
+        if find_pairs(columns, test_names, enrol_names).min() >= 0:
+            remedy = "The test key comes first in this list: swap enrol_keys and test_keys."
         raise ValueError(
             f"{name}, line {lines[row]}: {columns[side].quote_word(row)} is not among the "
             f"{('enrolment', 'test')[side]} keys. Unknown keys affect {(~known).sum()} of "
-            f"{len(known)} trials. Add their vectors, or pass skip_unknown=True."
+            f"{len(known)} trials. {remedy}"
         )
     same = None if same is None else same[known]
     return Trials(enrol_names, test_names, pairs[known], same, lines[~known])

@@ -1,6 +1,7 @@
 """Reading and writing keyed vectors."""
 
 import os
+import re
 from collections.abc import Iterable
 from contextlib import ExitStack
 
@@ -14,6 +15,8 @@ from cdm.kaldi._files import FilePath, file_name, read_file
 from cdm.kaldi._keys import check_keys, decode_keys, encode_keys, first_repeat
 from cdm.kaldi._objects import BINARY_MARK, binary_header, text_object
 from cdm.kaldi._scp import read_scp
+
+_OBJECT_WITHOUT_KEY = re.compile(rb"\s*(?:\0B|<Plda>|\[\s[-+.\w\s]*\])")
 
 
 def read_vectors(path: FilePath) -> tuple[list[str], Floats]:
@@ -52,7 +55,7 @@ def read_vectors(path: FilePath) -> tuple[list[str], Floats]:
     """
     name = file_name(path)
     data = read_file(name)
-    if data.lstrip()[:7].startswith((BINARY_MARK, b"[ ", b"[\n", b"<Plda>")):
+    if _OBJECT_WITHOUT_KEY.match(data):
         raise ValueError(
             f"{name} holds one Kaldi object with no key, not an archive. "
             "Use read_transform for a mean or a matrix, and read_plda for a model."
