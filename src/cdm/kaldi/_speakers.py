@@ -1,11 +1,14 @@
 """The tables that tie utterances to speakers: utt2spk, spk2utt and num_utts."""
 
+import re
 from itertools import islice
 
 from cdm.kaldi._ark import entries, is_ark
 from cdm.kaldi._files import FilePath, file_name, quote, read_file
 from cdm.kaldi._keys import decode_keys, first_repeat
 from cdm.kaldi._words import split_lines, split_table
+
+_QUOTED_OR_COMMENT = re.compile(rb'\s*("[^"\s]+"|#)\s')
 
 
 def read_utt2spk(path: FilePath) -> dict[str, str]:
@@ -32,7 +35,7 @@ def read_utt2spk(path: FilePath) -> dict[str, str]:
     {'ann-1': 'ann', 'ann-2': 'ann'}
     """
     name = file_name(path)
-    blocks = split_table(read_file(name), name, [2], "'utterance speaker'")
+    blocks = split_table(_read_table(name), name, [2], "'utterance speaker'")
     words = [word for block in blocks for word in decode_keys(block.words)]
     _check_distinct(words[::2], "utterance", name)
     return dict(zip(words[::2], words[1::2], strict=True))
@@ -64,7 +67,7 @@ def read_spk2utt(path: FilePath) -> dict[str, list[str]]:
     """
     name = file_name(path)
     rows: list[list[str]] = []
-    for block in split_lines(read_file(name), name):
+    for block in split_lines(_read_table(name), name):
         if block.widths[row := int(block.widths.argmin())] == 1:
             raise ValueError(
                 f"{name}, line {block.lines[row]}: {block.quote_line(row)} has no utterances. "
@@ -100,7 +103,7 @@ def read_num_utts(path: FilePath) -> dict[str, int]:
     {'ann': 2, 'bob': 1}
     """
     name = file_name(path)
-    data = read_file(name)
+    data = _read_table(name)
     if b"\0" in data and is_ark(data):
         rows = [(key, b"%d" % entry.count()) for key, entry in entries(data, name)]
     else:
@@ -115,6 +118,16 @@ def read_num_utts(path: FilePath) -> dict[str, int]:
     speakers = decode_keys(key for key, _ in rows)
     _check_distinct(speakers, "speaker", name)
     return {speaker: int(count) for speaker, (_, count) in zip(speakers, rows, strict=True)}
+
+
+def _read_table(name: str) -> bytes:
+    data = read_file(name)
+    if found := _QUOTED_OR_COMMENT.match(data):
+        raise ValueError(
+            f"{name} starts with {quote(found[1])}. Kaldi's tables have no quotation marks or "
+            "comments, so these would become keys: remove them."
+        )
+    return data
 
 
 def _check_distinct(keys: list[str], kind: str, name: str) -> None:

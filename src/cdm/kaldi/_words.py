@@ -1,6 +1,5 @@
 """Splitting a text table into lines and words, with no Python step for each line."""
 
-import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,7 +12,6 @@ from cdm.kaldi._files import quote
 # Small enough that a block's words are still in the cache when they are looked up.
 BLOCK_BYTES = 1 << 19
 
-_QUOTED_OR_COMMENT = re.compile(rb'\s*("[^"\s]+"|#)\s')
 _IS_WHITE_SPACE = np.array([bytes([code]).isspace() for code in range(ord(" ") + 1)])
 
 
@@ -45,11 +43,6 @@ def split_lines(data: bytes, name: str) -> Iterator[Block]:
     """Yield at least one block, none of them empty."""
     if not data or data.isspace():
         raise ValueError(f"{name} is empty. Check the step that wrote it.")
-    if found := _QUOTED_OR_COMMENT.match(data):
-        raise ValueError(
-            f"{name} starts with {quote(found[1])}. Kaldi's tables have no quotation marks or "
-            "comments, so these would become keys: remove them."
-        )
     start, first_line = 0, 1
     while start < len(data):
         stop = data.find(b"\n", start + BLOCK_BYTES) + 1 or len(data)
