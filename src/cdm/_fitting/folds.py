@@ -52,9 +52,10 @@ def class_folds(codes: Indices, keys: Doubles) -> list[Fold]:
     n_classes, n_repeated = len(dealer.classes), int(np.count_nonzero(dealer.sizes > 1))
     if n_classes < MIN_CLASSES or n_repeated < 2:
         return []
-    n_parts = min(4, n_classes // 2, n_repeated)
-    # Few classes make few comparisons between classes, so they are dealt out more than once.
-    n_deals = 3 if n_classes <= 12 else 2 if n_classes <= 32 else 1
+    # Only classes of one fold are compared, so few classes are dealt into larger shares, and
+    # more than once.
+    n_parts = min(max(2, n_classes // 5), 4, n_repeated)
+    n_deals = 1 if n_classes > 256 else 2 if n_classes > 32 else 12 // n_parts
     return [fold for _ in range(n_deals) for fold in dealer.deal(n_parts)]
 
 

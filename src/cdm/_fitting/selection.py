@@ -16,16 +16,20 @@ from cdm._types import Doubles, Floats
 LEAST_WITHIN = 1e-4
 _GRIDS = {
     "between": (0.0, 0.05, 0.2, 0.4, 0.6, 0.8, 1.0),
-    "gain": (0.125, 0.25, 0.5, 1.0, 2.0),
+    "gain": (0.125, 0.25, 0.5, 1.0),
     "within": (LEAST_WITHIN, 0.01, 0.05, 0.15, 0.3, 0.45, 0.6, 0.75, 0.87, 0.95, 1.0),
     "borrow": (0.0, 0.3, 0.6),
 }
 _MAX_CANDIDATES = 70
 # A move must lower the loss, a logarithm of errors, by this much.
 _LEAST_GAIN = 0.002
-_NEIGHBOUR_WEIGHT = 0.2
-_NEIGHBOUR_PENALTY = 8.0
-_CAUTION = 0.4
+# Of the equal error rate, the minimum Cllr and the nearest-neighbour error. The floors stop a
+# handful of trials from deciding.
+_WEIGHTS = np.array([0.5, 0.5, 0.2])
+_FLOORS = np.array([0.002, 0.008, 0.01])
+_STANDARD_ERRORS = 2.0
+_NEIGHBOUR_PENALTY = 0.5
+_CAUTION = 0.3
 # Beyond this sum of psi, float32 scores are too coarse to rank.
 _FLOAT32_PSI = 1e3
 
@@ -55,19 +59,24 @@ def choose_settings(
 
     def errors(candidate: Candidate) -> Doubles:
         if candidate not in tried:
-            tried[candidate] = np.mean([trial.errors(candidate) for trial in trials], axis=0)
+            tried[candidate] = np.array([trial.errors(candidate) for trial in trials])
             advance(1)
         return tried[candidate]
 
     if shrinkage is not None:
         fixed = [Candidate(shrinkage, norm) for norm in norms]
-        return min(fixed, key=lambda one: _loss(errors(one), 1.0) + _LEAST_GAIN * one.length_norm)
+        return min(
+            fixed,
+            key=lambda one: (
+                _loss(errors(one), errors(fixed[0]), n_classes) + _LEAST_GAIN * one.length_norm
+            ),
+        )
 
     cosine = Candidate(Shrinkage(1.0, 1.0, mixed_units), norms[-1])
 
     def loss(candidate: Candidate) -> float:
         doubt = _CAUTION / n_classes * _distance(candidate, cosine)
-        return _loss(errors(candidate), errors(cosine)[2]) + doubt
+        return _loss(errors(candidate), errors(cosine), n_classes) + doubt
 
     best = cosine
     for start in _starts(mixed_units, norms[0]):
@@ -131,14 +140,13 @@ def _distance(candidate: Candidate, cosine: Candidate) -> float:
     )
 
 
-def _loss(errors: Doubles, neighbour_limit: float) -> float:
-    """Combine relative errors; the floors stop a handful of trials from deciding."""
-    equal_error, min_cllr, neighbour_error = errors
-    verification = (np.log(equal_error + 0.002) + np.log(min_cllr + 0.008)) / 2
-    search = _NEIGHBOUR_WEIGHT * np.log(neighbour_error + 0.02)
-    return float(
-        verification + search + _NEIGHBOUR_PENALTY * max(neighbour_error - neighbour_limit, 0)
-    )
+def _loss(errors: Doubles, reference: Doubles, n_classes: int) -> float:
+    """A pessimistic log ratio of two candidates' errors, each ``(n_folds, 3)``."""
+    level, reference_level = errors.mean(axis=0) + _FLOORS, reference.mean(axis=0) + _FLOORS
+    ratios = np.log(level / reference_level)
+    by_fold = ((errors + _FLOORS) / level - (reference + _FLOORS) / reference_level) @ _WEIGHTS
+    doubt = _STANDARD_ERRORS * by_fold.std() / np.sqrt(n_classes)
+    return float(ratios @ _WEIGHTS + _NEIGHBOUR_PENALTY * max(ratios[2], 0) + doubt)
 
 
 class _Trial:
