@@ -10,7 +10,7 @@ from cdm._fitting.statistics import ClassStatistics
 from cdm._progress import Advance, silent
 from cdm._types import Doubles, Mask
 
-# EM cannot leave psi = 0, so it starts no lower than this share of a class mean's noise.
+# An EM step cannot leave psi = 0, so it starts at this share of a class mean's noise or more.
 _START_FLOOR = 0.01
 
 

@@ -11,7 +11,7 @@ from cdm._fitting.estimate import Estimate, estimate_covariances
 from cdm._fitting.folds import MIN_CLASSES
 from cdm._fitting.model import GaussianModel
 from cdm._fitting.scoring import held_out_scorer
-from cdm._fitting.selection import LEAST_WITHIN, Candidate, choose_settings
+from cdm._fitting.selection import Candidate, choose_settings
 from cdm._fitting.shrinkage import Shrinkage, in_mixed_units, shrunk_model
 from cdm._fitting.splits import Split, make_splits
 from cdm._fitting.statistics import ClassStatistics, class_statistics
@@ -19,7 +19,9 @@ from cdm._progress import Advance
 from cdm._types import Array, Indices
 
 # Near centred cosine, since a few classes say little about the next one.
-_FALLBACK = (0.75, 0.8)
+_FALLBACK = (0.87, 0.8)
+# A fold can be singular although the whole is not, and no shrinkage was asked for.
+_SINGULAR_FOLD_WITHIN = 0.01
 
 
 @dataclass(frozen=True)
@@ -28,10 +30,12 @@ class GaussianFit:
 
     model: GaussianModel
     estimate: Estimate
+    """Unshrunk: ``shrunk_model(estimate, settings, rank)`` gives `model`."""
     settings: Shrinkage
     length_norm: bool
     calibration: Calibration | None
     n_iter: int
+    """Zero where the estimate has a closed form."""
 
     @property
     def shrinkage(self) -> tuple[float, float]:
@@ -90,7 +94,7 @@ def fit_gaussian_from_statistics(
     mixed_units = in_mixed_units(estimate)
     settings = None
     if not isinstance(shrinkage, str):
-        within, between = (shrinkage, shrinkage) if np.isscalar(shrinkage) else shrinkage  # type: ignore[misc]
+        within, between = np.broadcast_to(shrinkage, 2)
         settings = Shrinkage(float(within), float(between), mixed_units)
     normalise = None if length_norm == "auto" else bool(length_norm)
 
@@ -123,8 +127,12 @@ def _held_out(
     for split in splits:
         settings = chosen.shrinkage
         if settings.within == 0 and not split.estimate.within.all():
-            settings = replace(settings, within=LEAST_WITHIN)
+            settings = replace(settings, within=_SINGULAR_FOLD_WITHIN)
         model = shrunk_model(split.estimate, settings, rank)
+        if model.psi.any():
+            # The level of psi varies with the classes left out, and would shift all the scores.
+            level = np.clip(final.psi.mean() / model.psi.mean(), 0.5, 2.0)
+            model = replace(model, psi=level * model.psi)
         # Without the marginal a score includes the density's constant: use the final model's.
         missing = len(final.psi) - len(model.psi)
         model = replace(model, log_det_within=final.log_det_within + missing * np.log(2 * np.pi))
@@ -164,7 +172,8 @@ def _report_no_splits(calibrate: str | bool) -> None:
         raise ValueError(f"calibrate=True is impossible. {cause} Pass calibrate=False.")
     warnings.warn(
         f"{cause} Settings left at 'auto' fall back to shrinkage={_FALLBACK}, length_norm=False "
-        "and calibrate=False, so probabilities may be overconfident. Add classes, or set all three.",
+        "and calibrate=False, so probabilities may be overconfident. "
+        "Add classes, or set all three.",
         UserWarning,
         stacklevel=4,
     )

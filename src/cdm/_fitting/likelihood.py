@@ -9,6 +9,7 @@ an EM step, which cannot, then takes its place. The likelihood therefore never f
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import islice, pairwise
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
@@ -48,21 +49,18 @@ class Likelihood:
     def maximise(self, start: GaussianModel, advance: Advance) -> tuple[GaussianModel, int]:
         """Return the model at the maximum and the number of steps taken to it."""
         enough = TOLERANCE * self._sizes.sum() * len(start.psi)
-        previous = -np.inf
-        for n_steps, (model, likelihood) in enumerate(self.climb(start)):
-            if likelihood - previous < enough:
-                break
-            if n_steps == MAX_ITERATIONS:
-                warnings.warn(
-                    f"EM did not converge in {MAX_ITERATIONS} steps. The model is usable, but its "
-                    "likelihood is short of the maximum; method='plug-in' needs no iteration.",
-                    ConvergenceWarning,
-                    stacklevel=2,
-                )
-                break
-            previous = likelihood
+        steps = islice(pairwise(self.climb(start)), MAX_ITERATIONS)
+        for n_steps, ((_, before), (model, after)) in enumerate(steps, start=1):
             advance(1)
-        return model, n_steps
+            if after - before < enough:
+                return model, n_steps
+        warnings.warn(
+            f"EM did not converge in {MAX_ITERATIONS} steps. The model is usable, but its "
+            "likelihood is short of the maximum; method='plug-in' needs no iteration.",
+            ConvergenceWarning,
+            stacklevel=2,
+        )
+        return model, MAX_ITERATIONS
 
     def climb(self, start: GaussianModel) -> Iterator[tuple[GaussianModel, float]]:
         """Yield `start` and then ever likelier models, each with its log likelihood."""

@@ -116,9 +116,8 @@ def model_from_covariances(mean: ArrayLike, between: ArrayLike, within: ArrayLik
     unit = _units(noise)
     values, vectors = descending_eigh(noise / np.outer(unit, unit))
     kept = values > NULL * values[0]
-    null = vectors[:, ~kept] / unit[:, None]
-    stray = (null * (signal @ null)).sum(axis=0)
-    if not kept.any() or (stray > NULL * (signal.diagonal() @ null**2)).any():
+    null, scaled = vectors[:, ~kept], signal / np.outer(unit, unit)
+    if not kept.any() or np.trace(null.T @ scaled @ null) > _SUPPLIED_ROUNDING * np.trace(scaled):
         raise ValueError(
             "within is singular, so the evidence ratio would be infinite. "
             "Add a small positive number to its diagonal."

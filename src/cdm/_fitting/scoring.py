@@ -35,7 +35,7 @@ def set_scores(
     scores = (query_sums * joint) @ entry_sums.T
     scores += query_terms[:, None]
     scores += entry_terms - np.log1p(joint_size * psi).sum() / 2
-    return scores
+    return np.asarray(scores)
 
 
 def held_out_scorer(

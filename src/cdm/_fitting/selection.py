@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -13,13 +14,22 @@ from cdm._fitting.splits import Split
 from cdm._progress import Advance
 from cdm._types import Doubles, Floats
 
-LEAST_WITHIN = 1e-4
+# Next to nothing, but enough to keep a singular covariance usable.
+_LEAST_WITHIN = 1e-7
 _GRIDS = {
     "between": (0.0, 0.05, 0.2, 0.4, 0.6, 0.8, 1.0),
     "gain": (0.125, 0.25, 0.5, 1.0),
-    "within": (LEAST_WITHIN, 0.01, 0.05, 0.15, 0.3, 0.45, 0.6, 0.75, 0.87, 0.95, 1.0),
+    "within": (_LEAST_WITHIN, 0.001, 0.01, 0.05, 0.15, 0.3, 0.45, 0.6, 0.75, 0.87, 0.95, 1.0),
     "borrow": (0.0, 0.3, 0.6),
 }
+# Steps along the grids. The errors have valleys that run across two settings at once.
+_MOVES: list[dict[str, int]] = [
+    {"length_norm": 1},
+    *({name: sign} for name in _GRIDS for sign in (-1, 1)),
+    *({"between": sign, "gain": sign} for sign in (-1, 1)),
+    *({"between": sign, "within": -sign} for sign in (-1, 1)),
+    *({"between": sign, "borrow": -sign} for sign in (-1, 1)),
+]
 _MAX_CANDIDATES = 70
 # A move must lower the loss, a logarithm of errors, by this much.
 _LEAST_GAIN = 0.002
@@ -27,9 +37,12 @@ _LEAST_GAIN = 0.002
 # handful of trials from deciding.
 _WEIGHTS = np.array([0.5, 0.5, 0.2])
 _FLOORS = np.array([0.002, 0.008, 0.01])
-_STANDARD_ERRORS = 2.0
+# The extra weight of a nearest-neighbour error that is above the reference's.
 _NEIGHBOUR_PENALTY = 0.5
-_CAUTION = 0.3
+# Two guards against luck, both fading as classes grow: disagreement between the folds, and
+# distance from centred cosine.
+_STANDARD_ERRORS = 2.0
+_CAUTION = 4.0
 # Beyond this sum of psi, float32 scores are too coarse to rank.
 _FLOAT32_PSI = 1e3
 
@@ -75,7 +88,7 @@ def choose_settings(
     cosine = Candidate(Shrinkage(1.0, 1.0, mixed_units), norms[-1])
 
     def loss(candidate: Candidate) -> float:
-        doubt = _CAUTION / n_classes * _distance(candidate, cosine)
+        doubt = _CAUTION / n_classes**2 * _distance(candidate, cosine)
         return _loss(errors(candidate), errors(cosine), n_classes) + doubt
 
     best = cosine
@@ -84,12 +97,9 @@ def choose_settings(
             best = start
     while len(tried) < _MAX_CANDIDATES:
         origin = best
-        for direction in range(len(_MOVES)):
-            while len(tried) < _MAX_CANDIDATES:
-                step = _moved(best, _MOVES[direction])
-                if step is None or step.length_norm not in norms:
-                    break
-                if loss(step) > loss(best) - _LEAST_GAIN:
+        for move in _MOVES:
+            while len(tried) < _MAX_CANDIDATES and (step := _moved(best, move)):
+                if step.length_norm not in norms or loss(step) > loss(best) - _LEAST_GAIN:
                     break
                 best = step
         if best == origin:
@@ -99,32 +109,22 @@ def choose_settings(
 
 def _starts(mixed_units: bool, length_norm: bool) -> Iterator[Candidate]:
     """A coarse sweep from strong shrinkage to none, towards each target."""
-    for within, between in (0.87, 0.6), (0.6, 0.6), (0.3, 0.2), (0.05, 0.4), (LEAST_WITHIN, 0.0):
+    for within, between in (0.87, 0.6), (0.6, 0.6), (0.3, 0.2), (0.05, 0.4), (_LEAST_WITHIN, 0.0):
         yield Candidate(Shrinkage(within, between, mixed_units), length_norm)
     for within, between in (0.6, 0.6), (0.05, 0.2):
         yield Candidate(Shrinkage(within, between, not mixed_units), length_norm)
 
 
-# Steps along the grids. The errors have valleys that run across two settings at once.
-_MOVES: list[dict[str, int]] = [
-    {"length_norm": 1},
-    *({name: sign} for name in _GRIDS for sign in (-1, 1)),
-    *({"between": sign, "gain": sign} for sign in (-1, 1)),
-    *({"between": sign, "within": -sign} for sign in (-1, 1)),
-    *({"between": sign, "borrow": -sign} for sign in (-1, 1)),
-]
-
-
 def _moved(candidate: Candidate, move: dict[str, int]) -> Candidate | None:
     if "length_norm" in move:
         return replace(candidate, length_norm=not candidate.length_norm)
-    changes = {}
+    changes: dict[str, Any] = {}
     for name, step in move.items():
         position = _GRIDS[name].index(getattr(candidate.shrinkage, name)) + step
         if not 0 <= position < len(_GRIDS[name]):
             return None
         changes[name] = _GRIDS[name][position]
-    return replace(candidate, shrinkage=replace(candidate.shrinkage, **changes))  # type: ignore[arg-type]
+    return replace(candidate, shrinkage=replace(candidate.shrinkage, **changes))
 
 
 def _distance(candidate: Candidate, cosine: Candidate) -> float:
@@ -181,7 +181,7 @@ class _Trial:
         if key not in self._bases:
             frame, inside, outside = self._framed(shrinkage.standardise)
             # A fold can be singular although the whole is not.
-            basis = basis_of(frame, shrinkage.within or 1e-9, shrinkage.borrow)
+            basis = basis_of(frame, shrinkage.within or _LEAST_WITHIN, shrinkage.borrow)
             projected = np.hstack([inside @ basis.rotation, outside * basis.outside])
             dtype = np.float32 if basis.spectrum.sum() < _FLOAT32_PSI else np.float64
             self._bases[key] = basis.spectrum, projected.astype(dtype)

@@ -155,4 +155,4 @@ def _projection(estimate: Estimate, frame: Frame, basis: Basis) -> Doubles | Low
     projection = LowRankProjection(
         columns, scale, np.hstack([inside, from_raw_rows(mirror)]), mixing
     )
-    return projection if n_varying > MAX_SQUARE else projection.dense()
+    return projection if n_varying > max(MAX_SQUARE, 2 * n_span) else projection.dense()

@@ -1,0 +1,52 @@
+import numpy as np
+
+from cdm._fitting.gaussian import fit_gaussian
+from cdm._fitting.scoring import held_out_scorer
+from cdm._progress import silent
+
+AUTO = {
+    "shrinkage": "auto",
+    "length_norm": "auto",
+    "calibrate": "auto",
+    "rank": None,
+    "method": "em",
+    "marginal": True,
+    "advance": silent,
+}
+EXACT = {"shrinkage": 0, "length_norm": False, "calibrate": False}
+
+
+def draw(sizes, psi, seed=0):
+    """Rows of the model with unit noise, and their class codes."""
+    random = np.random.default_rng(seed)
+    codes = np.repeat(np.arange(len(sizes)), sizes)
+    centres = random.normal(size=(len(sizes), len(psi))) * np.sqrt(psi)
+    return centres[codes] + random.normal(size=(len(codes), len(psi))), codes
+
+
+def mixing(n_columns):
+    return np.random.default_rng(1).normal(size=(n_columns, n_columns))
+
+
+def fit(X, codes, **settings):
+    return fit_gaussian(X, codes, codes.max() + 1, **(AUTO | settings))
+
+
+def scores(fitted, X):
+    """The calibrated scores of all pairs of rows."""
+    each = np.arange(len(X))
+    scorer = held_out_scorer(fitted.model, X, each, length_norm=fitted.length_norm, marginal=True)
+    raw = scorer.score(each, each, each, each)
+    if fitted.calibration is None:
+        return raw
+    scale, offset = fitted.calibration.affine(1, np.ones(len(X)))
+    return scale * raw + offset
+
+
+def trials(matrix, codes):
+    upper = np.triu_indices(len(codes), 1)
+    return (codes[:, None] == codes)[upper], matrix[upper]
+
+
+def parameters(model):
+    return model.mean, model.between(), model.within()
