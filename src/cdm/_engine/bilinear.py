@@ -1,0 +1,186 @@
+"""Bilinear scores: how their entries are stored, which precision they need, and their screen.
+
+Entries are `Items` with the columns
+
+``vector``  ``(m, depth)``, before any weights
+``bias``    ``(m,)`` float64
+``length``  ``(m,)`` float32, the Euclidean length of the weighted vector
+``codes``, ``step``  the weighted vector in 8 bits, once `with_codes` has added them
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from cdm._core import isa, screen
+from cdm._core.bilinear import Bilinear
+from cdm._core.form import Form
+from cdm._core.logsumexp import LogSumExp
+from cdm._engine.items import Items
+from cdm._engine.projection import squares
+from cdm._engine.scores import Compiled
+from cdm._engine.threads import threads_for
+from cdm._types import FLOAT32, FLOAT64, Array, Doubles, Floats, FloatType
+
+_FLOAT32_ROUNDING = 2.0**-24
+_FLOAT32_PROMISE = 1e-3
+# Rounding a longer vector to float32 would use up too much of that promise.
+_LONGEST_FLOAT32_VECTOR = 64.0
+# Beyond this the screen's float32 arithmetic could overflow.
+_LARGEST_SCREENED = 1e15
+
+
+def narrowed(vectors: Doubles, squared_lengths: Doubles, dtype: FloatType) -> Floats:
+    """The vectors as they are stored. Each is rounded, or not, on its own merits."""
+    if dtype == FLOAT64:
+        return vectors
+    short = squared_lengths <= _LONGEST_FLOAT32_VECTOR**2
+    if short.all():
+        return vectors.astype(FLOAT32)
+    vectors[short] = vectors[short].astype(FLOAT32)
+    return vectors
+
+
+def lengths_column(squared_lengths: Doubles) -> Floats:
+    return np.sqrt(np.minimum(squared_lengths, 1e76)).astype(FLOAT32)
+
+
+def plain_entries(vectors: Doubles, bias: Doubles, dtype: FloatType) -> Items:
+    """Entries of a form that has no weights. ``vectors`` is given up to them."""
+    squared = squares(vectors, np.ones(vectors.shape[1]))
+    stored = narrowed(vectors, squared, dtype)
+    return Items({"vector": stored, "bias": bias, "length": lengths_column(squared)})
+
+
+def with_codes(
+    entries: Items, weights: Doubles | None = None, groups: Array | None = None
+) -> Items:
+    """Add the columns that let a search be screened."""
+    vectors = entries["vector"]
+    table = np.ones((1, vectors.shape[1])) if weights is None else weights
+    threads = threads_for(16 * vectors.size)
+    codes, steps = screen.encode(vectors, table.astype(vectors.dtype), groups, threads)
+    return entries.extended(codes=codes, step=steps)
+
+
+@dataclass(frozen=True)
+class Term:
+    """``<query_weights * queries[i], weights[g] * vector[j]> + row_bias[i, g] + bias[j]``.
+
+    ``g`` is ``groups[j]``. Weights that are None are ones.
+    """
+
+    queries: Floats  # (n, depth)
+    query_lengths: Floats  # (n,), after weighting
+    row_bias: Doubles  # (n, groups)
+    entries: Items
+    query_weights: Doubles | None = None  # (depth,)
+    weights: Doubles | None = None  # (groups, depth)
+    groups: Array | None = None  # (m,) int32
+
+    def magnitude(self) -> float:
+        """About twice the largest partial sum of any score; rounding error is in proportion."""
+        entries = self.entries
+        longest, largest_bias = entries.remember(
+            "extremes", lambda: (_largest(entries["length"]), _largest(entries["bias"]))
+        )
+        return max(_largest(self.query_lengths) * longest, _largest(self.row_bias) + largest_bias)
+
+    def float32_suffices(self, tolerance: float) -> bool:
+        # Each addition rounds on its own, so the errors grow as the root of their number.
+        error = self.magnitude() * _FLOAT32_ROUNDING * (0.8 * math.sqrt(self.queries.shape[1]) + 2)
+        return self.entries["vector"].dtype == FLOAT32 and error <= tolerance
+
+    def weighted_queries(self, dtype: FloatType) -> Floats:
+        if self.query_weights is None:
+            return np.ascontiguousarray(self.queries, dtype)
+        return np.multiply(self.queries, self.query_weights.astype(dtype), dtype=dtype)
+
+    def form(self, dtype: FloatType) -> Bilinear:
+        return Bilinear(
+            self.weighted_queries(dtype),
+            self.entries["vector"],
+            self.row_bias,
+            self.entries["bias"],
+            None if self.weights is None else self.weights.astype(dtype),
+            self.groups,
+        )
+
+    def can_be_screened(self) -> bool:
+        return (
+            "codes" in self.entries.columns
+            and 0 < self.queries.shape[1] <= screen.MAX_DEPTH
+            and max(self.magnitude(), _largest(self.query_lengths)) < _LARGEST_SCREENED
+        )
+
+    def bounds(self, form: Bilinear) -> screen.Bounds:
+        entries = self.entries
+        longest = entries.remember("in steps", lambda: _largest_ratio(entries))
+        return screen.Bounds(form, entries["codes"], entries["step"], longest * (1 + 1e-6))
+
+    def query_vectors(self) -> Doubles:
+        """With `entry_vectors`, two arrays whose inner products are the scores."""
+        ones = np.ones((len(self.queries), 1))
+        return np.hstack([self.weighted_queries(FLOAT64), self.row_bias, ones])
+
+    def entry_vectors(self, dtype: FloatType) -> Floats:
+        vectors, n_groups = self.entries["vector"], self.row_bias.shape[1]
+        (n_entries, depth), groups = vectors.shape, 0 if self.groups is None else self.groups
+        out = np.zeros((n_entries, depth + n_groups + 1), dtype)
+        out[:, :depth] = vectors
+        if self.weights is not None:
+            out[:, :depth] *= self.weights.astype(dtype)[groups]
+        out[np.arange(n_entries), depth + groups] = 1
+        out[:, -1] = self.entries["bias"]
+        return out
+
+
+def _largest(values: Floats) -> float:
+    return float(max(values.max(), -values.min())) if values.size else 0.0
+
+
+def _largest_ratio(entries: Items) -> float:
+    step = 2**18
+    return max(
+        _largest(entries["length"][start : start + step] / entries["step"][start : start + step])
+        for start in range(0, len(entries), step)
+    )
+
+
+class BilinearScores(Compiled):
+    """One term, or the log-sum-exp of several.
+
+    The arithmetic is float64 where float32 would break the promised precision. ``gain`` is the
+    largest factor by which the caller will go on to multiply the scores.
+    """
+
+    def __init__(self, terms: Sequence[Term], dtype: FloatType, gain: float = 1.0) -> None:
+        tolerance = _FLOAT32_PROMISE / gain
+        narrow = dtype == FLOAT32 and all(term.float32_suffices(tolerance) for term in terms)
+        self.terms = terms
+        self._forms = [term.form(FLOAT32 if narrow else FLOAT64) for term in terms]
+        super().__init__(self._forms[0] if len(terms) == 1 else LogSumExp(self._forms), dtype)
+
+    def screened(self, k: int) -> Form | None:
+        n_queries, n_entries = self.shape
+        if not n_queries or not n_entries or not all(t.can_be_screened() for t in self.terms):
+            return None
+        share = self._break_even_share()
+        # Even a perfect bound lets through every entry that is among the best k when it is met.
+        unavoidable = (64 + k * (1 + math.log(n_entries / k))) / n_entries if k else 0
+        if 2 * unavoidable >= share:
+            return None
+        bounds = [term.bounds(form) for term, form in zip(self.terms, self._forms, strict=True)]
+        return screen.Screened(self.form, bounds, share, k)
+
+    def _break_even_share(self) -> float:
+        """The share of pairs that can be rescored before the screen stops saving time."""
+        depth = max(form.depth for form in self._forms)
+        width = 2 if self.form.wide else 1
+        # In multiply-adds of a float32 tile. Reading an entry costs as much as several queries.
+        reading = 6 * depth / self.shape[0]
+        plain = (depth + reading) * width
+        bounded = depth * isa.bound_cost() + reading / 4 + 4
+        return (plain - bounded) / (600 + 4 * depth * width)

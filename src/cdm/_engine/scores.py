@@ -1,0 +1,147 @@
+"""Matrices of scores that are computed only as a sink consumes them."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from cdm._core.form import Dense, Form
+from cdm._core.loops import listed
+from cdm._core.rescaled import Rescaled
+from cdm._engine.threads import threads_for
+from cdm._progress import Advance
+from cdm._types import Doubles, Floats, FloatType, Indices
+
+# Multiply-adds that a thread does between two chances to notice Ctrl-C.
+SLAB_WORK = 2e9
+
+
+@dataclass(frozen=True)
+class Diagonal:
+    """For items against themselves: each query skips its own column, or all up to it."""
+
+    own: Indices
+    later_only: bool = False
+
+
+class Scores(ABC):
+    """Queries by entries. ``dtype`` is that of the answers, whatever the arithmetic uses."""
+
+    def __init__(self, shape: tuple[int, int], dtype: FloatType, cost: float) -> None:
+        self.shape = shape
+        self.dtype = dtype
+        self.cost = cost  # of one score in the core, in multiply-adds
+
+    @abstractmethod
+    def forms(self, diagonal: Diagonal | None) -> Iterator[Form]:
+        """Forms that tile the matrix, or all that is seen of it, each row from left to right."""
+
+    @abstractmethod
+    def at(self, pairs: Indices, advance: Advance) -> Floats:
+        """The scores of ``(p, 2)`` positions."""
+
+    def screened(self, k: int) -> Form | None:
+        """A faster form for sinks with floors, which may halt; or None if none would pay.
+
+        ``k`` is the number of best entries wanted, or 0 under a fixed threshold.
+        """
+        return None
+
+
+class Compiled(Scores):
+    """One form of the core."""
+
+    def __init__(self, form: Form, dtype: FloatType) -> None:
+        super().__init__((form.n_rows, form.n_columns), dtype, form.cost)
+        self.form = form
+
+    def forms(self, diagonal: Diagonal | None) -> Iterator[Form]:
+        yield self.form
+
+    def at(self, pairs: Indices, advance: Advance) -> Floats:
+        out = np.empty(len(pairs), self.dtype)
+        # A lone pair waits for memory, which a tile does not.
+        cost = 16 * self.cost
+        threads = threads_for(len(pairs) * cost)
+        step = max(int(threads * SLAB_WORK / cost), 1)
+        for start in range(0, len(pairs), step):
+            slab = slice(start, start + step)
+            listed(self.form, pairs[slab], out[slab], threads)
+            advance(len(out[slab]))
+        return out
+
+
+class Tiled(Scores):
+    """Scores that Python computes, a block at a time.
+
+    ``block(rows, columns)`` takes two slices and ``pairs(rows, columns)`` two index arrays.
+    Neither is asked for more than the scores of one ``block_shape`` at once.
+    """
+
+    def __init__(
+        self,
+        shape: tuple[int, int],
+        dtype: FloatType,
+        block: Callable[[slice, slice], Floats],
+        pairs: Callable[[Indices, Indices], Floats],
+        block_shape: tuple[int, int],
+    ) -> None:
+        super().__init__(shape, dtype, cost=0)
+        self._block, self._pairs, self._block_shape = block, pairs, block_shape
+
+    @classmethod
+    def from_pairs(
+        cls,
+        shape: tuple[int, int],
+        dtype: FloatType,
+        pairs: Callable[[Indices, Indices], Floats],
+        block_shape: tuple[int, int],
+    ) -> "Tiled":
+        """For scores that gain nothing from coming in blocks."""
+
+        def block(rows: slice, columns: slice) -> Floats:
+            grid = np.mgrid[rows, columns]
+            return pairs(grid[0].ravel(), grid[1].ravel()).reshape(grid[0].shape)
+
+        return cls(shape, dtype, block, pairs, block_shape)
+
+    def forms(self, diagonal: Diagonal | None) -> Iterator[Form]:
+        (n_rows, n_columns), (height, width) = self.shape, self._block_shape
+        for top in range(0, n_rows, height):
+            rows = slice(top, min(top + height, n_rows))
+            first = diagonal.own[rows].min() + 1 if diagonal and diagonal.later_only else 0
+            for left in range(first, n_columns, width):
+                block = self._block(rows, slice(left, min(left + width, n_columns)))
+                yield Dense(np.ascontiguousarray(block), top, left)
+
+    def at(self, pairs: Indices, advance: Advance) -> Floats:
+        out = np.empty(len(pairs), self.dtype)
+        step = self._block_shape[0] * self._block_shape[1]
+        for start in range(0, len(pairs), step):
+            rows, columns = pairs[start : start + step].T
+            out[start : start + step] = self._pairs(rows, columns)
+            advance(len(rows))
+        return out
+
+
+class Affine(Scores):
+    """``inner * (rows[i, 0] + columns[j, 0]) + rows[i, 1] + columns[j, 1]``, scales positive."""
+
+    def __init__(self, inner: Scores, rows: Doubles | None, columns: Doubles) -> None:
+        super().__init__(inner.shape, inner.dtype, inner.cost)
+        self._inner = inner
+        self._rows = np.zeros((inner.shape[0], 2)) if rows is None else rows
+        self._columns = columns
+
+    def forms(self, diagonal: Diagonal | None) -> Iterator[Form]:
+        for form in self._inner.forms(diagonal):
+            yield Rescaled(form, self._rows, self._columns)
+
+    def at(self, pairs: Indices, advance: Advance) -> Floats:
+        scale, offset = (self._rows[pairs[:, 0]] + self._columns[pairs[:, 1]]).T
+        return np.asarray(self._inner.at(pairs, advance) * scale + offset, self.dtype)
+
+    def screened(self, k: int) -> Form | None:
+        form = self._inner.screened(k)
+        return form and Rescaled(form, self._rows, self._columns)

@@ -1,0 +1,47 @@
+"""The thread policy, all of it."""
+
+import os
+from functools import cache
+
+from joblib import cpu_count
+
+from cdm._core import isa
+
+# Below this many multiply-adds, waking a second thread costs more than it saves.
+_LEAST_WORK_A_THREAD = 1e6
+# With fewer queries a thread, each reading the whole gallery for itself would dominate.
+_LEAST_QUERIES_A_THREAD = 192
+
+
+@cache
+def _allowed_cpus() -> int:
+    """Counts the cgroup quota, which OpenMP runtimes ignore. Too slow to ask on every call."""
+    return int(cpu_count())
+
+
+def thread_limit() -> int:
+    """The most threads that the core may use now."""
+    requested = isa.requested_threads()
+    if os.environ.get("OMP_NUM_THREADS"):
+        return requested
+    if hasattr(os, "sched_getaffinity"):
+        requested = min(requested, len(os.sched_getaffinity(0)))
+    return min(requested, _allowed_cpus())
+
+
+def threads_for(work: float) -> int:
+    """The threads worth using for this many multiply-adds."""
+    worthwhile = int(work // _LEAST_WORK_A_THREAD)
+    return min(thread_limit(), worthwhile) if worthwhile > 1 else 1
+
+
+def split(shape: tuple[int, int], cost: float) -> tuple[int, int]:
+    """The threads for a matrix of scores, and the parts that they cut its entries into.
+
+    One part means that they share out the queries instead.
+    """
+    n_queries, n_entries = shape
+    # Loading an entry costs about as much as scoring it against a few queries.
+    threads = threads_for((n_queries + 4) * n_entries * cost)
+    few_queries = n_queries < min(n_entries, _LEAST_QUERIES_A_THREAD * threads)
+    return threads, threads if few_queries else 1

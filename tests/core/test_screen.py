@@ -1,0 +1,131 @@
+"""The 8-bit screen must never lose an answer, however hostile the data."""
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import cdm
+from cdm._core import isa
+from cdm._engine import sinks
+from cdm._engine.bilinear import BilinearScores, Term, plain_entries, with_codes
+from cdm._engine.items import Items
+from cdm._progress import silent
+
+from support.checks import assert_above, assert_top_k
+from support.machine import Machine, depths, machines, query_counts, seeds
+
+
+def outliers(rng, rows):
+    return rows * np.where(rng.random((len(rows), 1)) < 0.03, 1e4, 1)
+
+
+def on_rounding_edges(rng, rows):
+    """Every element halfway between two codes, erring the same way."""
+    return np.where(np.arange(rows.shape[1]) == 0, 127, np.abs(rows * 30).round() + 0.4999) / 64
+
+
+ATTACKS = {
+    "plain": lambda rng, rows: rows,
+    "outliers": outliers,
+    "near ties": lambda rng, rows: 1 + 1e-6 * rows,
+    "duplicates": lambda rng, rows: rows[rng.integers(min(5, len(rows)), size=len(rows))],
+    "huge offset": lambda rng, rows: rows + 1e5,
+    "one dominant dimension": lambda rng, rows: rows * np.r_[300, np.ones(rows.shape[1] - 1)],
+    "growing": lambda rng, rows: rows * np.geomspace(1e-3, 1e3, len(rows))[:, None],
+    "worst first": lambda rng, rows: np.sort(np.abs(rows), axis=0),
+    "tiny": lambda rng, rows: rows * 1e-22,
+    "zeros": lambda rng, rows: rows * (rng.random((len(rows), 1)) < 0.5),
+    "rounding edges": on_rounding_edges,
+}
+
+
+class AlwaysScreened(BilinearScores):
+    def _break_even_share(self):
+        return 1e3
+
+
+def hostile_term(rng, attack, n, m, depth, dtype, bias):
+    rows = ATTACKS[attack](rng, rng.normal(size=(n + m, depth)))
+    queries = rows[m:]
+    entries = with_codes(plain_entries(rows[:m].copy(), bias * rng.normal(size=m), dtype))
+    lengths = np.linalg.norm(queries, axis=1)
+    return Term(queries, lengths, bias * rng.normal(size=(n, 1)), entries)
+
+
+@settings(max_examples=4 * settings.default.max_examples)
+@given(
+    machines,
+    seeds,
+    st.sampled_from(sorted(ATTACKS)),
+    query_counts.filter(bool),
+    depths.filter(bool),
+    st.sampled_from([np.dtype("f4"), np.dtype("f8")]),
+    st.sampled_from([0, 1, 1e6]),
+    st.sampled_from([1, 1, 3]),
+)
+def test_the_screen_changes_no_answer(machine, seed, attack, n, depth, dtype, bias, n_terms):
+    rng, m, k = np.random.default_rng(seed), 333, 4
+    with machine.running():
+        terms = [hostile_term(rng, attack, n, m, depth, dtype, bias) for _ in range(n_terms)]
+        scores = AlwaysScreened(terms, dtype)
+        assert scores.screened(k) is not None
+        # The very numbers that rescoring gives, so that even a lost tie shows.
+        exact = scores.at(np.argwhere(np.ones((n, m))).copy(), silent).reshape(n, m)
+        threshold = float(np.sort(exact, axis=None)[-5])
+        best, index = sinks.top_k(scores, k)
+        rows, columns, _ = sinks.above(scores, threshold, n * m)
+    assert np.array_equal(index, np.argsort(-exact, axis=1, kind="stable")[:, :k])
+    assert np.array_equal(best, np.take_along_axis(exact, index, axis=1))
+    assert sorted(zip(rows, columns, strict=True)) == list(
+        map(tuple, np.argwhere(exact >= threshold))
+    )
+
+
+def screen_finishes(gallery, queries, k=5):
+    entries = gallery._entries
+    scores = entries.scores(entries.measure._encode(queries, gallery.dtype))
+    sink = sinks.TopK(scores.shape, scores.dtype, 1, 1, k)
+    form = scores.screened(k)
+    assert form is not None
+    return sinks._scan([form], sink, None, silent)
+
+
+def measure_and_rows(n, depth=96):
+    rng = np.random.default_rng(0)
+    measure = cdm.GaussianCDM.from_params(np.zeros(depth), 2 * np.eye(depth), np.eye(depth))
+    return measure, (np.sqrt(3) * rng.normal(size=(n, depth))).astype("f4")
+
+
+@pytest.mark.parametrize("name", isa.available())
+@pytest.mark.parametrize("mixed_sizes", [False, True])
+def test_a_large_gallery_is_screened_also_after_rows_outside_its_scale(name, mixed_sizes):
+    measure, rows = measure_and_rows(30_002)
+    queries, Y = rows[:2], rows[2:]
+    labels = np.arange(len(Y)).clip(max=20_000) + np.arange(len(Y)) % 3000 * (
+        np.arange(len(Y)) > 20_000
+    )
+    with Machine(name).running():
+        gallery = cdm.Gallery(measure, Y, labels if mixed_sizes else np.arange(len(Y)))
+        gallery.add(np.vstack([1.5 * queries, 1e3 * queries, 1e-3 * queries]), -1 - np.arange(6))
+        assert screen_finishes(gallery, queries)
+        exact, found = gallery.similarity(queries), gallery.search(queries, k=5)
+        listed = gallery.above(queries, threshold=-20)
+    assert_top_k(found.similarity, found.index, exact)
+    assert_above(listed.query, listed.index, listed.similarity, exact, -20)
+    assert found.label[:, 0].tolist() == [-1, -2]
+
+
+def test_the_screen_steps_aside_when_it_prunes_nothing():
+    measure, rows = measure_and_rows(30_000)
+    crowd = rows[0] + 1e-3 * rows
+    gallery = cdm.Gallery(measure, crowd)
+    assert not screen_finishes(gallery, crowd[:2])
+    exact, found = gallery.similarity(crowd[:2]), gallery.search(crowd[:2], k=5)
+    assert np.array_equal(found.index, np.argsort(-exact, axis=1, kind="stable")[:, :5])
+
+
+def test_numbers_too_large_for_the_bound_are_not_screened():
+    entries = with_codes(plain_entries(np.full((100, 4), 1e20), np.zeros(100), np.dtype("f8")))
+    term = Term(np.ones((1, 4)), np.array([2.0]), np.zeros((1, 1)), Items(entries.columns))
+    assert AlwaysScreened([term], np.dtype("f8")).screened(1) is None

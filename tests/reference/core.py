@@ -1,0 +1,56 @@
+"""The forms and sinks of the core, one score at a time."""
+
+import math
+
+
+def bilinear(queries, entries, row_bias, column_bias, weights, groups):
+    def score(i, j):
+        g = groups[j]
+        products = zip(queries[i], weights[g], entries[j], strict=True)
+        inner = math.fsum(float(u) * float(w) * float(v) for u, w, v in products)
+        return inner + row_bias[i][g] + column_bias[j]
+
+    return [[score(i, j) for j in range(len(entries))] for i in range(len(queries))]
+
+
+def logsumexp(values):
+    best = max(values)
+    if best == -math.inf:
+        return best
+    return best + math.log(math.fsum(math.exp(value - best) for value in values))
+
+
+def sigmoid(x):
+    return 1 / (1 + math.exp(-x)) if x >= 0 else math.exp(x) / (1 + math.exp(x))
+
+
+def top_k(row, k, skip=None):
+    columns = [j for j in range(len(row)) if j != skip]
+    return sorted(columns, key=lambda j: (-row[j], j))[:k]
+
+
+def above(matrix, threshold, seen=lambda i, j: True):
+    return [
+        (i, j)
+        for i, row in enumerate(matrix)
+        for j, score in enumerate(row)
+        if score >= threshold and seen(i, j)
+    ]
+
+
+def best_of_sets(matrix, row_sets, column_sets):
+    return [
+        [max(matrix[i][j] for i in rows for j in columns) for columns in column_sets]
+        for rows in row_sets
+    ]
+
+
+def posterior(ratios, prior_new, class_prior):
+    """Over the enrolled classes and, last, a new one, whose evidence ratio is 1."""
+    weights = [(1 - prior_new) * share for share in class_prior] + [prior_new]
+    logs = [
+        math.log(weight) + ratio if weight else -math.inf
+        for weight, ratio in zip(weights, [*ratios, 0.0], strict=True)
+    ]
+    total = logsumexp(logs)
+    return [math.exp(value - total) for value in logs]

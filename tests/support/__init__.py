@@ -1,0 +1,1 @@
+"""Strategies and checks that the tests share."""
