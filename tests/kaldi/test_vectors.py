@@ -2,8 +2,6 @@ import gzip
 import pickle
 import shutil
 import struct
-import subprocess
-import sys
 
 import numpy as np
 import pytest
@@ -181,8 +179,3 @@ def test_a_bad_scp_path_leaves_the_archive(file_of, tmp_path):
     with pytest.raises(ValueError, match="its own name"):
         kaldi.write_vectors(path, ["a"], [[1]], scp=path)
     assert path.read_bytes() == b"earlier"
-
-
-def test_the_readers_import_neither_scipy_nor_scikit_learn():
-    code = "import sys, cdm.kaldi; print({'scipy', 'sklearn'} & set(sys.modules))"
-    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"

@@ -1,0 +1,1 @@
+"""Enrolled entries, and the questions that can be asked of them."""

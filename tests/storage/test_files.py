@@ -1,0 +1,164 @@
+"""Damaged, foreign and hostile files, and saving that fails."""
+
+import errno
+import json
+import os
+import pickle
+import struct
+import zlib
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import cdm
+from cdm._storage import container
+
+MEASURE = cdm.GaussianCDM.from_params([0, 1], [[4, 1], [1, 2]], np.eye(2))
+ROWS = np.array([[0, 1], [2, 2], [3, -1]], "f4")
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    return tmp_path_factory.mktemp("files")
+
+
+@pytest.fixture(scope="module")
+def good(folder):
+    cdm.save(cdm.Gallery(MEASURE, ROWS, ["a", "b", "a"]), folder / "good")
+    return (folder / "good").read_bytes()
+
+
+def load(folder, contents, **options):
+    (folder / "probe").unlink(missing_ok=True)
+    (folder / "probe").write_bytes(contents)
+    return cdm.load(folder / "probe", **options)
+
+
+def header_of(contents):
+    return json.loads(contents[36 : 36 + struct.unpack_from("<Q", contents, 16)[0]])
+
+
+def rewritten(contents, header, version=1):
+    """The file with another header, and checksums that vouch for it."""
+    start = 36 + struct.unpack_from("<Q", contents, 16)[0]
+    text, arrays = json.dumps(header).encode(), contents[start + -start % 64 :]
+    body = text + bytes(-(36 + len(text)) % 64) + arrays
+    preamble = contents[:8] + struct.pack(
+        "<IIQQ", version, zlib.crc32(text), len(text), 36 + len(body)
+    )
+    return preamble + struct.pack("<I", zlib.crc32(preamble)) + body
+
+
+def test_every_truncation_is_reported(folder, good):
+    for length in [*range(100), *range(100, len(good), 37), len(good) - 1]:
+        with pytest.raises(ValueError, match="truncated"):
+            load(folder, good[:length])
+
+
+def test_every_altered_byte_is_reported(folder, good):
+    for position in range(8, len(good)):
+        with pytest.raises(ValueError, match="altered"):
+            load(folder, good[:position] + bytes([good[position] ^ 4]) + good[position + 1 :])
+    with pytest.raises(ValueError, match="altered"):
+        load(folder, good + b"\n")
+
+
+def test_foreign_and_newer_files_are_told_apart(folder, good):
+    with pytest.raises(ValueError, match="not a cdm file"):
+        load(folder, pickle.dumps(MEASURE))
+    assert len(load(folder, rewritten(good, header_of(good)))) == 2
+    with pytest.raises(ValueError, match=r"version 99, newer.*Upgrade"):
+        load(folder, rewritten(good, header_of(good), version=99))
+
+
+def test_a_mapped_file_is_verified_only_on_request(folder, good):
+    damaged = good[:-1] + bytes([good[-1] ^ 1])
+    assert len(load(folder, damaged, mmap=True)) == len(load(folder, damaged, verify=False)) == 2
+    with pytest.raises(ValueError, match="checksum"):
+        load(folder, damaged, mmap=True, verify=True)
+
+
+def test_mapped_arrays_are_aligned_and_stay_in_the_file(folder, good):
+    for column in load(folder, good, mmap=True)._entries.items.columns.values():
+        assert column.ctypes.data % 64 == 0
+        assert not column.flags.owndata
+
+
+@pytest.mark.parametrize("row", [["<f8", [10**12], 0], ["<f8", [10**12, 0], 0], ["|O", [1], 0]])
+def test_a_header_cannot_ask_for_memory_or_objects(folder, good, row):
+    header = header_of(good)
+    header["arrays"][0] = row
+    with pytest.raises(ValueError, match="altered"):
+        load(folder, rewritten(good, header))
+
+
+def places(node):
+    children = node.items() if isinstance(node, dict) else enumerate(node)
+    for key, child in children:
+        yield node, key
+        if isinstance(child, list | dict):
+            yield from places(child)
+
+
+@settings(max_examples=10 * settings.default.max_examples)
+@given(st.data())
+def test_a_forged_header_gives_a_clean_error_or_an_object(folder, good, data):
+    header = header_of(good)
+    spots = list(places(header))
+    (node, key), (other, other_key) = (
+        spots[data.draw(st.integers(0, len(spots) - 1))] for _ in "ab"
+    )
+    odd = st.sampled_from(
+        [None, -1, 2**70, 1.5, "os.system", [], {}, ["array", 99], ["float", "x"]]
+    )
+    node[key] = data.draw(odd | st.just(json.loads(json.dumps(other[other_key]))))
+    try:
+        outcome = load(folder, rewritten(good, header))
+    except ValueError as error:
+        outcome = str(error)
+    assert isinstance(outcome, cdm.Gallery | cdm.GaussianCDM) or "altered" in outcome
+
+
+@pytest.mark.parametrize("failure", [OSError(errno.ENOSPC, "disk full"), KeyboardInterrupt()])
+def test_a_failed_save_leaves_the_earlier_file(tmp_path, monkeypatch, failure):
+    cdm.save(MEASURE, tmp_path / "measure")
+    earlier = (tmp_path / "measure").read_bytes()
+
+    def fail(descriptor):
+        raise failure
+
+    monkeypatch.setattr(os, "fsync", fail)
+    with pytest.raises(type(failure)):
+        cdm.save(cdm.Gallery(MEASURE, ROWS), tmp_path / "measure")
+    assert [path.read_bytes() for path in tmp_path.iterdir()] == [earlier]
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        ["é", "", "a b"],
+        [b"x", b"y", b"z"],
+        [1, "1", 2.5],
+        [True, False, True],
+        np.array([3, 1, 2], ">u2"),
+        np.array(["2020-01-01", "2021-01-01", "2022-01-01"], "M8[D]"),
+        np.array(["a", "b", "c"], np.dtypes.StringDType()),
+    ],
+)
+def test_labels_of_any_type_come_back(tmp_path, labels):
+    gallery = cdm.Gallery(MEASURE, ROWS, labels)
+    cdm.save(gallery, tmp_path / "gallery")
+    loaded = cdm.load(tmp_path / "gallery")
+    assert loaded.labels.tolist() == gallery.labels.tolist()
+    assert loaded.index(labels).tolist() == gallery.index(labels).tolist()
+
+
+def test_swapped_arguments_are_explained(tmp_path):
+    with pytest.raises(TypeError, match=r"cdm.save\(obj, path\)"):
+        cdm.save(tmp_path / "measure", MEASURE)
+
+
+def test_the_version_is_written(good):
+    assert struct.unpack_from("<I", good, 8) == (container.VERSION,)
