@@ -1,1 +1,35 @@
 """Are these two things the same class? Learnt, calibrated distances with fast exact search."""
+
+from importlib.metadata import version as _version
+
+from cdm import kaldi, metrics, plot
+from cdm._config import DISTRIBUTION as _DISTRIBUTION
+from cdm._config import show_config
+from cdm._evaluation import Report, evaluate
+from cdm._gallery.gallery import Gallery
+from cdm._gallery.results import AboveResult, Identification, SearchResult
+from cdm._reconstruction import ReconstructionClassifier, reconstruct_posteriors
+from cdm._storage import load, save
+from cdm.measures._evidence import EvidenceMeasure
+from cdm.measures._gaussian import GaussianCDM
+
+__version__ = _version(_DISTRIBUTION)
+
+__all__ = [
+    "AboveResult",
+    "EvidenceMeasure",
+    "Gallery",
+    "GaussianCDM",
+    "Identification",
+    "ReconstructionClassifier",
+    "Report",
+    "SearchResult",
+    "evaluate",
+    "kaldi",
+    "load",
+    "metrics",
+    "plot",
+    "reconstruct_posteriors",
+    "save",
+    "show_config",
+]

@@ -5,10 +5,9 @@ Text may have any line endings, tabs, blank lines or a byte-order mark. Nothing 
 run or unpickled. A writer that fails leaves the earlier file intact.
 """
 
-from typing import TYPE_CHECKING
-
 from cdm.kaldi._scores import Scores, read_scores, write_scores
 from cdm.kaldi._speakers import read_num_utts, read_spk2utt, read_utt2spk
+from cdm.kaldi._transformer import VectorTransformer, read_transform
 from cdm.kaldi._trials import Trials, read_trials
 from cdm.kaldi._vectors import read_vectors, write_vectors
 
@@ -26,17 +25,3 @@ __all__ = [
     "write_scores",
     "write_vectors",
 ]
-
-if TYPE_CHECKING:
-    from cdm.kaldi._transformer import VectorTransformer, read_transform
-else:
-    # Importing scikit-learn takes longer than reading a million trials, so it waits until needed.
-    def __getattr__(name: str) -> object:
-        if name not in ("VectorTransformer", "read_transform"):
-            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        from cdm.kaldi import _transformer
-
-        return getattr(_transformer, name)
-
-    def __dir__() -> list[str]:
-        return sorted({*globals(), *__all__})

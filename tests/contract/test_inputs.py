@@ -1,0 +1,149 @@
+"""Awkward inputs, for every measure that they apply to."""
+
+import copy
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.utils import get_tags
+
+import cdm
+
+from cases import every, take
+from support.checks import assert_precise
+from support.data import layouts
+
+dense = every(lambda case: case.dense)
+learning = every(lambda case: get_tags(case.make()).target_tags.required)
+
+
+@dense
+@pytest.mark.filterwarnings("ignore:X has feature names")  # polars always has some
+def test_every_layout_gives_the_same_scores(case, tmp_path):
+    measure, (X, _) = case.fitted(), case.rows(0, 7)
+    exact = measure.similarity(X)
+    for name, rows in layouts(X, tmp_path).items():
+        assert np.array_equal(measure.similarity(rows, X), exact), name
+        assert_precise(cdm.Gallery(measure, rows).similarity(rows), exact, np.float64)
+
+
+@dense
+@pytest.mark.parametrize(
+    ("given", "answer"), [("f2", "f4"), (">f4", "f4"), ("u1", "f8"), ("i8", "f8"), ("?", "f8")]
+)
+def test_every_type_is_scored_as_the_numbers_that_it_holds(case, given, answer):
+    measure, (X, _) = case.fitted(), case.rows(0, 7)
+    rows = np.abs(X).clip(max=255).astype(given)
+    exact = measure.similarity(rows.astype("f8"))
+    assert_precise(measure.similarity(rows), exact, answer)
+    assert_precise(cdm.Gallery(measure, rows).similarity(rows.astype("f8")), exact, answer)
+    assert measure.similarity(rows, X).dtype == np.float64
+
+
+@dense
+def test_a_gallery_does_not_follow_later_changes_to_its_rows(case):
+    X, _ = case.rows(0, 7)
+    rows = X.copy()
+    gallery = cdm.Gallery(case.fitted(), rows)
+    before = gallery.similarity(X)
+    rows[:] = rows[::-1].copy()
+    assert np.array_equal(gallery.similarity(X), before)
+
+
+@dense
+@pytest.mark.parametrize("bad", [np.nan, np.inf, -np.inf])
+def test_a_value_that_is_not_finite_is_located_and_changes_nothing(case, bad):
+    X, y = case.data()
+    broken = X.copy()
+    broken[3, 1] = broken[9, 0] = bad
+    measure = copy.deepcopy(case.fitted())
+    gallery = cdm.Gallery(measure, X[:4])
+    for name, call in [
+        ("X", lambda: measure.fit(broken, y)),
+        ("Y", lambda: measure.similarity(X, broken)),
+        ("X", lambda: gallery.search(broken, k=1)),
+        ("Y", lambda: gallery.add(broken)),
+    ]:
+        with pytest.raises(ValueError, match=f"{name} has .* at row 3, column 1"):
+            call()
+    assert len(gallery) == 4
+    assert np.array_equal(measure.similarity(X[:4]), case.fitted().similarity(X[:4]))
+
+
+@dense
+def test_wrong_shapes_and_columns(case):
+    measure, (X, y) = case.fitted(), case.data()
+    with pytest.raises(ValueError, match=r"Reshape your data with X.reshape\(1, -1\)"):
+        measure.similarity(X[0])
+    with pytest.raises(ValueError, match=rf"Y has {X.shape[1] - 1} features.*{X.shape[1]}"):
+        measure.similarity(X, X[:, 1:])
+    frame = pd.DataFrame(X).add_prefix("x")
+    with pytest.raises(ValueError, match="X has other columns"):
+        case.make().fit(frame, y).similarity(frame.iloc[:, ::-1])
+
+
+@dense
+def test_a_row_a_million_deviations_away(case):
+    measure, (X, _) = case.fitted(), case.rows(0, 6)
+    for dtype in ("f4", "f8"):
+        rows = np.vstack([X, np.abs(X[:2]) + np.round(1e6 * X.std(axis=0))]).astype(dtype)
+        assert np.isfinite(measure.similarity(rows)).all()
+        if hasattr(measure, "p_same"):
+            assert ((measure.p_same(rows) >= 0) & (measure.p_same(rows) <= 1)).all()
+
+
+@every()
+def test_nothing_gives_an_empty_answer(case):
+    measure, (X, _) = case.fitted(), case.rows(0, 4)
+    nothing = take(X, [])
+    assert measure.similarity(nothing, X).shape == (0, 4)
+    assert measure.distance(X, nothing).shape == (4, 0)
+    assert measure.similarity(X, pairs=[]).shape == (0,)
+    assert cdm.Gallery(measure, X).search(nothing, k=2).label.shape == (0, 2)
+    empty = cdm.Gallery(measure, nothing)
+    assert empty.similarity(X).shape == (4, 0)
+    assert empty.above(X, threshold=0).index.shape == (0,)
+    empty.add(X, ["a", "b", "a", "c"])
+    assert empty.similarity(X).shape == (4, 3)
+
+
+@every()
+@pytest.mark.parametrize("pairs", [[[0, 4]], [[-1, 0]], [0, 1], [[0, 1, 2]], [[0.0, 1.0]]])
+def test_bad_pairs(case, pairs):
+    with pytest.raises((ValueError, TypeError), match="pairs"):
+        case.fitted().similarity(case.rows(0, 4)[0], pairs=pairs)
+
+
+@every()
+def test_a_prior_is_a_probability(case):
+    measure, (X, _) = case.fitted(), case.rows(0, 2)
+    for prior in (0, 1, -0.5, np.nan, "half"):
+        with pytest.raises((ValueError, TypeError), match="prior"):
+            measure.distance(X, prior=prior)
+
+
+@learning
+def test_neither_the_spelling_of_labels_nor_the_order_of_rows_matters(case):
+    (X, y), (rows, _) = case.data(), case.rows(0, 8)
+    exact, order = case.fitted().similarity(rows), np.random.default_rng(0).permutation(len(y))
+    codes = np.unique(y, return_inverse=True)[1][order]
+    for labels in (5 - 7 * codes, pd.Categorical([f"class {code}" for code in codes])):
+        refitted = case.make().fit(take(X, order), labels)
+        np.testing.assert_allclose(refitted.similarity(rows), exact, rtol=1e-5, atol=1e-5)
+
+
+@learning
+@pytest.mark.parametrize("missing", [None, np.nan, pd.NA])
+def test_a_missing_label_is_an_error(case, missing):
+    X, y = case.data()
+    with pytest.raises(ValueError, match=r"y is missing .* at row 2"):
+        case.make().fit(X, [*y[:2].tolist(), missing, *y[3:].tolist()])
+    with pytest.raises(ValueError, match="labels for"):
+        case.make().fit(X, y[1:])
+
+
+def test_a_matrix_too_large_for_memory_is_refused_at_once():
+    measure, X = cdm.GaussianCDM.from_params([0], [[1]], [[1]]), np.zeros((10**6, 1))
+    for call in (measure.similarity, cdm.Gallery(measure, X).similarity):
+        with pytest.raises(MemoryError, match=r"search.*above.*pairs"):
+            call(X)
