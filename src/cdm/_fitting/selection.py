@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -30,7 +31,7 @@ _MOVES: list[dict[str, int]] = [
     *({"between": sign, "within": -sign} for sign in (-1, 1)),
     *({"between": sign, "borrow": -sign} for sign in (-1, 1)),
 ]
-_MAX_CANDIDATES = 70
+_MAX_CANDIDATES = 45
 # A move must lower the loss, a logarithm of errors, by this much.
 _LEAST_GAIN = 0.002
 # Of the equal error rate, the minimum Cllr and the nearest-neighbour error. The floors stop a
@@ -91,20 +92,19 @@ def choose_settings(
         doubt = _CAUTION / n_classes**2 * _distance(candidate, cosine)
         return _loss(errors(candidate), errors(cosine), n_classes) + doubt
 
-    best = cosine
-    for start in _starts(mixed_units, norms[0]):
-        if loss(start) < loss(best) - _LEAST_GAIN:
-            best = start
-    while len(tried) < _MAX_CANDIDATES:
+    def better(incumbent: Candidate, challenger: Candidate) -> Candidate:
+        return challenger if loss(challenger) < loss(incumbent) - _LEAST_GAIN else incumbent
+
+    def descend(best: Candidate) -> Candidate:
         origin = best
         for move in _MOVES:
             while len(tried) < _MAX_CANDIDATES and (step := _moved(best, move)):
-                if step.length_norm not in norms or loss(step) > loss(best) - _LEAST_GAIN:
+                if step.length_norm not in norms or better(best, step) is best:
                     break
                 best = step
-        if best == origin:
-            break
-    return best
+        return best if best == origin else descend(best)
+
+    return descend(reduce(better, _starts(mixed_units, norms[0]), cosine))
 
 
 def _starts(mixed_units: bool, length_norm: bool) -> Iterator[Candidate]:
@@ -154,8 +154,7 @@ class _Trial:
 
     def __init__(self, split: Split, rank: int | None) -> None:
         self._judge = Judge(split.fold)
-        self._estimate, self._rank = split.estimate, rank
-        self._rows = (split.rows[self._judge.rows] - split.estimate.mean)[:, split.estimate.varying]
+        self._split, self._rank = split, rank
         self._frames: dict[bool, tuple[Frame, Doubles, Doubles]] = {}
         self._bases: dict[tuple[bool, float, float], tuple[Doubles, Floats]] = {}
 
@@ -190,13 +189,16 @@ class _Trial:
     def _framed(self, standardise: bool) -> tuple[Frame, Doubles, Doubles]:
         """The rows along the frame's axes, and what is left of them in as few coordinates."""
         if standardise not in self._frames:
-            frame = frame_of(self._estimate, standardise)
-            rows = self._rows / frame.unit
+            estimate = self._split.estimate
+            frame = frame_of(estimate, standardise)
+            rows = self._split.rows[self._judge.rows] - estimate.mean
+            rows = rows[:, estimate.varying] / frame.unit
             inside = rows @ frame.axes
             outside = rows[:, :0]
             if n_outside := len(frame.unit) - len(frame.within):
                 rest = rows - inside @ frame.axes.T
                 values, vectors = descending_eigh(rest @ rest.T)
                 outside = vectors[:, :n_outside] * np.sqrt(values[:n_outside])
-            self._frames[standardise] = frame, inside, outside
+            # The axes are as large as wide data itself, and have served their purpose.
+            self._frames[standardise] = replace(frame, axes=np.empty((0, 0))), inside, outside
         return self._frames[standardise]

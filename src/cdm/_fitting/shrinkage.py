@@ -79,7 +79,7 @@ class Basis:
 
 def basis_of(frame: Frame, within: float, borrow: float) -> Basis:
     """Diagonalise the covariances for a positive within-class shrinkage."""
-    n_varying, n_span = frame.axes.shape
+    n_varying, n_span = len(frame.unit), len(frame.within)
     # If no class varies at all, only the spread of the classes can set the scale.
     level = max(frame.within.sum() / n_varying, NULL)
     noise = (1 - within) * frame.within + within * level
