@@ -109,7 +109,8 @@ def choose_settings(
 
 def _starts(mixed_units: bool, length_norm: bool) -> Iterator[Candidate]:
     """A coarse sweep from strong shrinkage to none, towards each target."""
-    for within, between in (0.87, 0.6), (0.6, 0.6), (0.3, 0.2), (0.05, 0.4), (_LEAST_WITHIN, 0.0):
+    strong = (0.87, 0.8), (0.87, 0.6), (0.6, 0.6)
+    for within, between in *strong, (0.3, 0.2), (0.05, 0.4), (_LEAST_WITHIN, 0.0):
         yield Candidate(Shrinkage(within, between, mixed_units), length_norm)
     for within, between in (0.6, 0.6), (0.05, 0.2):
         yield Candidate(Shrinkage(within, between, not mixed_units), length_norm)
