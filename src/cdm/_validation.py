@@ -16,7 +16,7 @@ from cdm._types import FLOAT32, FLOAT64, Array, FloatType, Indices, Labels, Rows
 _BLOCK_VALUES = 2**20
 
 
-def check_matrix(X: Rows, name: str) -> Array:
+def check_matrix(X: Rows, name: str, first_row: int = 0) -> Array:
     """A 2-D array of finite real numbers. Arrays keep their type and layout, uncopied."""
     if not (type(X) is np.ndarray and X.ndim == 2 and X.dtype.kind in "biuf"):
         X = _to_matrix(X, name)
@@ -26,7 +26,7 @@ def check_matrix(X: Rows, name: str) -> Array:
             finite = np.isfinite(X[start : start + step])
             if not finite.all():
                 row, column = np.argwhere(~finite)[0]
-                raise not_finite(name, X[start + row, column], start + row, column)
+                raise not_finite(name, X[start + row, column], first_row + start + row, column)
     matrix: Array = X
     return matrix
 
@@ -99,8 +99,8 @@ def check_scoring_matrix(estimator: Any, X: Rows, name: str) -> Array:
     return rows
 
 
-def check_training_shape(shape: tuple[int, ...]) -> None:
-    for count, unit, least in [(shape[0], "sample", 2), (shape[1], "feature", 1)]:
+def check_training_shape(shape: tuple[int, ...], least_rows: int = 2) -> None:
+    for count, unit, least in [(shape[0], "sample", least_rows), (shape[1], "feature", 1)]:
         if count < least:
             raise ValueError(
                 f"X has {count} {unit}(s) (shape={shape}) while a minimum of {least} is required. "
@@ -169,6 +169,15 @@ def check_labels(labels: Labels, n_rows: int, name: str = "y") -> Array:
             "Pass one label a row."
         )
     return array
+
+
+def comparable_labels(labels: Array, others: Array) -> Array:
+    """``labels`` in a type that can be stored with ``others`` without 1 turning into "1"."""
+    return labels if labels.dtype.kind == others.dtype.kind else labels.astype(object)
+
+
+def joined_labels(first: Array, second: Array) -> Array:
+    return np.concatenate([first, comparable_labels(second, first)])
 
 
 def by_first_appearance(labels: Array, name: str = "y") -> tuple[Array, Indices]:

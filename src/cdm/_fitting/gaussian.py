@@ -89,7 +89,7 @@ def fit_gaussian_from_statistics(
     Only "auto" settings and calibration read the sample. It serves best with up to 30 random rows
     from each of up to 1,000 random classes, and more rows a class when the classes are few.
     """
-    _check(statistics)
+    check_statistics(statistics)
     estimate, n_iter = estimate_covariances(statistics, method, advance)
     mixed_units = in_mixed_units(estimate)
     settings = None
@@ -142,7 +142,7 @@ def _held_out(
         advance(1)
 
 
-def _check(statistics: ClassStatistics) -> None:
+def check_statistics(statistics: ClassStatistics) -> None:
     if np.count_nonzero(statistics.sizes) < 2:
         raise ValueError(
             "y has only 1 class, so nothing shows how classes differ. Pass at least two classes."

@@ -62,7 +62,7 @@ class Gallery:
     def __init__(
         self, measure: Any, Y: Rows, labels: Labels | None = None, *, verbose: bool = False
     ) -> None:
-        own = copy.deepcopy(fitted_measure(measure))
+        own = fitted_measure(measure)._scoring_copy()
         rows = own._check_rows(Y, "Y")
         self._entries = Entries(own, own._dtype(rows), Items({"nothing": np.empty(0)}))
         self._labels = EntryLabels(None, 0, False)
@@ -71,7 +71,7 @@ class Gallery:
     @property
     def measure(self) -> Measure:
         """A copy of the gallery's measure."""
-        return copy.deepcopy(self._entries.measure)
+        return self._entries.measure._scoring_copy()
 
     @property
     def dtype(self) -> FloatType:

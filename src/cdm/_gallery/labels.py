@@ -7,7 +7,7 @@ import numpy as np
 from cdm._engine.items import Items
 from cdm._gallery.table import Table
 from cdm._types import Array, Indices, Labels
-from cdm._validation import as_labels
+from cdm._validation import as_labels, comparable_labels
 
 
 class EntryLabels:
@@ -81,10 +81,8 @@ class EntryLabels:
             result = EntryLabels(new, 0, True)
             if self._table is None or not len(self._table):
                 return result
-        old = self._table.items["label"]
-        comparable = old.dtype.kind == new.dtype.kind or not len(new)
         result._table = self._table.copy()
-        result._table.append(Items({"label": new if comparable else new.astype(object)}))
+        result._table.append(Items({"label": comparable_labels(new, self._table.items["label"])}))
         return result
 
     def take_over_lookup(self, earlier: "EntryLabels") -> None:

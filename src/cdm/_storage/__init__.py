@@ -3,7 +3,7 @@
 import os
 from typing import Any
 
-from cdm._fitting import calibration, estimate, model, shrinkage
+from cdm._fitting import calibration, estimate, model, shrinkage, statistics, summary
 from cdm._gallery.gallery import Gallery
 from cdm._saveable import saved_as
 from cdm._storage import container, tree
@@ -16,6 +16,8 @@ for _part in (
     model.GaussianModel,
     model.LowRankProjection,
     shrinkage.Shrinkage,
+    statistics.ClassStatistics,
+    summary.Summary,
 ):
     saved_as(_part.__name__)(_part)
 

@@ -1,7 +1,8 @@
 """What every measure offers, and the few private methods that a new one must give."""
 
+import copy
 from abc import ABC, abstractmethod
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator
@@ -72,6 +73,10 @@ class Measure(BaseEstimator, ABC):  # type: ignore[misc]
 
     def _check_fitted(self) -> None:
         check_is_fitted(self)
+
+    def _scoring_copy(self) -> Self:
+        """A copy that no later change to this measure reaches, and that need only score."""
+        return copy.deepcopy(self)
 
     def _items(self, X: Rows, name: str = "X") -> tuple[Items, FloatType]:
         self._check_fitted()

@@ -1,5 +1,6 @@
 """The evidence ratio under a Gaussian prior on class means."""
 
+import copy
 from dataclasses import replace
 from typing import Any, Literal, Self, TypeAlias
 
@@ -7,29 +8,26 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
 
 from cdm._engine.bilinear import BilinearScores
 from cdm._engine.items import Items
 from cdm._engine.scores import Scores
 from cdm._fitting.calibration import Calibration
-from cdm._fitting.estimate import Estimate
-from cdm._fitting.gaussian import GaussianFit, fit_gaussian
 from cdm._fitting.model import GaussianModel, model_from_covariances
-from cdm._fitting.shrinkage import Shrinkage
-from cdm._progress import progress
+from cdm._fitting.summary import pushed, summarise
 from cdm._saveable import saved_as
 from cdm._types import Doubles, Floats, FloatType, Indices, Labels, Rows
 from cdm._validation import (
-    check_count,
     check_fraction,
     check_matrix,
-    check_option,
     check_training_shape,
     class_codes,
     record_columns,
 )
 from cdm.measures._evidence import EvidenceMeasure
-from cdm.measures._gaussian_space import KALDI_NORMS, GaussianSpace
+from cdm.measures._gaussian_space import GaussianSpace
+from cdm.measures._gaussian_training import Chunks, Settings, Trained
 
 ShrinkageSetting: TypeAlias = Literal["auto"] | float | tuple[float, float]
 LengthNormSetting: TypeAlias = Literal["auto", "kaldi", "kaldi-simple"] | bool
@@ -88,12 +86,9 @@ class GaussianCDM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, EvidenceMea
     array([[1., 0.]])
     """
 
-    _space: GaussianSpace
-    _marginal: bool
-    _n_features_out: int
-    # Before shrinkage, and how it was shrunk; None for a model that was given, not fitted.
-    _estimate: Estimate | None
-    _settings: Shrinkage | None
+    _trained: Trained | None = None
+    _chunks: Chunks | None = None
+    _chunks_of_fit: Chunks | None = None
 
     def __init__(
         self,
@@ -142,9 +137,7 @@ class GaussianCDM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, EvidenceMea
     def _from_model(cls, model: GaussianModel, length_norm: LengthNormSetting) -> Self:
         measure = cls(shrinkage=0, length_norm=length_norm, calibrate=False)
         measure.n_features_in_ = len(model.mean)
-        measure._estimate = measure._settings = None
-        measure.shrinkage_, measure.n_iter_ = (0.0, 0.0), 0
-        measure._use(model, length_norm, None)
+        measure._trained = Trained.given(model, length_norm)
         return measure
 
     def fit(self, X: Rows, y: Labels) -> Self:  # type: ignore[override]
@@ -157,66 +150,143 @@ class GaussianCDM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, EvidenceMea
         y : array-like of shape (n,)
             Class labels of any type. Classes may differ in size, and some may have one row.
         """
-        settings = self._fit_settings()
-        rows = check_matrix(X, "X")
+        settings, rows = Settings.of(self), check_matrix(X, "X")
         check_training_shape(rows.shape)
         classes, codes = class_codes(y, len(rows))
-        with progress(self.verbose, "fitting", None, "step") as advance:
-            fit = fit_gaussian(rows, codes, len(classes), **settings, advance=advance)
-        record_columns(self, X, rows.shape[1])
-        self._adopt(fit)
+        summary = summarise(rows, classes, codes, sampled=settings.holds_out)
+        self._adopt(X, Trained.learnt(summary.statistics, rows, codes, settings, self.verbose))
+        self._chunks_of_fit = Chunks((summary,), settings)
         return self
 
-    def _fit_settings(self) -> dict[str, Any]:
-        norm = check_option(self.length_norm, "length_norm", ["auto", True, False, *KALDI_NORMS])
-        marginal = check_option(self.marginal, "marginal", [True, False])
-        if norm in KALDI_NORMS and not marginal:
-            raise ValueError(f"length_norm={norm!r} needs marginal=True. Use length_norm=True.")
-        return {
-            "shrinkage": check_shrinkage(self.shrinkage),
-            "length_norm": True if norm in KALDI_NORMS else norm,
-            "calibrate": check_option(self.calibrate, "calibrate", ["auto", True, False]),
-            "rank": None if self.rank is None else check_count(self.rank, "rank"),
-            "method": check_option(self.method, "method", ["em", "plug-in"]),
-            "marginal": marginal,
-        }
+    def _adopt(self, X: Rows, trained: Trained) -> None:
+        record_columns(self, X, len(trained.space.model.mean))
+        self._trained, self._chunks, self._chunks_of_fit = trained, None, None
 
-    def _adopt(self, fit: GaussianFit) -> None:
-        self._estimate, self._settings = fit.estimate, fit.settings
-        self.shrinkage_, self.n_iter_ = fit.shrinkage, 1 + fit.n_iter
-        norm = self.length_norm if self.length_norm in KALDI_NORMS else fit.length_norm
-        self._use(fit.model, norm, fit.calibration)
+    def partial_fit(self, X: Rows, y: Labels) -> Self:
+        """Add a chunk of rows to those seen so far. A class may recur in any chunk.
 
-    def _use(
-        self, model: GaussianModel, length_norm: str | bool, calibration: Calibration | None
-    ) -> None:
-        self._space = GaussianSpace(model, length_norm, calibration)
-        self.length_norm_ = length_norm
-        self._marginal = bool(self.marginal)
-        self._n_features_out = len(model.psi[: self.rank])
+        A chunk is only summarised. The model is estimated when it is next used, and that is when
+        too few classes raise an error. With fixed settings it equals `fit` on all the rows; the
+        "auto" settings are chosen on a sample of at most 30,000 of them.
+
+        The summary, sample included, is saved and pickled with the measure, so that training can
+        resume. That of `fit` is not: it can be continued only on the same object.
+        """
+        settings, earlier = Settings.of(self), self._chunks or self._chunks_of_fit
+        if earlier is None and self._trained is not None:
+            raise ValueError(
+                "This measure keeps no summary of its training rows, so partial_fit would discard "
+                "its fit. Use adapt, or start again from sklearn.base.clone(measure)."
+            )
+        rows = self._check_rows(X, "X") if earlier else check_matrix(X, "X")
+        check_training_shape(rows.shape, least_rows=0)
+        summary = summarise(rows, *class_codes(y, len(rows)), sampled=settings.holds_out)
+        if len(rows):
+            chunks = Chunks(pushed(earlier.summaries if earlier else (), summary), settings)
+            if not earlier:
+                record_columns(self, X, rows.shape[1])
+            self._trained, self._chunks, self._chunks_of_fit = None, chunks, None
+        return self
+
+    def adapt(
+        self,
+        X: Rows,
+        y: Labels | None = None,
+        *,
+        weight: float = 0.25,
+        within_share: float = 0.3,
+        between_share: float = 0.7,
+    ) -> Self:
+        """Return a new measure for the domain that ``X`` comes from.
+
+        The mean is replaced, and the covariances are adapted as they were before shrinkage and
+        then shrunk as before. The calibration is carried over; see `recalibrate`.
+
+        Parameters
+        ----------
+        X : array-like of shape (n, n_features)
+        y : array-like of shape (n,), optional
+            Labels of at least two classes. Without them, the rule is ``ivector-adapt-plda``'s.
+        weight : float
+            With labels: the weight of the new covariances in an average with the old.
+        within_share, between_share : float
+            Without labels: how much of the variance that ``X`` has beyond the model's goes to
+            each covariance. The defaults are Kaldi's.
+        """
+        trained, rows = self._fit, self._check_rows(X, "X")
+        check_training_shape(rows.shape)
+        weight = check_fraction(weight, "weight")
+        within = check_fraction(within_share, "within_share")
+        between = check_fraction(between_share, "between_share")
+        measure = self._scoring_copy()
+        if y is None:
+            measure._trained = trained.adapted_to_rows(rows, within, between)
+        else:
+            measure._trained = trained.adapted_to_classes(
+                rows, class_codes(y, len(rows))[1], weight
+            )
+        return measure
+
+    @property
+    def _fit(self) -> Trained:
+        if self._trained is None:
+            check_is_fitted(self)
+            assert self._chunks is not None
+            # Threads that race to here all arrive at the same model.
+            self._trained = self._chunks.trained(self.verbose)
+        return self._trained
+
+    @property
+    def _space(self) -> GaussianSpace:
+        return self._fit.space
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return self._trained is not None or self._chunks is not None
+
+    def _check_fitted(self) -> None:
+        self._fit  # noqa: B018 (it raises, or finishes a partial fit)
+
+    def __getstate__(self) -> dict[str, Any]:
+        # A fitted measure that is passed around should not carry training rows unasked.
+        return {name: value for name, value in vars(self).items() if name != "_chunks_of_fit"}
+
+    def _scoring_copy(self) -> Self:
+        self._check_fitted()
+        measure = copy.copy(self)
+        measure._chunks = None
+        return measure
 
     @property
     def mean_(self) -> Doubles:
-        return self._fitted_model().mean.copy()
+        return self._space.model.mean.copy()
 
     @property
     def psi_(self) -> Doubles:
-        return self._fitted_model().psi.copy()
+        return self._space.model.psi.copy()
 
     @property
     def between_(self) -> Doubles:
-        return self._fitted_model().between()
+        return self._space.model.between()
 
     @property
     def within_(self) -> Doubles:
-        return self._fitted_model().within()
+        return self._space.model.within()
 
-    def _fitted_model(self) -> GaussianModel:
-        self._check_fitted()
-        return self._space.model
+    @property
+    def shrinkage_(self) -> tuple[float, float]:
+        return self._fit.shrinkage.within, self._fit.shrinkage.between
 
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "_space")
+    @property
+    def length_norm_(self) -> str | bool:
+        return self._space.length_norm
+
+    @property
+    def n_iter_(self) -> int:
+        return self._fit.n_iter
+
+    @property
+    def _n_features_out(self) -> int:
+        return len(self._space.model.psi[: self._fit.rank])
 
     def transform(self, X: Rows) -> Floats:
         """Fisher features: coordinates in which classes are spherical, the most telling first.
@@ -237,10 +307,10 @@ class GaussianCDM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, EvidenceMea
         return self._evidence_of_set(D)[0]
 
     def _set_calibration(self, calibration: Calibration | None) -> None:
-        self._space = replace(self._space, calibration=calibration)
+        self._trained = replace(self._fit, space=replace(self._space, calibration=calibration))
 
     def _encode(self, rows: Rows, dtype: FloatType) -> Items:
-        return self._finished(self._space.encode(rows, dtype, with_scatter=not self._marginal))
+        return self._finished(self._space.encode(rows, dtype, with_scatter=not self._fit.marginal))
 
     def _encode_with_evidence(self, rows: Rows, dtype: FloatType) -> Items:
         items = self._space.encode(rows, dtype, with_scatter=True)
@@ -252,7 +322,9 @@ class GaussianCDM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, EvidenceMea
         return self._finished(self._space.pool(items, owners, n_sets, dtype))
 
     def _finished(self, items: Items) -> Items:
-        return self._space.with_bias(items, None if self._marginal else self._log_evidence(items))
+        return self._space.with_bias(
+            items, None if self._fit.marginal else self._log_evidence(items)
+        )
 
     def _enrol(self, items: Items) -> Items:
         return self._space.with_codes(items)
@@ -262,14 +334,3 @@ class GaussianCDM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, EvidenceMea
 
     def _scores(self, queries: Items, entries: Items, dtype: FloatType) -> Scores:
         return BilinearScores([self._space.term(queries, entries)], dtype)
-
-
-def check_shrinkage(value: Any) -> str | tuple[float, float]:
-    if isinstance(value, str):
-        if value != "auto":
-            raise ValueError(f"shrinkage must be 'auto', a number or a pair, not {value!r}.")
-        return value
-    pair = tuple(value) if np.ndim(value) else (value, value)
-    if len(pair) != 2:
-        raise ValueError(f"shrinkage must be a number or a (within, between) pair, not {value!r}.")
-    return check_fraction(pair[0], "shrinkage"), check_fraction(pair[1], "shrinkage")

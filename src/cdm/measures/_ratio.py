@@ -1,6 +1,5 @@
 """Measures whose similarity is a log ratio, and can therefore be calibrated."""
 
-import copy
 from abc import abstractmethod
 from typing import Any, Self
 
@@ -99,7 +98,7 @@ class RatioMeasure(Measure):
         self._check_fitted()
         rows = self._check_rows(X, "X")
         codes = class_codes(y, rows.shape[0])[1]
-        measure = copy.deepcopy(self)
+        measure = self._scoring_copy()
         measure._set_calibration(None)
         parts = class_samples(codes, self._row_keys(rows)) if len(codes) else []
         held_out = (measure._held_out(rows[part.rows], part.codes) for part in parts)
