@@ -9,6 +9,8 @@ from pathlib import Path
 
 import numpy as np
 
+import cdm
+
 HERE = Path(__file__).parent
 COMMANDS = """
 copy-vector ark:input.txt ark,scp:vectors.ark,vectors.scp
@@ -24,8 +26,13 @@ ivector-compute-plda ark:spk2utt ark:vectors.ark plda
 ivector-copy-plda --binary=false plda plda.text
 ivector-mean ark:spk2utt ark:vectors.ark ark:speakers.ark ark:num_utts.ark
 ivector-mean ark:spk2utt ark:vectors.ark ark:speakers.ark ark,t:num_utts.text.ark
-ivector-plda-scoring --num-utts=ark:num_utts.ark plda ark:speakers.ark ark:vectors.ark trials scores
-"""
+SCORE plda ark:speakers.ark ark:vectors.ark trials scores
+SCORE --simple-length-normalization=true plda ark:speakers.ark ark:vectors.ark trials scores.simple
+SCORE --normalize-length=false plda ark:speakers.ark ark:vectors.ark trials scores.no_norm
+SCORE ours.plda ark:speakers.ark ark:vectors.ark trials scores.ours
+ivector-adapt-plda plda ark:domain.txt adapted.plda
+SCORE adapted.plda ark:speakers.ark ark:vectors.ark trials scores.adapted
+""".replace("SCORE", "ivector-plda-scoring --num-utts=ark:num_utts.ark")
 
 
 def write(name, lines):
@@ -44,6 +51,11 @@ def main(binaries):
     write("spk2utt", ([speaker, *keys] for speaker, keys in spk2utt.items()))
     write("utt2spk", ([key, speaker] for speaker, keys in spk2utt.items() for key in keys))
     write("trials", ([speaker, key] for speaker in list(spk2utt)[:3] for key in list(vectors)[:12]))
+    domain = (rng.normal(size=(30, 4)) * [6, 1, 4, 0.5] - 1).round(3)
+    write("domain.txt", ([f"d{row:02}", "[", *vector, "]"] for row, vector in enumerate(domain)))
+    ours = cdm.GaussianCDM(shrinkage=0.3, length_norm="kaldi", calibrate=False)
+    ours.fit(list(vectors.values()), [key[:3] for key in vectors])
+    cdm.kaldi.write_plda(ours, HERE / "ours.plda")
     for command in COMMANDS.strip().splitlines():
         program, *arguments = command.split()
         subprocess.run([Path(binaries).resolve() / program, *arguments], cwd=HERE, check=True)

@@ -1,0 +1,110 @@
+"""Kaldi's and pyannote's PLDA models as measures, and back."""
+
+import warnings
+from typing import Any, Literal
+
+import numpy as np
+from scipy.linalg import null_space
+
+from cdm._fitting.model import GaussianModel
+from cdm._validation import check_option
+from cdm.kaldi._files import FilePath
+from cdm.kaldi._plda import PldaArrays, read_plda_arrays, write_plda_arrays
+from cdm.kaldi._pyannote import read_pyannote_arrays, write_pyannote_arrays
+from cdm.measures._base import fitted_measure
+from cdm.measures._gaussian import GaussianCDM
+from cdm.measures._gaussian_space import KALDI_NORMS
+
+
+def read_plda(
+    path: FilePath, *, length_norm: Literal["kaldi", "kaldi-simple"] | bool = "kaldi"
+) -> GaussianCDM:
+    """Read a binary or text Plda file as a measure that scores as ``ivector-plda-scoring`` does.
+
+    The rows that share a label in a `Gallery` are averaged and counted as by ``ivector-mean`` and
+    ``--num-utts``. The scores are not calibrated; see `GaussianCDM.recalibrate`.
+
+    Parameters
+    ----------
+    path : str or path-like
+    length_norm : "kaldi", "kaldi-simple" or bool
+        The file does not say how it was scored. "kaldi" is that program's default,
+        "kaldi-simple" is ``--simple-length-normalization=true`` and False is
+        ``--normalize-length=false``. True normalises each row before a set is averaged.
+    """
+    return _measure(read_plda_arrays(path), length_norm)
+
+
+def write_plda(measure: Any, path: FilePath, *, text: bool = False) -> None:
+    """Write a fitted `GaussianCDM` as a Plda file that Kaldi reads.
+
+    The file holds the mean and the two covariances alone. Score it with the option that
+    `read_plda` lists for the measure's ``length_norm_``. A warning names whatever no option can
+    reproduce, such as the calibration; `cdm.save` keeps everything.
+
+    Examples
+    --------
+    >>> cdm.kaldi.write_plda(cdm.GaussianCDM.from_params([0], [[4]], [[2]]), "plda")
+    >>> cdm.kaldi.read_plda("plda", length_norm=False).psi_.round(6)
+    array([2.])
+    """
+    write_plda_arrays(path, _arrays(measure, "Kaldi", KALDI_NORMS), text=text)
+
+
+def read_pyannote(
+    path: FilePath, *, length_norm: Literal["kaldi", "kaldi-simple"] | bool = False
+) -> GaussianCDM:
+    """Read pyannote's ``plda.npz`` as a measure.
+
+    It takes vectors that have been through the model's own x-vector transform. pyannote and VBx
+    normalise no further, hence the default; `read_plda` explains the others.
+    """
+    return _measure(read_pyannote_arrays(path), length_norm)
+
+
+def write_pyannote(measure: Any, path: FilePath) -> None:
+    """Write a fitted `GaussianCDM` as pyannote's ``plda.npz``, warning of what it cannot hold.
+
+    pyannote divides by psi, so values below 1e-6 are raised to that.
+    """
+    write_pyannote_arrays(path, _arrays(measure, "pyannote", ()))
+
+
+def _measure(arrays: PldaArrays, length_norm: Any) -> GaussianCDM:
+    log_det_within = -2 * float(np.linalg.slogdet(arrays.transform).logabsdet)
+    projection = np.ascontiguousarray(arrays.transform.T)
+    return GaussianCDM._from_model(
+        GaussianModel(arrays.mean, projection, arrays.psi, log_det_within),
+        check_option(length_norm, "length_norm", [*KALDI_NORMS, True, False]),
+    )
+
+
+def _arrays(measure: Any, reader: str, its_norms: tuple[str, ...]) -> PldaArrays:
+    gaussian = fitted_measure(measure)
+    if not isinstance(gaussian, GaussianCDM):
+        raise TypeError(
+            f"measure must be a GaussianCDM, the only model that {reader} reads, not a "
+            f"{type(gaussian).__name__}. Use cdm.save for others."
+        )
+    space = gaussian._space
+    transform, norm = space.model.dense_projection().T, space.length_norm
+    n_ignored = transform.shape[1] - len(transform)
+    losses = {
+        "the calibration": space.calibration is not None,
+        "marginal=False": not gaussian._fit.marginal,
+        f"length_norm={norm!r}": bool(norm) and norm not in its_norms,
+        f"that length normalisation ignores {n_ignored} direction(s)": bool(norm and n_ignored),
+    }
+    if lost := [what for what, applies in losses.items() if applies]:
+        warnings.warn(
+            f"{reader}'s format cannot hold {', or '.join(lost)}, so its scores will differ from "
+            "this measure's. cdm.save keeps everything.",
+            UserWarning,
+            stacklevel=3,
+        )
+    if n_ignored:
+        # The transform must be square. Directions in which classes do not differ add nothing.
+        directions = transform / np.linalg.norm(transform, axis=1, keepdims=True)
+        padding = null_space(directions, rcond=0).T * np.linalg.norm(transform, axis=1).min()
+        transform = np.vstack([transform, padding])
+    return PldaArrays(space.model.mean, transform, np.pad(space.model.psi, (0, n_ignored)))
