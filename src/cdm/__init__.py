@@ -2,7 +2,7 @@
 
 from importlib.metadata import version as _version
 
-from cdm import kaldi, metrics, plot
+from cdm import distributed, kaldi, metrics, plot
 from cdm._config import DISTRIBUTION as _DISTRIBUTION
 from cdm._config import show_config
 from cdm._evaluation import Report, evaluate
@@ -24,6 +24,7 @@ __all__ = [
     "ReconstructionClassifier",
     "Report",
     "SearchResult",
+    "distributed",
     "evaluate",
     "kaldi",
     "load",

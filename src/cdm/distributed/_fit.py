@@ -1,0 +1,69 @@
+"""Fitting from chunks that are summarised where they lie."""
+
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from cdm._fitting.summary import Summary, merge, summarise
+from cdm._types import Labels, Rows
+from cdm._validation import check_labels, check_matrix, check_training_shape, class_codes
+from cdm.distributed import _tasks
+from cdm.measures._gaussian import GaussianCDM
+from cdm.measures._gaussian_training import Chunks, Settings
+
+
+def fit(measure: GaussianCDM, X: Rows, y: Labels, *, client: Any = None) -> GaussianCDM:
+    """Fit ``measure`` to Dask arrays, reading each chunk once, and return it.
+
+    Workers reduce their chunks to class statistics, which are merged in a tree; the model is
+    then estimated here. With fixed settings it is that of ``measure.fit``. The "auto" settings
+    are chosen on a sample of at most 30,000 rows, as by `GaussianCDM.partial_fit`.
+
+    Parameters
+    ----------
+    measure : GaussianCDM
+    X : Dask array of shape (n, n_features)
+    y : Dask array or array-like of shape (n,)
+        A class may occur in any chunks.
+    client : dask.distributed.Client, optional
+
+    Examples
+    --------
+    >>> import dask.array as da
+    >>> rng = np.random.default_rng(0)
+    >>> y = np.arange(600) % 100
+    >>> X = da.from_array(3 * rng.normal(size=(100, 4))[y] + rng.normal(size=(600, 4)), (250, 4))
+    >>> cdm.distributed.fit(cdm.GaussianCDM(), X, y).n_features_in_
+    4
+    """
+    if not isinstance(measure, GaussianCDM):
+        raise TypeError(
+            f"measure must be a GaussianCDM, not a {type(measure).__name__}: only its statistics "
+            "merge across chunks. Fit other measures on a sample."
+        )
+    settings = Settings.of(measure)
+    rows, starts = _tasks.row_chunks(X, "X")
+    check_training_shape(rows.shape)
+    parts = zip(_tasks.blocks_of(rows), _label_chunks(y, rows), starts.tolist(), strict=False)
+    summaries = [_tasks.task(_summarise, *part, settings.holds_out) for part in parts]
+    summary = _tasks.compute(_tasks.merged(summaries, merge), client, measure.verbose)
+    measure._adopt(X, Chunks((summary,), settings).trained(measure.verbose))
+    return measure
+
+
+def _label_chunks(y: Labels, rows: Any) -> list[Any]:
+    if hasattr(y, "to_dask_array"):
+        y = y.to_dask_array(lengths=True)
+    if not _tasks.is_lazy(y):
+        labels = check_labels(y, len(rows))
+        return [labels[start:stop] for start, stop in pairwise(np.cumsum([0, *rows.chunks[0]]))]
+    if y.shape != (len(rows),):
+        raise ValueError(f"y has shape {y.shape} for {len(rows)} rows. Pass one label a row.")
+    return _tasks.blocks_of(y.rechunk((rows.chunks[0],)))
+
+
+def _summarise(X: Rows, y: Labels, first_row: int, sampled: bool) -> Summary:
+    rows = check_matrix(X, "X", first_row)
+    name = f"y[{first_row}:]" if first_row else "y"
+    return summarise(rows, *class_codes(y, len(rows), name), sampled=sampled)
