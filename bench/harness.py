@@ -9,11 +9,13 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
 import cdm
+from cdm._engine.bilinear import BilinearScores
 
 THREADS = 2
 # OpenBLAS threads spin for about 90 ms after a product, against whoever runs next.
@@ -47,6 +49,11 @@ def race(
             outputs[name] = run()
             seconds[name] = min(seconds[name], time.perf_counter() - start)
     return seconds, outputs
+
+
+def unscreened(run: Callable[[], Any]) -> Callable[[], Any]:
+    """The same call without the 8-bit screen."""
+    return mock.patch.object(BilinearScores, "screened", return_value=None)(run)
 
 
 def extra_memory(run: Callable[[], Any]) -> tuple[float, Any]:

@@ -1,0 +1,183 @@
+"""Exact search against faiss and scikit-learn, with and without the 8-bit screen."""
+
+import tempfile
+from pathlib import Path
+
+import faiss
+import numpy as np
+from sklearn.neighbors import NearestNeighbors
+from threadpoolctl import threadpool_limits
+
+import cdm
+
+from gaussian_data import FlatIndexes, World, check_neighbours
+from harness import extra_memory, main, race, report, report_speedup, settled_memory, unscreened
+from scoring import fma_peak
+
+FLAT = "IndexFlatIP", "IndexFlatL2"
+QUERIES = 2000
+
+
+def searcher(gallery: cdm.Gallery, X: np.ndarray, k: int = 10):
+    return lambda: gallery.search(X, k).index
+
+
+def raced(gallery: cdm.Gallery, X: np.ndarray, contenders: dict, rounds: int = 3) -> dict:
+    seconds, found = race(contenders, rounds)
+    check_neighbours(gallery, X, found)
+    return seconds
+
+
+def float_scan() -> None:
+    """The float32 path alone, which is what data that cannot be screened gets."""
+    peak = fma_peak()
+    for depth, least in [(128, 1.25), (32, 1.8)]:
+        world = World(depth)
+        gallery, X = cdm.Gallery(world.measure, world.strangers(200_000)), world.strangers(QUERIES)
+        flat = FlatIndexes(gallery)
+        brute = NearestNeighbors(n_neighbors=10, algorithm="brute").fit(flat.entries)
+        ready = flat.queries(X)[1]
+        contenders = {
+            "cdm": unscreened(searcher(gallery, X)),
+            "scikit-learn": lambda brute=brute, ready=ready: brute.kneighbors(ready)[1],
+        }
+        seconds = raced(gallery, X, contenders | flat.contenders(X, 10))
+        name = f"top 10 of 200,000 x {depth}, unscreened"
+        report_speedup(name, seconds, *FLAT, least=least)
+        report_speedup(name, seconds, "scikit-learn", least=3)
+        report(
+            "its share of the FMA peak",
+            100 * 200_000 * QUERIES * depth / seconds["cdm"] / peak,
+            "%",
+        )
+
+
+def threads_and_memory() -> None:
+    world = World(128)
+    Y, X = world.strangers(200_000), world.strangers(QUERIES)
+    before = settled_memory()
+    gallery = cdm.Gallery(world.measure, Y)
+    report(
+        "gallery over its float32 vectors",
+        (settled_memory() - before) / (Y.nbytes / 1e6),
+        "x",
+        most=1.4,
+    )
+    report("memory of a search", extra_memory(searcher(gallery, X))[0], " MB", most=64)
+    for name, search in [
+        ("", searcher(gallery, X)),
+        (", unscreened", unscreened(searcher(gallery, X))),
+    ]:
+
+        def alone(search=search):
+            with threadpool_limits(1):
+                return search()
+
+        seconds = raced(gallery, X, {"cdm": search, "one thread": alone}, rounds=7)
+        report_speedup(f"two threads against one{name}", seconds, "one thread", least=1.8)
+
+
+def many_queries() -> None:
+    for size in (200_000, 1_000_000):
+        for depth in (32, 128, 256):
+            world = World(depth)
+            classes = world.classes(size)
+            gallery = cdm.Gallery(world.measure, world.rows(classes))
+            flat = FlatIndexes(gallery)
+            enrolled = world.rows(classes[world.rng.choice(size, QUERIES)])
+            for kind, X in [("enrolled", enrolled), ("unseen", world.strangers(QUERIES))]:
+                contenders = {"cdm": searcher(gallery, X)} | flat.contenders(X, 10)
+                seconds = raced(gallery, X, contenders, rounds=3 if size < 10**6 else 2)
+                check_neighbours(
+                    gallery,
+                    X,
+                    {"cdm": contenders["cdm"](), "unscreened": unscreened(contenders["cdm"])()},
+                )
+                report_speedup(f"top 10 of {size:,} x {depth}, {kind}", seconds, *FLAT, least=2.2)
+
+
+def one_query() -> None:
+    world = World(128)
+    classes = world.classes(1_000_000)
+    gallery = cdm.Gallery(world.measure, world.rows(classes))
+    flat = FlatIndexes(gallery)
+    # Panorama prunes level by level, so it is given the strongest dimensions first, as ours are.
+    order = np.argsort(-flat.entries.var(axis=0))
+    panoramas = {}
+    for levels in (4, 8, 16):
+        index = faiss.IndexFlatL2Panorama(len(order), levels, 512)
+        index.add(flat.entries[:, order])
+        panoramas[f"Panorama, {levels} levels"] = index
+    for kind, X in [("enrolled", world.rows(classes[:20])), ("unseen", world.strangers(20))]:
+        inner, euclidean = flat.queries(X)
+
+        def singly(search, rows):
+            return lambda: np.vstack([search(row[None]) for row in rows])
+
+        contenders = {
+            "cdm": singly(lambda x: gallery.search(x).index, X),
+            "IndexFlatIP": singly(lambda x: flat.inner.search(x, 10)[1], inner),
+            "IndexFlatL2": singly(lambda x: flat.euclidean.search(x, 10)[1], euclidean),
+        }
+        for name, index in panoramas.items():
+            contenders[name] = singly(
+                lambda x, i=index: i.search(x, 10)[1], euclidean[:, order].copy()
+            )
+        seconds = {name: total / len(X) for name, total in raced(gallery, X, contenders).items()}
+        report_speedup(f"one {kind} query, 1,000,000 x 128", seconds, *FLAT, least=4)
+        report_speedup(f"one {kind} query, 1,000,000 x 128", seconds, *panoramas, least=1)
+
+
+def large_k() -> None:
+    world = World(128)
+    gallery, X = cdm.Gallery(world.measure, world.strangers(200_000)), world.strangers(QUERIES)
+    contenders = {"cdm": searcher(gallery, X, 1000)} | FlatIndexes(gallery).contenders(X, 1000)
+    report_speedup("top 1,000 of 200,000 x 128", raced(gallery, X, contenders), *FLAT, least=1)
+
+
+def nothing_pruned() -> None:
+    """Entries closer together than the codes can tell."""
+    world = World(128)
+    centre = world.strangers(1)
+    gallery = cdm.Gallery(world.measure, centre + 0.003 * world.strangers(200_000))
+    for count in (QUERIES, 50, 1):
+        X = world.strangers(count)
+        search = searcher(gallery, X)
+        seconds = raced(gallery, X, {"cdm": search, "plain": unscreened(search)}, rounds=9)
+        report(
+            f"{count:,} queries, time over the unscreened",
+            seconds["cdm"] / seconds["plain"],
+            "x",
+            most=1.15,
+        )
+
+
+def scaling() -> None:
+    world = World(128)
+    Y, X = world.strangers(2_000_000), world.strangers(QUERIES)
+    searches = {
+        size: searcher(cdm.Gallery(world.measure, Y[:size]), X) for size in (200_000, len(Y))
+    }
+    seconds = race(searches, rounds=3)[0]
+    report("2,000,000 entries over 200,000", seconds[len(Y)] / seconds[200_000], "x", most=11)
+
+
+def memory_mapped() -> None:
+    world = World(128)
+    X = world.strangers(QUERIES)
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "gallery.cdm")
+        gallery = cdm.Gallery(world.measure, X[:0])
+        for _ in range(13):
+            gallery.add(world.strangers(500_000))
+        expected = gallery.search(X).index
+        cdm.save(gallery, path)
+        del gallery
+        memory, found = extra_memory(lambda: cdm.load(path, mmap=True).search(X).index)
+        check_neighbours(cdm.load(path, mmap=True), X, {"cdm": found, "in memory": expected})
+        report(f"loading and searching {path.stat().st_size / 1e9:.1f} GB", memory, " MB", most=300)
+
+
+if __name__ == "__main__":
+    jobs = [float_scan, threads_and_memory, many_queries, one_query, large_k, nothing_pruned]
+    main({job.__name__: job for job in [*jobs, scaling, memory_mapped]}, __doc__)
