@@ -51,7 +51,8 @@ class FlatIndexes:
         self.inner = faiss.IndexFlatIP(self.entries.shape[1])
         self.inner.add(self.entries)
         # -|u - v|^2 / 2 = <u, v> - |v|^2 / 2 + const: the last coordinate turns that into the bias.
-        missing = -2 * self.entries[:, -1] - np.square(self.entries[:, :-1]).sum(axis=1)
+        bias = self.entries[:, -1] * gallery.query_vectors(gallery.measure.mean_[None])[0, -1]
+        missing = -2 * bias - np.square(self.entries[:, :-1]).sum(axis=1)
         self.entries[:, -1] = np.sqrt(missing - missing.min())
         self.euclidean = faiss.IndexFlatL2(self.entries.shape[1])
         self.euclidean.add(self.entries)

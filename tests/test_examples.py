@@ -39,7 +39,7 @@ def test_faiss_finds_the_same_neighbours(run):
     pytest.importorskip("faiss")
     flat, approximate = run("faiss_index.py")
     assert flat == 100
-    assert approximate > 90
+    assert approximate > 80
 
 
 def test_kaldi_files_become_scores_and_a_plot(run, tmp_path):

@@ -1,4 +1,4 @@
-kernel_args = ['-ffp-contract=fast']
+contract = (compiler.get_id() == 'clang-cl' ? '/clang:' : '') + '-ffp-contract='
 variants = {'baseline': []}
 dispatch_args = []
 if host_machine.cpu_family() == 'x86_64'
@@ -13,7 +13,7 @@ foreach name, flags : variants
   variant_libraries += static_library(
     name,
     'kernels/variant.c',
-    c_args: kernel_args + flags + ['-DVARIANT=' + name],
+    c_args: flags + [contract + 'fast', '-DVARIANT=' + name],
     gnu_symbol_visibility: 'hidden',
   )
 endforeach
@@ -49,7 +49,7 @@ foreach name : modules
     name + '.pyx',
     cython_args: ['-X', ','.join(directives), '-I', meson.project_source_root() / 'src'],
     # Fused multiply-adds belong to the kernels: here they would round one formula in two ways.
-    c_args: ['-ffp-contract=off'],
+    c_args: [contract + 'off'],
     include_directories: 'kernels',
     link_with: name == 'isa' ? [kernels] : [],
     dependencies: [openmp, libm],

@@ -30,6 +30,9 @@ _FLOAT32_PROMISE = 1e-3
 _LONGEST_FLOAT32_VECTOR = 64.0
 # Beyond this the screen's float32 arithmetic could overflow.
 _LARGEST_SCREENED = 1e15
+# Exported entries hold their bias divided by this, and queries make up for it. At full size that
+# one coordinate swamps the geometry from which a graph index is built, and its recall collapses.
+_BIAS_UNIT = 32.0
 
 
 def narrowed(vectors: Doubles, squared_lengths: Doubles, dtype: FloatType) -> Floats:
@@ -122,8 +125,8 @@ class Term:
 
     def query_vectors(self) -> Doubles:
         """With `entry_vectors`, two arrays whose inner products are the scores."""
-        ones = np.ones((len(self.queries), 1))
-        return np.hstack([self.weighted_queries(FLOAT64), self.row_bias, ones])
+        units = np.full((len(self.queries), 1), _BIAS_UNIT)
+        return np.hstack([self.weighted_queries(FLOAT64), self.row_bias, units])
 
     def entry_vectors(self, dtype: FloatType) -> Floats:
         vectors, n_groups = self.entries["vector"], self.row_bias.shape[1]
@@ -133,7 +136,7 @@ class Term:
         if self.weights is not None:
             out[:, :depth] *= self.weights.astype(dtype)[groups]
         out[np.arange(n_entries), depth + groups] = 1
-        out[:, -1] = self.entries["bias"]
+        out[:, -1] = self.entries["bias"] / _BIAS_UNIT
         return out
 
 
