@@ -29,7 +29,7 @@ cdef struct Pile:
 @cython.final
 @cython.no_gc_clear  # __dealloc__ reads the piles
 cdef class Threshold(Sink):
-    """It halts the scan once it holds more than ``most`` pairs."""
+    """It halts the scan before it holds much more than twice ``most`` pairs."""
 
     cdef Pile* piles
     cdef double threshold
@@ -58,6 +58,10 @@ cdef class Threshold(Sink):
         cdef double score
         cdef int r, c
         if pile.count + MR * NR > pile.capacity:
+            # Other threads' counts are read only this often, to keep off their cache lines.
+            if self.total() > self.most:
+                tile.halted = True
+                return
             grown = <Found*>realloc(pile.pairs, 2 * (pile.count + MR * NR) * sizeof(Found))
             if grown == NULL:
                 pile.out_of_memory = tile.halted = True
@@ -72,17 +76,20 @@ cdef class Threshold(Sink):
                 if score >= self.threshold:
                     pile.pairs[pile.count] = Found(tile.row + r, tile.column + c, score)
                     pile.count += 1
-        if pile.count > self.most:
-            tile.halted = True
 
-    def count(self):
+    cdef int64_t total(self) noexcept nogil:
         cdef int thread
         cdef int64_t total = 0
         for thread in range(self.threads):
-            if self.piles[thread].out_of_memory:
-                raise MemoryError("The pairs above the threshold do not fit in memory. Raise it.")
             total += self.piles[thread].count
         return total
+
+    def count(self):
+        cdef int thread
+        for thread in range(self.threads):
+            if self.piles[thread].out_of_memory:
+                raise MemoryError("The pairs above the threshold do not fit in memory. Raise it.")
+        return self.total()
 
     def result(self):
         """Rows, columns and scores, in no particular order."""
