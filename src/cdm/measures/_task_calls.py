@@ -1,0 +1,79 @@
+"""Handing rows to the user's own functions and estimators."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils import _safe_indexing
+
+from cdm._types import Array, FloatType, Rows
+from cdm._validation import answer_dtype, check_column_count, check_column_names, check_matrix
+from cdm.measures._task_checks import as_outputs
+
+
+def task_rows(X: Rows, name: str, *, finite: bool) -> Rows:
+    """Rows with a shape, that can be sliced. Frames, text and objects stay as they are.
+
+    ``finite`` refuses NaN in a table of numbers. An estimator can be left to judge for itself.
+    """
+    if sparse.issparse(X):
+        return X.tocsr()
+    if hasattr(X, "columns") and hasattr(X, "shape"):
+        if finite and np.asarray(X[:1]).dtype.kind == "f":
+            check_matrix(X, name)
+        return X
+    if np.ma.isMaskedArray(X):
+        X = as_outputs(X, name)
+    try:
+        rows = as_outputs(X, name)
+    except ValueError:  # Sequences of different lengths.
+        return np.fromiter(X, object, len(X))
+    numeric = rows.dtype.kind in "biuf"
+    if rows.ndim == 0:
+        raise TypeError(f"{name} must hold one row an item. Put a single item in a list.")
+    if numeric and (len(rows) if rows.ndim == 1 else finite):
+        check_matrix(rows if rows.ndim < 3 else rows.reshape(len(rows), rows[:1].size), name)
+    return rows
+
+
+def fitted_task_rows(measure: Any, X: Rows, name: str, *, finite: bool) -> Rows:
+    """`task_rows`, with the columns that the measure was fitted on, if it knows any."""
+    known = hasattr(measure, "n_features_in_")
+    if known:
+        check_column_names(measure, X, name)
+    rows = task_rows(X, name, finite=finite)
+    if known and len(rows.shape) > 1:
+        check_column_count(measure, rows.shape[1], name)
+    return rows
+
+
+def task_dtype(rows: Rows) -> FloatType:
+    return answer_dtype(np.asarray(rows[:1]) if hasattr(rows, "columns") else rows)
+
+
+def once_a_row(rows: Rows) -> Callable[[Callable[[Rows], Any], str], Array]:
+    """A way to apply a function that gives it each distinct row of numbers once.
+
+    BLAS rounds a row by its place in the batch, which would stop identical rows from tying.
+    """
+    distinct, inverse = rows, None
+    table = np.asarray(rows) if hasattr(rows, "columns") else rows
+    if isinstance(table, np.ndarray) and table.dtype.kind in "biuf" and table.size:
+        flat = np.ascontiguousarray(table).reshape(len(table), -1)
+        keys = flat.view(np.dtype((np.void, flat[0].nbytes))).ravel()
+        _, first, positions = np.unique(keys, return_index=True, return_inverse=True)
+        if len(first) < len(keys):
+            distinct, inverse = _safe_indexing(rows, first), positions
+
+    def apply(function: Callable[[Rows], Any], name: str) -> Array:
+        output = as_outputs(function(distinct), name)
+        if output.ndim not in (1, 2) or len(output) != distinct.shape[0]:
+            raise ValueError(
+                f"{name} has shape {output.shape} for {distinct.shape[0]} rows. A task must give "
+                "each row one label, one value or one vector of probabilities: split a model "
+                "with several outputs into one task an output."
+            )
+        return output if inverse is None else output[inverse]
+
+    return apply
