@@ -227,6 +227,12 @@ def test_frames_and_lists_of_mixed_labels():
         canonical_distance(pd.DataFrame(columns), pd.DataFrame(columns).iloc[:, ::-1])
 
 
+def test_large_integers_beside_floats_stay_distinct():
+    rows = [[2**60, 0.5], [2**60 + 1, 0.5]]
+    for table in (rows, pd.DataFrame(rows), pl.DataFrame(rows, orient="row")):
+        assert canonical_distance(table)[0].tolist() == [0, 0.5]
+
+
 def test_probabilities_without_their_task_axis_are_noticed():
     with pytest.warns(UserWarning, match=r"pass P\[:, None\]"):
         canonical_distance([[0.8, 0.2], [0.9, 0.1]])

@@ -12,6 +12,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.pipeline import make_pipeline
+from sklearn.tree import DecisionTreeClassifier
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import cdm
@@ -56,7 +57,9 @@ def test_estimators_give_probabilities_labels_or_values():
         (classifier, classifier.predict_proba(rows), COSTS),
         (classifier.predict, positions, COSTS),
         (classifier.predict, positions, None),
+        (classifier.predict_proba, classifier.predict_proba(rows), None),
         (regressor, regressor.predict(rows), "squared"),
+        (LinearRegression().fit(X, y[:, None]), regressor.predict(rows), "squared"),
     ]:
         measure = clone(cdm.TaskCDM([task], loss=loss))
         assert_precise(measure.distance(rows), cdm.canonical_distance(outputs[:, None], loss=loss))
@@ -144,6 +147,7 @@ def test_rows_are_whatever_the_tasks_take():
         (pd.Series(columns["name"]), lambda texts: [len(text) for text in texts]),
         ([[1, 2], [3, 4], [5]], lambda lists: [len(each) for each in lists]),
         (pd.DataFrame(columns, index=[7, 1, 3]), lambda frame: frame["age"] > 17),
+        (pd.DataFrame({"same": [1, 1, 1]}), lambda frame: frame.index > 1),
         (pl.DataFrame(columns), lambda frame: frame["age"] > 17),
         (pl.DataFrame(columns).select("age"), lambda frame: frame["age"] > 17),
         (np.ones((3, 2, 2)) * [[[1]], [[1]], [[0]]], lambda images: images.any(axis=(1, 2))),
@@ -152,6 +156,14 @@ def test_rows_are_whatever_the_tasks_take():
         measure = cdm.TaskCDM([task])
         assert measure.distance(rows).tolist() == expected
         assert (-cdm.Gallery(measure.fit(rows), rows).similarity(rows)).tolist() == expected
+
+
+def test_identical_rows_tie_even_if_a_task_rounds_by_position():
+    def drifting(rows):
+        return height(rows) + 1e-15 * np.arange(len(rows))
+
+    distances = cdm.TaskCDM([drifting], loss="squared").distance(X[[0, 1, 0, 0]])
+    assert (distances[0] == 0).tolist() == [True, False, True, True]
 
 
 def test_functions_are_spared_nan_and_estimators_judge_for_themselves():
@@ -172,6 +184,8 @@ def test_functions_are_spared_nan_and_estimators_judge_for_themselves():
         ([band, 3], {}, r"tasks\[1\] must be a function"),
         ([LogisticRegression], {}, r"tasks\[0\] must be a function"),
         ([LinearRegression().fit(X, y)], {}, "is a regressor"),
+        ([LinearRegression().fit(X, X)], {"loss": "squared"}, "several targets"),
+        ([DecisionTreeClassifier().fit(X, X > 0)], {}, "several targets"),
         ([band], {"weights": [1, 2]}, "weights has shape"),
         ([two_classes, three_classes], {"loss": COSTS}, r"tasks\[0\] has 2 classes"),
         ([LogisticRegression().fit(X, NAMES)], {"loss": "squared"}, "classes that are numbers"),

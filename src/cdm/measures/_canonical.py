@@ -85,7 +85,8 @@ def canonical_distance(
             f"P has shape {queries.shape} and Q {entries.shape}. Give both the same tasks, and "
             "either labels for both or probabilities of the same classes."
         )
-    if hasattr(P, "columns") and hasattr(Q, "columns") and list(P.columns) != list(Q.columns):
+    headers = [getattr(outputs, "columns", None) for outputs in (P, Q)]
+    if len({tuple(header) for header in headers if header is not None}) > 1:
         raise ValueError("Q has other columns than P. Give both the same tasks, in the same order.")
     losses, shares = check_losses(loss, queries.shape[1]), check_weights(weights, queries.shape[1])
     dtype = np.promote_types(answer_dtype(queries), answer_dtype(entries))
@@ -114,6 +115,12 @@ def _table(outputs: Rows, name: str) -> Array:
             f"task, not {table.shape}. Reshape it with {name}[:, None] if it is one task, or "
             f"{name}[None] if it is one item."
         )
+    converted = table.ndim == 2 and table.dtype == np.float64 and not hasattr(outputs, "dtype")
+    if converted and 2**53 <= np.abs(table).max(initial=0) < np.inf:
+        # Beside a column of floats, large integer labels would be rounded into each other.
+        if hasattr(outputs, "columns"):
+            return np.array([outputs[column].to_list() for column in outputs.columns], object).T
+        return np.array(outputs, object)
     return table
 
 

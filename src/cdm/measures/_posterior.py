@@ -17,7 +17,7 @@ from cdm._fitting.discriminant import Discriminant, fit_discriminant
 from cdm._fitting.statistics import class_statistics
 from cdm._progress import progress
 from cdm._saveable import saved_as
-from cdm._types import FLOAT64, Array, Doubles, FloatType, Labels, Rows
+from cdm._types import Array, Doubles, FloatType, Labels, Rows
 from cdm._validation import check_matrix, check_option, check_training_shape, record_columns
 from cdm._wrapping import fitted_copy
 from cdm.measures._task_base import TaskMeasure, is_non_negative, is_symmetric, loss_matrix
@@ -193,7 +193,7 @@ class PosteriorCDM(TaskMeasure):
             return [model.posteriors(rows) for model in self._models]
         if not rows.shape[0]:  # Estimators refuse to predict for no rows.
             return [np.empty((0, size)) for size in self._sizes]
-        apply, name, posteriors = once_a_row(rows), "The estimator's predict_proba", []
+        apply, name, posteriors = once_a_row(rows, frames=True), "estimator.predict_proba", []
         for model, size in zip(self._models, self._sizes, strict=True):
             output = apply(model.predict_proba, name)
             if output.shape[1:] != (size,):
@@ -202,7 +202,7 @@ class PosteriorCDM(TaskMeasure):
         return posteriors
 
     def _encode(self, rows: Rows, dtype: FloatType) -> Items:
-        vectors = np.ascontiguousarray(np.hstack(self._posteriors(rows)), FLOAT64)
+        vectors = np.ascontiguousarray(np.hstack(self._posteriors(rows)), np.float64)
         if self._matrices is None:
             return Items({"posterior": vectors})
         return plain_entries(vectors, np.zeros(len(vectors)), dtype)

@@ -2,11 +2,12 @@
 
 import copy
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import is_regressor
+from sklearn.base import BaseEstimator, is_regressor
 from sklearn.utils import Tags
 
 from cdm._core.form import Dense
@@ -80,7 +81,7 @@ class TaskCDM(TaskMeasure):
             record_columns(self, X, rows.shape[1])
         else:
             for name in ("n_features_in_", "feature_names_in_"):
-                vars(self).pop(name, None)
+                self.__dict__.pop(name, None)
         return self
 
     @property
@@ -136,9 +137,9 @@ class TaskCDM(TaskMeasure):
         described = self._described()
         if not rows.shape[0]:  # Estimators refuse to predict for no rows.
             return Items({"nothing": np.empty(0)})
-        apply = once_a_row(rows)
+        apply = once_a_row(rows, frames=not self._calls_functions)
         outputs = [
-            apply(_function(task), description.name)
+            apply(partial(_output, task, description.name), description.name)
             for task, description in zip(self.tasks, described, strict=True)
         ]
         return encoded(described, outputs, dtype)
@@ -156,6 +157,25 @@ class TaskCDM(TaskMeasure):
 def _function(task: Any) -> Callable[[Rows], Any]:
     function: Callable[[Rows], Any] = getattr(task, "predict_proba", getattr(task, "predict", task))
     return function
+
+
+def _output(task: Any, name: str, rows: Rows) -> Any:
+    """What a task gives. A scikit-learn model's several outputs must not pass for probabilities."""
+    output = _function(task)(rows)
+    if not isinstance(_owner(task), BaseEstimator):
+        return output
+    if hasattr(task, "predict_proba") or getattr(task, "__name__", None) == "predict_proba":
+        several = isinstance(output, list)
+    else:
+        output = np.asarray(output)
+        output = output[:, 0] if output.shape[1:] == (1,) else output
+        several = output.ndim > 1
+    if several:
+        raise ValueError(
+            f"{name} has several targets. Make each a task of its own, such as "
+            "lambda X: model.predict(X)[:, 0]."
+        )
+    return output
 
 
 def _owner(task: Any) -> Any:

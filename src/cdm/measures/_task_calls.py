@@ -18,7 +18,7 @@ def task_rows(X: Rows, name: str, *, finite: bool) -> Rows:
     ``finite`` refuses NaN in a table of numbers. An estimator can be left to judge for itself.
     """
     if sparse.issparse(X):
-        return X.tocsr()
+        return X.tocsr()  # type: ignore[attr-defined]
     if hasattr(X, "columns") and hasattr(X, "shape"):
         if finite and np.asarray(X[:1]).dtype.kind == "f":
             check_matrix(X, name)
@@ -52,14 +52,27 @@ def task_dtype(rows: Rows) -> FloatType:
     return answer_dtype(np.asarray(rows[:1]) if hasattr(rows, "columns") else rows)
 
 
-def once_a_row(rows: Rows) -> Callable[[Callable[[Rows], Any], str], Array]:
+def _exact_numbers(rows: Rows, frames: bool) -> Array | None:
+    """An array of numbers that tells the rows apart, if there is one."""
+    if isinstance(rows, np.ndarray):
+        return rows if rows.dtype.kind in "biuf" else None
+    if not (frames and hasattr(rows, "columns")):
+        return None
+    table = _exact_numbers(np.asarray(rows), frames)
+    # Beside a column of floats, large integers are rounded.
+    rounded = table is not None and table.dtype == np.float64 and (np.abs(table) >= 2**53).any()
+    return None if rounded else table
+
+
+def once_a_row(rows: Rows, *, frames: bool) -> Callable[[Callable[[Rows], Any], str], Array]:
     """A way to apply a function that gives it each distinct row of numbers once.
 
     BLAS rounds a row by its place in the batch, which would stop identical rows from tying.
+    ``frames`` says that a frame's values are all that is read of it, and not its index.
     """
     distinct, inverse = rows, None
-    table = np.asarray(rows) if hasattr(rows, "columns") else rows
-    if isinstance(table, np.ndarray) and table.dtype.kind in "biuf" and table.size:
+    table = _exact_numbers(rows, frames)
+    if table is not None and table.size:
         flat = np.ascontiguousarray(table).reshape(len(table), -1)
         keys = flat.view(np.dtype((np.void, flat[0].nbytes))).ravel()
         _, first, positions = np.unique(keys, return_index=True, return_inverse=True)

@@ -85,7 +85,7 @@ def encoded(tasks: Sequence[Task], outputs: Sequence[Array], dtype: FloatType) -
     if values := [part for kind, part in parts if kind == _VALUE]:
         columns["value"] = np.column_stack(values)
     if shares := [part for kind, part in parts if kind > _VALUE]:
-        vectors = np.ascontiguousarray(np.hstack(shares), FLOAT64)
+        vectors = np.ascontiguousarray(np.hstack(shares), np.float64)
         columns.update(plain_entries(vectors, np.zeros(n_rows), dtype).columns)
     return Items(columns)
 
@@ -114,7 +114,7 @@ def task_scores(
     forms: list[Form] = []
     if len(shared := np.flatnonzero(kinds > _VALUE)):
         sizes = kinds[shared].tolist()
-        matrices = [tasks[position].matrix(layout[position]) for position in shared]
+        matrices = [tasks[position].matrix(layout[position]) for position in shared.tolist()]
         term = ExpectedLoss(sizes, matrices, weights[shared]).term(queries["vector"], entries)
         if len(shared) == len(tasks):
             return BilinearScores([term], dtype)
