@@ -10,8 +10,11 @@ from cdm._gallery.gallery import Gallery
 from cdm._gallery.results import AboveResult, Identification, SearchResult
 from cdm._reconstruction import ReconstructionClassifier, reconstruct_posteriors
 from cdm._storage import load, save
+from cdm.measures._canonical import canonical_distance
 from cdm.measures._evidence import EvidenceMeasure
 from cdm.measures._gaussian import GaussianCDM
+from cdm.measures._posterior import PosteriorCDM
+from cdm.measures._task import TaskCDM
 
 __version__ = _version(_DISTRIBUTION)
 
@@ -21,9 +24,12 @@ __all__ = [
     "Gallery",
     "GaussianCDM",
     "Identification",
+    "PosteriorCDM",
     "ReconstructionClassifier",
     "Report",
     "SearchResult",
+    "TaskCDM",
+    "canonical_distance",
     "distributed",
     "evaluate",
     "kaldi",

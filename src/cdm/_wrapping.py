@@ -19,7 +19,9 @@ def unfrozen(measure: Any) -> Any:
     return measure
 
 
-def fitted_copy(measure: Any, X: Rows, y: Labels, **fit_params: Any) -> Any:
+def fitted_copy(
+    measure: Any, X: Rows, y: Labels, argument: str = "measure", /, **fit_params: Any
+) -> Any:
     """Fit a clone of the measure, warning if that discards a fit; return a frozen one as it is.
 
     Call it straight from ``fit``: the warning points at that method's caller.
@@ -31,14 +33,14 @@ def fitted_copy(measure: Any, X: Rows, y: Labels, **fit_params: Any) -> Any:
     if isinstance(measure, FrozenEstimator):
         check_is_fitted(
             unfrozen(measure),
-            msg="measure is a frozen %(name)s that is not fitted. Fit it before freezing it.",
+            msg=f"{argument} is a frozen %(name)s that is not fitted. Fit it before freezing it.",
         )
         return measure
     if _holds_a_fit(measure):
         warnings.warn(
-            f"measure is a fitted {type(measure).__name__}, but a fresh copy is being fitted in "
+            f"{argument} is a fitted {type(measure).__name__}, but a fresh copy is being fitted in "
             "its place. Wrap it in sklearn.frozen.FrozenEstimator to keep its fit, or pass an "
-            "unfitted measure.",
+            f"unfitted {argument}.",
             UserWarning,
             stacklevel=3,
         )

@@ -7,6 +7,7 @@ cdef extern from "kernels.h" nogil:
         NR
         OCTAVE_BITS
         HISTOGRAM_BINS
+        MIX_WIDTH
 
     ctypedef struct Product "cdm_product":
         const void* queries
@@ -48,10 +49,22 @@ cdef extern from "kernels.h" nogil:
         const float* column_steps
         const float* column_biases
 
+    ctypedef struct Tasks "cdm_tasks":
+        const void* queries
+        const void* panel
+        int64_t tasks
+        int rows
+        const double* weights
+        double* out
+        int64_t stride
+
     ctypedef struct Kernels "cdm_kernels":
         const char* name
         RealKernels real[2]
         int (*bound_above)(const Bound*, const double*, uint64_t*) noexcept nogil
+        void (*mismatches)(const Tasks*, int, double) noexcept nogil
+        void (*squared_differences)(const Tasks*) noexcept nogil
+        void (*mix_rows)(const double*, const double*, int64_t, int64_t, double*) noexcept nogil
         int query_limit
         double bound_cost
         double (*spin)(int64_t) noexcept nogil

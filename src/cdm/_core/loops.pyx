@@ -92,7 +92,9 @@ cdef class Scan(Holder):
                     start, min(start + size, column_stop),
                 )
         else:
-            tasks = threads * pieces(row_stop - first_row, threads * TASK_ROWS)
+            # A panel too large for a block comes from afar each time, so load it less often.
+            size = TASK_ROWS * (2 if self.form.panel_bytes > BLOCK_BYTES else 1)
+            tasks = threads * pieces(row_stop - first_row, threads * size)
             size = MR * pieces(pieces(row_stop - first_row, MR), tasks)
             for task in prange(tasks, nogil=True, num_threads=threads, schedule="dynamic"):
                 start = first_row + task * size

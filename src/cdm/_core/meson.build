@@ -40,6 +40,7 @@ modules = [
   'isa', 'loops', 'rowwise',
   # Forms
   'form', 'bilinear', 'logsumexp', 'rescaled', 'screen',
+  'per_task', 'probabilities',
   # Sinks
   'sink', 'topk', 'threshold', 'softmax', 'histogram',
 ]

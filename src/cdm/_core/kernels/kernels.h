@@ -72,11 +72,31 @@ typedef struct {
     const float *column_biases;
 } cdm_bound;
 
+/* A tile of the outputs of tasks. The panel is the entries transposed: labels by the byte. */
+typedef struct {
+    const void *queries; /* rows x tasks */
+    const void *panel;
+    int64_t tasks;
+    int rows;
+    /* One a task. For labels, NULL or the weight of each of the 256 subsets of every 8 tasks. */
+    const double *weights;
+    double *out;
+    int64_t stride;
+} cdm_tasks;
+
+enum { MIX_WIDTH = 16 };
+
 typedef struct {
     const char *name;
     cdm_real_kernels real[2]; /* float, double */
     /* Add to `hits` the scores whose bound reaches the floor. */
     int (*bound_above)(const cdm_bound *job, const double *floors, uint64_t *hits);
+    /* The weight of the tasks whose labels, of `width` bytes, differ, over `divisor`. */
+    void (*mismatches)(const cdm_tasks *job, int width, double divisor);
+    void (*squared_differences)(const cdm_tasks *job);
+    /* shares @ rows, for a square matrix. It and `out` are padded to a multiple of MIX_WIDTH. */
+    void (*mix_rows)(const double *shares, const double *rows, int64_t count, int64_t width,
+                     double *out);
     int query_limit;
     double bound_cost; /* of a tile of bounds, as a share of a float tile */
     /* Run multiply-adds from registers alone, to measure the peak. Returns how many. */

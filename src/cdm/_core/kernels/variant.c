@@ -13,6 +13,7 @@
 #include "real.h"
 
 #include "bound.h"
+#include "tasks.h"
 
 static double spin(int64_t rounds) {
     enum { CHAINS = MR * VECTORS };
@@ -38,6 +39,9 @@ const cdm_kernels JOIN(cdm, VARIANT) = {
     .name = QUOTE(VARIANT),
     .real = {REAL_KERNELS(f32), REAL_KERNELS(f64)},
     .bound_above = bound_above,
+    .mismatches = mismatches,
+    .squared_differences = squared_differences,
+    .mix_rows = mix_rows,
     .query_limit = QUERY_LIMIT,
     .bound_cost = BOUND_COST,
     .spin = spin,
