@@ -99,6 +99,15 @@ def test_float32_keeps_its_promise_on_both_sides_of_the_switch_to_float64(depth)
     assert widths == {False, True}
 
 
+@pytest.mark.parametrize("depth", [128, 700])
+def test_float32_keeps_its_promise_when_every_term_rounds_alike(depth):
+    measure = cdm.GaussianCDM.from_params(np.zeros(depth), 4 * np.eye(depth), np.eye(depth))
+    for squared_length in np.geomspace(300, 4000, 8):
+        levels = np.sqrt(squared_length / depth) * np.linspace(0.9, 1, 60)
+        X = np.outer(levels, np.ones(depth)).astype("f4")
+        assert_precise(measure.similarity(X), measure.similarity(X.astype("f8")), np.float32)
+
+
 @given(machines, seeds, dtypes, st.booleans())
 def test_the_matrix_is_symmetric_and_identical_rows_tie(machine, seed, dtype, length_norm):
     X, y = classes(seed=seed % 5)

@@ -92,9 +92,13 @@ class Term:
         return max(_largest(self.query_lengths) * longest, _largest(self.row_bias) + largest_bias)
 
     def float32_suffices(self, tolerance: float) -> bool:
-        # Each addition rounds on its own, so the errors grow as the root of their number.
-        error = self.magnitude() * _FLOAT32_ROUNDING * (0.8 * math.sqrt(self.queries.shape[1]) + 2)
-        return self.entries["vector"].dtype == FLOAT32 and error <= tolerance
+        if self.entries["vector"].dtype != FLOAT32:
+            return False
+        depth = self.queries.shape[1]
+        # The errors of the additions sum as a random walk, unless equal terms round alike.
+        independent, alike = 0.8 * math.sqrt(depth) + 2, depth / 4 + 2
+        affordable = tolerance / max(self.magnitude() * _FLOAT32_ROUNDING, 1e-300)
+        return independent <= affordable and (alike <= affordable or not _repeats(self.queries))
 
     def weighted_queries(self, dtype: FloatType) -> Floats:
         if self.query_weights is None:
@@ -142,6 +146,13 @@ class Term:
 
 def _largest(values: Floats) -> float:
     return float(max(values.max(), -values.min())) if values.size else 0.0
+
+
+def _repeats(rows: Floats) -> bool:
+    """Whether many elements of some row have one size, as in constant or binary rows."""
+    sizes = np.abs(rows[:, :: max(rows.shape[1] // 32, 1)])
+    repeated = (sizes[:, 1:] == sizes[:, :-1]) & (sizes[:, 1:] > 0)
+    return bool(repeated.any() and (repeated.sum(axis=1) > 2).any())
 
 
 def _largest_ratio(entries: Items) -> float:
