@@ -1,0 +1,143 @@
+"""Fitting the mixture measure: fit the single Gaussian, then split it if that helps."""
+
+import warnings
+from dataclasses import dataclass, replace
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+
+from cdm._fitting import mixture_em
+from cdm._fitting.calibration import Calibration, fit_calibration
+from cdm._fitting.folds import row_keys
+from cdm._fitting.gaussian import GaussianFit, fit_gaussian_from_statistics
+from cdm._fitting.mixture_basis import MixtureBasis, Sampler, head_size
+from cdm._fitting.mixture_em import Classes, Mixture
+from cdm._fitting.mixture_selection import (
+    LEAST_CLASSES_A_COMPONENT,
+    SINGLE,
+    Candidate,
+    Learner,
+    Trial,
+    choose_components,
+    choose_imagined,
+)
+from cdm._fitting.shrinkage import shrunk_model
+from cdm._fitting.splits import Split, make_splits
+from cdm._fitting.statistics import class_statistics
+from cdm._progress import Advance
+from cdm._types import Array, Indices
+
+# The most classes and rows that a fold's mixtures, and the final one, learn from.
+_FOLD_SAMPLE = (1000, 6000)
+_FINAL_SAMPLE = (4000, 200_000)
+_TOLERANCE = 1e-4
+# A fold can be singular although the whole is not, and no shrinkage was asked for.
+_SINGULAR_FOLD_WITHIN = 0.01
+
+
+@dataclass(frozen=True)
+class MixtureFit:
+    """A fitted mixture, and the single Gaussian from which it came."""
+
+    single: GaussianFit
+    mixture: Mixture | None
+    """In the single Gaussian's basis; None if that Gaussian is itself the answer."""
+    calibration: Calibration | None
+    n_iter: int
+
+
+def fit_mixture(
+    X: Array,
+    codes: Indices,
+    n_classes: int,
+    *,
+    n_components: int | None,
+    shared: bool,
+    seed: int,
+    shrinkage: str | float | tuple[float, float],
+    length_norm: str | bool,
+    calibrate: str | bool,
+    rank: int | None,
+    method: str,
+    marginal: bool,
+    advance: Advance,
+) -> MixtureFit:
+    """Fit to finite rows with codes below `n_classes`; choose `n_components` if it is None."""
+    statistics = class_statistics(X, codes, n_classes)
+    single = fit_gaussian_from_statistics(
+        statistics,
+        X,
+        codes,
+        shrinkage=shrinkage,
+        length_norm=length_norm,
+        calibrate=calibrate,
+        rank=rank,
+        method=method,
+        marginal=marginal,
+        advance=advance,
+    )
+    unmixed = MixtureFit(single, None, single.calibration, single.n_iter)
+    if n_components == 1 or (n_components is None and n_classes < 2 * LEAST_CLASSES_A_COMPONENT):
+        return unmixed
+
+    head = head_size(single.model, single.estimate)
+    basis = MixtureBasis(single.model, single.length_norm, head, rank)
+    deviations = np.sqrt(statistics.variances()) * statistics.varying
+    sampler = Sampler(codes, row_keys(X, statistics.centre(), deviations))
+    learner = Learner(shared, method == "plug-in", seed)
+    splits, trials = [], []
+    if n_components is None or shrinkage == "auto" or calibrate:
+        splits = make_splits(statistics, X, codes, method, advance)
+    for split in splits:
+        own = _fold_basis(split, single, rank)
+        training = own.classes(X, *sampler.draw(*_FOLD_SAMPLE, split.fold.classes))
+        trials.append(Trial(split, own, training, learner))
+        advance(1)
+
+    if n_components is None:
+        n_held = len({code for split in splits for code in split.fold.classes})
+        chosen = choose_components(trials, n_held, advance) if trials else SINGLE
+    elif trials and shrinkage == "auto":
+        chosen = choose_imagined(trials, n_components, advance)
+    else:
+        chosen = Candidate(n_components, 1 + max(single.shrinkage) * n_classes / n_components)
+    if chosen == SINGLE:
+        return unmixed
+
+    classes = basis.classes(X, *sampler.draw(*_FINAL_SAMPLE))
+    mixture, n_iter = _final_mixture(classes, basis, learner, chosen, advance)
+    calibration = None
+    if calibrate and trials:
+        calibration = fit_calibration(one.held_out(chosen, marginal, advance) for one in trials)
+    return MixtureFit(single, mixture, calibration, n_iter)
+
+
+def _fold_basis(split: Split, single: GaussianFit, rank: int | None) -> MixtureBasis:
+    settings = single.settings
+    if settings.within == 0 and not split.estimate.within.all():
+        settings = replace(settings, within=_SINGULAR_FOLD_WITHIN)
+    model = shrunk_model(split.estimate, settings, rank)
+    # Without the marginal a score includes the density's constant: use the final model's.
+    missing = len(single.model.psi) - len(model.psi)
+    model = replace(model, log_det_within=single.model.log_det_within + missing * np.log(2 * np.pi))
+    return MixtureBasis(model, single.length_norm, head_size(model, split.estimate), rank)
+
+
+def _final_mixture(
+    classes: Classes, basis: MixtureBasis, learner: Learner, chosen: Candidate, advance: Advance
+) -> tuple[Mixture, int]:
+    """Return the components in the whole basis, the heaviest first, and the steps taken."""
+    likelihood = learner.likelihood(classes, basis, chosen.n_imagined)
+    starts = learner.starts(classes, chosen.n_components)
+    point, n_iter = likelihood.maximise(starts, _TOLERANCE, advance)
+    if n_iter >= mixture_em.MAX_ITERATIONS:
+        warnings.warn(
+            f"The mixture's EM did not converge in {n_iter} steps. The model is usable, but its "
+            "likelihood is short of the maximum; fewer components converge sooner.",
+            ConvergenceWarning,
+            stacklevel=4,
+        )
+    mixture = basis.truncated(point.mixture)
+    order = np.argsort(-mixture.weights.round(9), kind="stable")
+    components = tuple(basis.widened(mixture.components[position]) for position in order)
+    return Mixture(mixture.weights[order], components), n_iter
