@@ -13,13 +13,13 @@ from cdm._fitting.gaussian import GaussianFit, fit_gaussian_from_statistics
 from cdm._fitting.mixture_basis import MixtureBasis, Sampler, head_size
 from cdm._fitting.mixture_em import Classes, Mixture
 from cdm._fitting.mixture_selection import (
+    IMAGINED_CLASSES,
     LEAST_CLASSES_A_COMPONENT,
-    SINGLE,
     Candidate,
     Learner,
     Trial,
+    choose_among,
     choose_components,
-    choose_imagined,
 )
 from cdm._fitting.shrinkage import shrunk_model
 from cdm._fitting.splits import Split, make_splits
@@ -42,6 +42,7 @@ class MixtureFit:
     single: GaussianFit
     mixture: Mixture | None
     """In the single Gaussian's basis; None if that Gaussian is itself the answer."""
+    length_norm: bool
     calibration: Calibration | None
     n_iter: int
 
@@ -76,40 +77,48 @@ def fit_mixture(
         marginal=marginal,
         advance=advance,
     )
-    unmixed = MixtureFit(single, None, single.calibration, single.n_iter)
+    unmixed = MixtureFit(single, None, single.length_norm, single.calibration, single.n_iter)
     if n_components == 1 or (n_components is None and n_classes < 2 * LEAST_CLASSES_A_COMPONENT):
         return unmixed
 
-    head = head_size(single.model, single.estimate)
-    basis = MixtureBasis(single.model, single.length_norm, head, rank)
     deviations = np.sqrt(statistics.variances()) * statistics.varying
     sampler = Sampler(codes, row_keys(X, statistics.centre(), deviations))
     learner = Learner(shared, method == "plug-in", seed)
-    splits, trials = [], []
-    if n_components is None or shrinkage == "auto" or calibrate:
-        splits = make_splits(statistics, X, codes, method, advance)
+    # Normalising flatters one Gaussian on just the data that a mixture describes better as it is.
+    norms = {single.length_norm, length_norm is True}
+    searching = n_components is None or shrinkage == "auto" or len(norms) > 1
+    splits = make_splits(statistics, X, codes, method, advance) if searching or calibrate else []
+    trials: dict[bool, list[Trial]] = {norm: [] for norm in norms}
     for split in splits:
-        own = _fold_basis(split, single, rank)
-        training = own.classes(X, *sampler.draw(*_FOLD_SAMPLE, split.fold.classes))
-        trials.append(Trial(split, own, training, learner))
-        advance(1)
+        basis = _fold_basis(split, single, rank)
+        sample = sampler.draw(*_FOLD_SAMPLE, split.fold.classes)
+        for norm in norms:
+            own = replace(basis, length_norm=norm)
+            trials[norm].append(Trial(split, own, own.classes(X, *sample), learner))
+            advance(1)
 
-    if n_components is None:
+    chosen = None
+    if n_components is not None:
+        fixed = 1 + max(single.shrinkage) * n_classes / n_components
+        chosen = Candidate(n_components, fixed, single.length_norm)
+        if splits and searching:
+            imagined = IMAGINED_CLASSES if shrinkage == "auto" else [fixed]
+            chosen = choose_among(trials, n_components, imagined, advance)
+    elif splits:
         n_held = len({code for split in splits for code in split.fold.classes})
-        chosen = choose_components(trials, n_held, advance) if trials else SINGLE
-    elif trials and shrinkage == "auto":
-        chosen = choose_imagined(trials, n_components, advance)
-    else:
-        chosen = Candidate(n_components, 1 + max(single.shrinkage) * n_classes / n_components)
-    if chosen == SINGLE:
+        chosen = choose_components(trials, single.length_norm, n_held, advance)
+    if chosen is None:
         return unmixed
 
+    head = head_size(single.model, single.estimate)
+    basis = MixtureBasis(single.model, chosen.length_norm, head, rank)
     classes = basis.classes(X, *sampler.draw(*_FINAL_SAMPLE))
     mixture, n_iter = _final_mixture(classes, basis, learner, chosen, advance)
     calibration = None
-    if calibrate and trials:
-        calibration = fit_calibration(one.held_out(chosen, marginal, advance) for one in trials)
-    return MixtureFit(single, mixture, calibration, n_iter)
+    if calibrate and splits:
+        held_out = (one.held_out(chosen, marginal, advance) for one in trials[chosen.length_norm])
+        calibration = fit_calibration(held_out)
+    return MixtureFit(single, mixture, chosen.length_norm, calibration, n_iter)
 
 
 def _fold_basis(split: Split, single: GaussianFit, rank: int | None) -> MixtureBasis:

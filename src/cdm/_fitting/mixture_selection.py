@@ -6,6 +6,7 @@ likelihood plainly rises, the errors rule out the candidates that rank worse, an
 those left is taken.
 """
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -19,7 +20,7 @@ from cdm._progress import Advance
 from cdm._types import Doubles
 
 _COMPONENT_COUNTS = (2, 3, 4, 6, 8)
-_IMAGINED_CLASSES = (1.0, 8.0, 64.0, 512.0)
+IMAGINED_CLASSES = (1.0, 8.0, 64.0, 512.0)
 LEAST_CLASSES_A_COMPONENT = 20
 # Enough to rank candidates; the final fit goes further.
 _TOLERANCE = 1e-3
@@ -41,9 +42,7 @@ class Candidate:
 
     n_components: int
     n_imagined: float
-
-
-SINGLE = Candidate(1, 0.0)
+    length_norm: bool
 
 
 @dataclass(frozen=True)
@@ -79,7 +78,7 @@ class Trial:
         judged = features[self._judge.rows, None]
         self._tail_scores = basis.tail_scores(judged, judged)
         self._judged = judged[..., : basis.head].copy()
-        self._mixtures = {SINGLE: basis.single()}
+        self._mixtures = {Candidate(1, 0.0, basis.length_norm): basis.single()}
         self._starts: dict[int, list[Doubles]] = {}
 
     def errors(self, candidate: Candidate, advance: Advance) -> Doubles:
@@ -119,38 +118,52 @@ class _Result:
     """Of each held-out class."""
 
 
-def choose_imagined(trials: list[Trial], n_components: int, advance: Advance) -> Candidate:
-    """Choose how far a given number of components are shrunk."""
-    candidates = [Candidate(n_components, imagined) for imagined in _IMAGINED_CLASSES]
-    return _preferred([_tried(trials, one, advance) for one in candidates]).candidate
+def choose_among(
+    trials: dict[bool, list[Trial]], n_components: int, imagined: Sequence[float], advance: Advance
+) -> Candidate:
+    """Choose all but the number of components. `trials` are listed by length normalisation."""
+    finalists = [
+        _preferred([_tried(own, Candidate(n_components, one, norm), advance) for one in imagined])
+        for norm, own in trials.items()
+    ]
+    return _plainest(finalists).candidate
 
 
-def choose_components(trials: list[Trial], n_classes: int, advance: Advance) -> Candidate:
-    """Add components while they help; `SINGLE` unless a mixture is plainly better.
+def choose_components(
+    trials: dict[bool, list[Trial]], length_norm: bool, n_classes: int, advance: Advance
+) -> Candidate | None:
+    """Return a mixture that is plainly better than the single Gaussian, if there is one.
 
-    `n_classes` counts the distinct classes that the trials hold out.
+    `length_norm` is that Gaussian's, and `n_classes` counts the distinct classes held out.
     """
-    single = previous = _tried(trials, SINGLE, advance)
-    candidates = [Candidate(2, imagined) for imagined in _IMAGINED_CLASSES]
-    needed = single.loss - max(_MARGIN, _CAUTION / n_classes)
-    accepted = []
+    singles = {norm: _tried(own, Candidate(1, 0.0, norm), advance) for norm, own in trials.items()}
+    needed = singles[length_norm].loss - max(_MARGIN, _CAUTION / n_classes)
+    finalists = []
+    for norm, single in singles.items():
+        results = _growing(trials[norm], single, n_classes, advance)
+        if accepted := [result for result in results if result.loss < needed]:
+            finalists.append(_preferred(accepted))
+    return _plainest(finalists).candidate if finalists else None
+
+
+def _growing(
+    trials: list[Trial], single: _Result, n_classes: int, advance: Advance
+) -> Iterator[_Result]:
+    """Yield mixtures of ever more components, for as long as those help."""
+    candidates = [replace(single.candidate, n_imagined=one) for one in IMAGINED_CLASSES]
+    previous = single
     for count in _COMPONENT_COUNTS:
         if count * LEAST_CLASSES_A_COMPONENT > n_classes:
-            break
+            return
         results = [_tried(trials, replace(one, n_components=count), advance) for one in candidates]
         likeliest = _likeliest(results)
         if not _plainly_likelier(likeliest, previous, n_classes):
-            break
-        accepted += [
-            result
-            for result in results
-            if result.loss < needed and _plainly_likelier(result, single, n_classes)
-        ]
+            return
+        yield from (result for result in results if _plainly_likelier(result, single, n_classes))
         if min(result.loss for result in results) > single.loss:
-            break
+            return
         previous = likeliest
         candidates = list(dict.fromkeys([likeliest.candidate, _preferred(results).candidate]))
-    return _preferred(accepted).candidate if accepted else SINGLE
 
 
 def _tried(trials: list[Trial], candidate: Candidate, advance: Advance) -> _Result:
@@ -166,6 +179,11 @@ def _likeliest(results: list[_Result]) -> _Result:
 def _preferred(results: list[_Result]) -> _Result:
     least = min(result.loss for result in results)
     return _likeliest([result for result in results if result.loss <= least + _MARGIN])
+
+
+def _plainest(results: list[_Result]) -> _Result:
+    """Normalised rows have another density, so only the errors can speak for normalising them."""
+    return min(results, key=lambda result: result.loss + _MARGIN * result.candidate.length_norm)
 
 
 def _plainly_likelier(challenger: _Result, incumbent: _Result, n_classes: int) -> bool:

@@ -76,7 +76,7 @@ class MixtureCDM(EvidenceMeasure):
         columns, components differ only along the 64 leading Fisher directions, or fewer.
     shrinkage_ : (float, float)
     length_norm_ : bool
-        The single Gaussian's settings, whether given or chosen.
+        The settings in use, whether given or chosen.
     n_iter_ : int
         Passes over the class statistics: the start, and each EM step.
 
@@ -88,7 +88,7 @@ class MixtureCDM(EvidenceMeasure):
     >>> y = np.repeat(np.arange(200), 5)
     >>> noise = np.where(y % 2, 0.2, 1.5)[:, None] * rng.normal(size=(1000, 4))
     >>> X = rng.normal(size=(200, 4))[y] + 6 * (y % 2)[:, None] + noise
-    >>> measure = cdm.MixtureCDM(length_norm=False).fit(X, y)
+    >>> measure = cdm.MixtureCDM().fit(X, y)
     >>> measure.n_components_, measure.weights_.round(1)
     (2, array([0.5, 0.5]))
     """
@@ -199,7 +199,7 @@ class MixtureCDM(EvidenceMeasure):
         }
 
     def _adopt(self, fit: MixtureFit, marginal: bool) -> None:
-        single = GaussianSpace(fit.single.model, fit.single.length_norm, None)
+        single = GaussianSpace(fit.single.model, fit.length_norm, None)
         if fit.mixture is None:
             self._space = MixtureSpace(np.ones(1), (single,), None, marginal)
         else:
@@ -207,7 +207,7 @@ class MixtureCDM(EvidenceMeasure):
             self._space = MixtureSpace(fit.mixture.weights, components, single, marginal)
         self._set_calibration(fit.calibration)
         self.n_components_, self.n_iter_ = len(self._space.weights), 1 + fit.n_iter
-        self.shrinkage_, self.length_norm_ = fit.single.shrinkage, fit.single.length_norm
+        self.shrinkage_, self.length_norm_ = fit.single.shrinkage, fit.length_norm
 
     @property
     def weights_(self) -> Doubles:
