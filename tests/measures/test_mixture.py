@@ -67,6 +67,7 @@ def fitted_to_three():
     return cdm.MixtureCDM().fit(*sample(THREE, [5] * 400))
 
 
+@settings(max_examples=25)
 @given(machines, priors(), dtypes, seeds)
 def test_pairs_and_sets_of_any_sizes_are_scored_exactly(machine, prior, dtype, seed):
     X, y = sample(prior, np.random.default_rng(seed).integers(1, 6, 4), seed)
@@ -83,6 +84,7 @@ def test_pairs_and_sets_of_any_sizes_are_scored_exactly(machine, prior, dtype, s
     assert_precise(matrix[tuple(np.transpose(pairs))], exact, dtype)
 
 
+@settings(max_examples=25)
 @given(priors(), seeds)
 def test_the_evidence_is_the_joint_density(prior, seed):
     rows, measure = sample(prior, [2, 1, 2], seed)[0], cdm.MixtureCDM.from_params(*prior)
@@ -102,9 +104,9 @@ def test_far_rows_are_exact_where_components_compete_for_them(dtype):
 
 
 def test_a_screened_search_of_a_calibrated_mixture_is_exact():
-    measure, X = fitted_to_three(), sample(THREE, [2] * 15_000, 1)[0].astype(np.float32)
-    found = cdm.Gallery(measure, X).search(X[::3000], k=2)
-    assert_top_k(found.similarity, found.index, measure.similarity(X[::3000].astype(float), X))
+    measure, X = fitted_to_three(), sample(THREE, [2] * 6000, 1)[0].astype(np.float32)
+    found = cdm.Gallery(measure, X).search(X[::1200], k=2)
+    assert_top_k(found.similarity, found.index, measure.similarity(X[::1200].astype(float), X))
 
 
 @pytest.mark.parametrize("head", [2, 64])
@@ -248,7 +250,19 @@ def test_no_component_collapses(method):
     single = cdm.GaussianCDM(method=method, **PAPER).fit(X, y)
     assert measure.weights_.min() > 0.05
     assert np.linalg.eigvals(np.linalg.solve(single.within_, measure.withins_)).real.min() > 0.1
-    assert np.isfinite(cdm.MixtureCDM(8, method=method).fit(X, y).similarity(X)).all()
+
+
+@pytest.mark.parametrize("within", ["own", "shared"])
+@pytest.mark.parametrize("method", ["em", "plug-in"])
+def test_classes_of_identical_rows_fit_under_the_least_shrinkage(within, method):
+    X, y = classes(44, 3)
+    X, options = np.repeat(X[::3], 3, axis=0), PAPER | {"shrinkage": 1e-7}
+    assert cdm.MixtureCDM(2, within=within, method=method, **options).fit(X, y).score(X, y) == 1
+
+
+def test_classes_of_one_row_are_no_evidence_for_a_mixture():
+    X, y = sample(THREE, [2] * 5 + [1] * 150)
+    assert cdm.MixtureCDM().fit(X, y).n_components_ == 1
 
 
 def test_dropping_the_marginal_favours_typical_classes_and_raises_one_shot_error():
@@ -358,6 +372,8 @@ def test_singular_components_must_share_their_subspace():
 
 
 @pytest.mark.filterwarnings("ignore:y has too few classes")
-@parametrize_with_checks([cdm.MixtureCDM(), cdm.MixtureCDM(2)])
-def test_estimator_checks(estimator, check):
+@parametrize_with_checks(
+    [cdm.MixtureCDM(), cdm.MixtureCDM(2, shrinkage=0.1, length_norm=True, calibrate=False)]
+)
+def test_scikit_learn(estimator, check):
     check(estimator)

@@ -78,7 +78,10 @@ def fit_mixture(
         advance=advance,
     )
     unmixed = MixtureFit(single, None, single.length_norm, single.calibration, single.n_iter)
-    if n_components == 1 or (n_components is None and n_classes < 2 * LEAST_CLASSES_A_COMPONENT):
+    # A class of one row gives no same-class pair by which to judge a mixture.
+    repeated = statistics.sizes > 1
+    too_few = np.count_nonzero(repeated) < 2 * LEAST_CLASSES_A_COMPONENT
+    if n_components == 1 or (n_components is None and too_few):
         return unmixed
 
     deviations = np.sqrt(statistics.variances()) * statistics.varying
@@ -105,7 +108,8 @@ def fit_mixture(
             imagined = IMAGINED_CLASSES if shrinkage == "auto" else [fixed]
             chosen = choose_among(trials, n_components, imagined, advance)
     elif splits:
-        n_held = len({code for split in splits for code in split.fold.classes})
+        held = np.unique(np.concatenate([split.fold.classes for split in splits]))
+        n_held = int(np.count_nonzero(repeated[held]))
         chosen = choose_components(trials, single.length_norm, n_held, advance)
     if chosen is None:
         return unmixed

@@ -20,6 +20,9 @@ from cdm._types import Doubles, Indices
 MAX_ITERATIONS = 200
 # Each start takes this many steps before the best is chosen to go on.
 _TRIAL_STEPS = 3
+# A residual is a difference of the class means' squares. Where psi is vast, its rounding error
+# could outweigh the scatter, which is therefore raised by this share of those squares.
+_ROUNDING = 1e-14
 
 
 @dataclass(frozen=True)
@@ -156,6 +159,8 @@ class MixtureLikelihood:
     def _updated(self, updates: list[Update], shares: Doubles, degrees: Indices) -> Mixture:
         scatters = np.array([update.residual for update in updates])
         scatters += (shares @ self._all.scatters).reshape(scatters.shape)
+        rounding = _ROUNDING * (shares * self._all.sizes) @ self._all.means**2
+        scatters += rounding[:, None] * np.eye(rounding.shape[1])
         counts = shares @ degrees
         if self._shared:
             scatters[:], counts[:] = scatters.sum(axis=0), counts.sum()

@@ -134,7 +134,7 @@ def choose_components(
 ) -> Candidate | None:
     """Return a mixture that is plainly better than the single Gaussian, if there is one.
 
-    `length_norm` is that Gaussian's, and `n_classes` counts the distinct classes held out.
+    `length_norm` is that Gaussian's. `n_classes` counts the held-out classes of several rows.
     """
     singles = {norm: _tried(own, Candidate(1, 0.0, norm), advance) for norm, own in trials.items()}
     needed = singles[length_norm].loss - max(_MARGIN, _CAUTION / n_classes)

@@ -41,8 +41,8 @@ class MixtureCDM(EvidenceMeasure):
     Parameters
     ----------
     n_components : "auto" or int
-        "auto" chooses among 1, 2, 3, 4, 6 and 8 on held-out classes. It takes 20 classes a
-        component, and keeps to 1 unless a mixture is plainly better.
+        "auto" chooses among 1, 2, 3, 4, 6 and 8 on held-out classes. It takes 20 classes of
+        several rows for each component, and keeps to 1 unless a mixture is plainly better.
     within : "own" or "shared"
         Whether each component has its own within-class covariance.
     shrinkage : "auto", float or (float, float)
