@@ -13,6 +13,7 @@ from cdm._storage import load, save
 from cdm.measures._canonical import canonical_distance
 from cdm.measures._evidence import EvidenceMeasure
 from cdm.measures._gaussian import GaussianCDM
+from cdm.measures._mixture import MixtureCDM
 from cdm.measures._posterior import PosteriorCDM
 from cdm.measures._task import TaskCDM
 
@@ -24,6 +25,7 @@ __all__ = [
     "Gallery",
     "GaussianCDM",
     "Identification",
+    "MixtureCDM",
     "PosteriorCDM",
     "ReconstructionClassifier",
     "Report",

@@ -11,7 +11,7 @@ from scipy import sparse
 from sklearn.exceptions import DataConversionWarning
 from sklearn.utils.validation import check_array, validate_data
 
-from cdm._types import FLOAT32, FLOAT64, Array, FloatType, Indices, Labels, Rows
+from cdm._types import FLOAT32, FLOAT64, Array, Doubles, FloatType, Indices, Labels, Rows
 
 _BLOCK_VALUES = 2**20
 
@@ -66,6 +66,17 @@ def _to_matrix(X: Rows, name: str) -> Array:
             f"Reshape your data with {name}.reshape({remedy}."
         )
     return np.asarray(array)
+
+
+def finite_array(values: Any, name: str) -> Doubles:
+    """A float64 copy of a parameter of any shape."""
+    try:
+        array = np.array(values, dtype=np.float64)
+    except (TypeError, ValueError) as error:
+        raise TypeError(f"{name} must be a regular array of real numbers: {error}") from None
+    if not np.isfinite(array).all():
+        raise ValueError(f"{name} contains NaN or infinity. Pass finite values.")
+    return array
 
 
 def record_columns(estimator: Any, X: Rows, n_columns: int) -> None:

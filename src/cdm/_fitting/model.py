@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from cdm._types import Array, Doubles, Indices
+from cdm._validation import finite_array
 
 # An eigenvalue below this share of the largest is taken for rounding error.
 NULL = 1e-11
@@ -108,7 +109,7 @@ def diagonalise(mean: Doubles, between: Doubles, within: Doubles) -> GaussianMod
 
 def model_from_covariances(mean: ArrayLike, between: ArrayLike, within: ArrayLike) -> GaussianModel:
     """Check a user's parameters and build their model, ignoring directions with no variance."""
-    centre = _finite(mean, "mean")
+    centre = finite_array(mean, "mean")
     if centre.ndim != 1 or not centre.size:
         raise ValueError(f"mean has shape {centre.shape}; pass a vector with one value a column.")
     signal = _covariance(between, "between", len(centre))
@@ -129,23 +130,13 @@ def model_from_covariances(mean: ArrayLike, between: ArrayLike, within: ArrayLik
     return GaussianModel(centre, whiten @ rotation, psi, log_det)
 
 
-def _finite(values: ArrayLike, name: str) -> Doubles:
-    try:
-        array = np.array(values, dtype=np.float64)
-    except (TypeError, ValueError) as error:
-        raise TypeError(f"{name} must be an array of real numbers: {error}") from error
-    if not np.isfinite(array).all():
-        raise ValueError(f"{name} contains NaN or infinity; pass finite values.")
-    return array
-
-
 def _units(covariance: Doubles) -> Doubles:
     variances = np.abs(covariance.diagonal())
     return np.sqrt(np.where(variances > 0, variances, 1.0))
 
 
 def _covariance(values: ArrayLike, name: str, n_columns: int) -> Doubles:
-    matrix = _finite(values, name)
+    matrix = finite_array(values, name)
     if matrix.shape != (n_columns, n_columns):
         raise ValueError(
             f"{name} has shape {matrix.shape}, but mean has {n_columns} values; "

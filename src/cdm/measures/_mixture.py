@@ -1,6 +1,6 @@
 """The evidence ratio under a mixture-of-Gaussians prior on class means."""
 
-from dataclasses import replace
+from dataclasses import asdict, replace
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -24,8 +24,9 @@ from cdm._validation import (
     record_columns,
 )
 from cdm.measures._evidence import EvidenceMeasure
-from cdm.measures._gaussian import ShrinkageSetting, check_shrinkage
+from cdm.measures._gaussian import ShrinkageSetting
 from cdm.measures._gaussian_space import GaussianSpace
+from cdm.measures._gaussian_training import Settings
 from cdm.measures._mixture_space import MixtureSpace, space_from_params
 
 
@@ -186,15 +187,11 @@ class MixtureCDM(EvidenceMeasure):
             raise ValueError(
                 f"random_state must be an integer, a RandomState or None: {error}"
             ) from None
+        check_option(self.length_norm, "length_norm", ["auto", True, False])
         return {
             "n_components": None if isinstance(count, str) else check_count(count, "n_components"),
             "shared": check_option(self.within, "within", ["own", "shared"]) == "shared",
-            "shrinkage": check_shrinkage(self.shrinkage),
-            "length_norm": check_option(self.length_norm, "length_norm", ["auto", True, False]),
-            "calibrate": check_option(self.calibrate, "calibrate", ["auto", True, False]),
-            "rank": None if self.rank is None else check_count(self.rank, "rank"),
-            "method": check_option(self.method, "method", ["em", "plug-in"]),
-            "marginal": check_option(self.marginal, "marginal", [True, False]),
+            **asdict(Settings.of(self)),
             "seed": int(random.randint(2**31 - 1)),
         }
 

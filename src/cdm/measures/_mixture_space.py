@@ -20,6 +20,7 @@ from cdm._engine.projection import row_blocks
 from cdm._fitting.model import GaussianModel, dual_basis, model_from_covariances
 from cdm._saveable import saved_as
 from cdm._types import FLOAT64, Array, Doubles, FloatType, Indices
+from cdm._validation import finite_array
 from cdm.measures._gaussian_space import GaussianSpace
 
 
@@ -117,7 +118,7 @@ def space_from_params(
     weights: ArrayLike, means: ArrayLike, betweens: ArrayLike, withins: ArrayLike
 ) -> MixtureSpace:
     """Check a user's parameters and build their mixture."""
-    shares, centres = _finite(weights, "weights"), _finite(means, "means")
+    shares, centres = finite_array(weights, "weights"), finite_array(means, "means")
     if shares.ndim != 1 or (shares < 0).any() or abs(shares.sum() - 1) > 1e-6:
         raise ValueError(
             f"weights must be a vector of probabilities that sum to one, not {shares}. "
@@ -141,18 +142,8 @@ def space_from_params(
     return MixtureSpace(shares / shares.sum(), components, None, True)
 
 
-def _finite(values: ArrayLike, name: str) -> Doubles:
-    try:
-        array = np.array(values, dtype=np.float64)
-    except (TypeError, ValueError) as error:
-        raise TypeError(f"{name} must be a regular array of real numbers: {error}") from None
-    if not np.isfinite(array).all():
-        raise ValueError(f"{name} contains NaN or infinity. Pass finite values.")
-    return array
-
-
 def _one_each(covariances: ArrayLike, name: str, shape: tuple[int, ...]) -> Doubles:
-    matrices, wanted = _finite(covariances, name), (*shape, shape[1])
+    matrices, wanted = finite_array(covariances, name), (*shape, shape[1])
     if matrices.shape not in (wanted, wanted[1:]):
         raise ValueError(
             f"{name} has shape {matrices.shape}, but means has {shape}. Pass {wanted} for a "
