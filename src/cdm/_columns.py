@@ -61,7 +61,9 @@ class Column:
                 f"In {self.place}, each cell of the argument must be a string, a number or "
                 f"missing: {error}. Give each part of such a cell a column of its own."
             ) from None
-        return list(positions), np.fromiter(map(positions.get, objects), np.int64, len(objects))
+        # Intervals, periods and the like go by their text, which a file can hold.
+        plain = [key if isinstance(key, (str, bytes, *_NUMBERS)) else str(key) for key in positions]
+        return plain, np.fromiter(map(positions.get, objects), np.int64, len(objects))
 
     def _locate(self, position: int) -> str:
         row, value = np.flatnonzero(self.present)[position], self.values[[position]].tolist()[0]

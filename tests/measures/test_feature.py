@@ -158,6 +158,12 @@ def test_ids_and_constant_columns_change_nothing(form):
     assert not measure.distance(wider[["id", "one"]]).any()
 
 
+def test_intervals_are_categories_that_can_be_saved(tmp_path):
+    X, y = pd.DataFrame({"age": pd.cut(np.arange(20), 2)}), np.arange(20) // 10
+    cdm.save(cdm.FeatureCDM(smoothing=0).fit(X, y), tmp_path / "measure")
+    assert_precise(cdm.load(tmp_path / "measure").distance(X), y[:, None] != y)
+
+
 def test_the_prior_stands_in_for_what_was_not_seen():
     measure = cdm.FeatureCDM(smoothing=0).fit([["a"]] * 3 + [["b"]] * 2, [0, 0, 0, 1, 1])
     assert_precise(measure.distance([["new"], [None]], [["a"], ["b"]]), [[0.4, 0.6]] * 2)

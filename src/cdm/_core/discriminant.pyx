@@ -113,7 +113,7 @@ cdef class Discriminants(Holder):
     cdef void weigh(self, Py_ssize_t query, Workspace* work) noexcept nogil:
         """Find the radius, tricube weights that sum to one, and the local classes."""
         cdef const int64_t* neighbours = self.neighbours + query * self.n_local
-        cdef Py_ssize_t i, c, count = 0, depth = self.depth
+        cdef Py_ssize_t i, c, slot, label, count = 0, depth = self.depth
         cdef double ratio, reach = 0, total = 0
         for i in range(self.n_local):
             subtract(
@@ -127,11 +127,12 @@ cdef class Discriminants(Holder):
             work.weights[i] = ratio * ratio * ratio
             total += work.weights[i]
         for i in range(self.n_local):
-            c = 0
-            while c < count and work.classes[c] != self.labels[neighbours[i]]:
-                c += 1
+            c, label = count, self.labels[neighbours[i]]
+            # No early exit: where classes mix, it would be mispredicted at every row.
+            for slot in range(count):
+                c = slot if work.classes[slot] == label else c
             if c == count:
-                work.classes[c], work.shares[c] = self.labels[neighbours[i]], 0
+                work.classes[c], work.shares[c] = label, 0
                 count += 1
             work.slots[i] = c
             work.weights[i] /= total

@@ -1,20 +1,34 @@
 """Judging a distance by its nearest neighbours among the training rows, at bounded cost."""
 
+import math
+
 import numpy as np
 
 from cdm._engine import sinks
 from cdm._engine.scores import Diagonal, Scores
 from cdm._types import Array, Doubles, Indices
 
-_MOST_ROWS = 2000
+# Multiply-adds for judging one setting.
+_WORK = 4e10
+_LEAST_ROWS, _MOST_ROWS, _MOST_QUERIES = 100, 2000, 1000
 _N_NEIGHBOURS = 5
 
 
-def judged_rows(n_rows: int, most: int = _MOST_ROWS) -> Indices:
-    """All the rows, or a fixed sample of them."""
-    if n_rows <= most:
+def rows_for_all_pairs(n_rows: int, pair_cost: float) -> Indices:
+    """The rows that there is time to compare with each other."""
+    return _sample(n_rows, math.sqrt(_WORK / max(pair_cost, 1)), _MOST_ROWS)
+
+
+def rows_for_search(n_rows: int, query_cost: float) -> Indices:
+    """The rows that there is time to search for."""
+    return _sample(n_rows, _WORK / query_cost, _MOST_QUERIES)
+
+
+def _sample(n_rows: int, affordable: float, most: int) -> Indices:
+    size = int(np.clip(affordable, _LEAST_ROWS, most))
+    if n_rows <= size:
         return np.arange(n_rows)
-    return np.random.default_rng(0).choice(n_rows, most, replace=False)
+    return np.random.default_rng(0).choice(n_rows, size, replace=False)
 
 
 def neighbour_losses(scores: Scores, labels: Indices, loss: Doubles | None) -> Doubles:

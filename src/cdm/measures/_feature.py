@@ -15,7 +15,7 @@ from cdm._engine.items import Items
 from cdm._engine.lookup import Profiles
 from cdm._engine.scores import Scores
 from cdm._fitting.features import Categories, Feature, fit_feature, numbers_the_rows
-from cdm._fitting.leave_one_out import clearly_lower, judged_rows, neighbour_losses
+from cdm._fitting.leave_one_out import clearly_lower, neighbour_losses, rows_for_all_pairs
 from cdm._progress import progress
 from cdm._saveable import saved_as
 from cdm._types import FLOAT64, Doubles, FloatType, Indices, Labels, Mask, Rows
@@ -211,7 +211,7 @@ class FeatureCDM(TaskMeasure):
 def _choose_p(model: _Model, table: Table, labels: Indices) -> int:
     if not model.non_negative:
         return 1
-    rows = judged_rows(len(labels))
+    rows = rows_for_all_pairs(len(labels), 6 * len(model.features) * (labels.max() + 1))
     items = model.profiles.encode(model.positions(table)[rows])
     first, second = (
         neighbour_losses(model.profiles.scores(items, items, p, FLOAT64), labels[rows], model.loss)

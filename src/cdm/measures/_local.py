@@ -9,7 +9,13 @@ from cdm._engine.items import Items
 from cdm._engine.local import LocalScores, Training, nearness, points
 from cdm._engine.projection import centred
 from cdm._engine.scores import Compiled, Scores
-from cdm._fitting.leave_one_out import clearly_lower, judged_rows, neighbour_losses, searched_losses
+from cdm._fitting.leave_one_out import (
+    clearly_lower,
+    neighbour_losses,
+    rows_for_all_pairs,
+    rows_for_search,
+    searched_losses,
+)
 from cdm._progress import Advance, progress
 from cdm._saveable import saved_as
 from cdm._types import FLOAT64, Array, Doubles, FloatType, Indices, Labels, Rows
@@ -25,9 +31,6 @@ from cdm.measures._task_base import TaskMeasure, is_non_negative
 
 # The square of this, summed over the columns, must fit in float32.
 _FARTHEST = 1e15
-# Multiply-adds for judging one size of neighbourhood, and the queries that it may rest on.
-_JUDGING_WORK = 4e10
-_JUDGED_QUERIES = (100, 1000)
 
 
 @saved_as("local space")
@@ -176,8 +179,7 @@ def _choose_n_local(training: Training, advance: Advance) -> int:
     if len(rows) <= usual:
         return len(rows)
     sizes = [usual, usual // 3, min(3 * usual, len(rows) - 1)]
-    affordable = _JUDGING_WORK / (training.fit_cost(sizes[-1]) + 4 * rows["point"].size)
-    own = judged_rows(len(rows), int(np.clip(affordable, *_JUDGED_QUERIES)))
+    own = rows_for_search(len(rows), training.fit_cost(sizes[-1]) + 4 * rows["point"].size)
     queries, losses = rows.take(own).extended(own=own), {}
     for size in sizes:
         scores = LocalScores(queries, rows, FLOAT64, training, size)
@@ -188,7 +190,7 @@ def _choose_n_local(training: Training, advance: Advance) -> int:
 
 
 def _standardizing_helps(rows: Array, labels: Indices, loss: Doubles | None) -> bool:
-    chosen = judged_rows(len(rows))
+    chosen = rows_for_all_pairs(len(rows), 2 * rows.shape[1])
 
     def losses(standardize: bool) -> Doubles:
         items = _Space.of(rows, standardize).points(rows[chosen])
