@@ -248,7 +248,8 @@ def _categorical_mask(categorical: Any, table: Table) -> Mask:
     if keys and all(isinstance(key, bool | np.bool_) for key in keys):
         if len(keys) != len(mask):
             raise ValueError(f"categorical is a mask of {len(keys)} for {len(mask)} columns.")
-        return mask | np.array(keys, bool)
+        mask |= keys
+        return mask
     names = {column.name: place for place, column in enumerate(table.columns)}
     for key in keys:
         place = names.get(key) if isinstance(key, str) else key
