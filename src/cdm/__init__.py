@@ -12,7 +12,9 @@ from cdm._reconstruction import ReconstructionClassifier, reconstruct_posteriors
 from cdm._storage import load, save
 from cdm.measures._canonical import canonical_distance
 from cdm.measures._evidence import EvidenceMeasure
+from cdm.measures._feature import FeatureCDM
 from cdm.measures._gaussian import GaussianCDM
+from cdm.measures._local import LocalCDM
 from cdm.measures._mixture import MixtureCDM
 from cdm.measures._posterior import PosteriorCDM
 from cdm.measures._task import TaskCDM
@@ -22,9 +24,11 @@ __version__ = _version(_DISTRIBUTION)
 __all__ = [
     "AboveResult",
     "EvidenceMeasure",
+    "FeatureCDM",
     "Gallery",
     "GaussianCDM",
     "Identification",
+    "LocalCDM",
     "MixtureCDM",
     "PosteriorCDM",
     "ReconstructionClassifier",

@@ -58,6 +58,18 @@ cdef extern from "kernels.h" nogil:
         double* out
         int64_t stride
 
+    ctypedef struct Features "cdm_features":
+        const int64_t* lines
+        const double* terms
+        int64_t n_listed
+        const double* query
+        const double* entries
+        int64_t n_computed
+        int64_t width
+        int product
+        int squared
+        double* out
+
     ctypedef struct Kernels "cdm_kernels":
         const char* name
         RealKernels real[2]
@@ -65,6 +77,7 @@ cdef extern from "kernels.h" nogil:
         void (*mismatches)(const Tasks*, int, double) noexcept nogil
         void (*squared_differences)(const Tasks*) noexcept nogil
         void (*mix_rows)(const double*, const double*, int64_t, int64_t, double*) noexcept nogil
+        void (*features)(const Features*) noexcept nogil
         int query_limit
         double bound_cost
         double (*spin)(int64_t) noexcept nogil

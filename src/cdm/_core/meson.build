@@ -41,6 +41,7 @@ modules = [
   # Forms
   'form', 'bilinear', 'logsumexp', 'rescaled', 'screen',
   'per_task', 'probabilities',
+  'lookup', 'local', 'discriminant',
   # Sinks
   'sink', 'topk', 'threshold', 'softmax', 'histogram',
 ]

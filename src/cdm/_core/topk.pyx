@@ -37,13 +37,17 @@ cdef Py_ssize_t partition(Entry* entries, Py_ssize_t count, uint64_t* seed) noex
     """Move the entries that beat a random one before it, without branches. Return its place."""
     seed[0] = seed[0] * 6364136223846793005ULL + 1442695040888963407ULL
     cdef Py_ssize_t i, split = 0, chosen = (seed[0] >> 24) % <uint64_t>count
-    cdef Entry entry, pivot = entries[chosen]
+    cdef Entry pivot = entries[chosen]
+    cdef int64_t moving[2]
+    cdef bint wins
     entries[chosen] = entries[count - 1]
     for i in range(count - 1):
-        entry = entries[i]
-        entries[i] = entries[split]
-        entries[split] = entry
-        split += better(entry, pivot)
+        wins = better(entries[i], pivot)
+        # Whole entries move as one: a load that spans two recent stores would stall.
+        memmove(moving, entries + i, sizeof(Entry))
+        memmove(entries + i, entries + split, sizeof(Entry))
+        memmove(entries + split, moving, sizeof(Entry))
+        split += wins
     entries[count - 1] = entries[split]
     entries[split] = pivot
     return split

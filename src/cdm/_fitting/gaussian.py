@@ -116,6 +116,18 @@ def fit_gaussian_from_statistics(
     return GaussianFit(model, estimate, chosen.shrinkage, chosen.length_norm, calibration, n_iter)
 
 
+def fold_model(
+    split: Split, settings: Shrinkage, final: GaussianModel, rank: int | None
+) -> GaussianModel:
+    """The model without a fold's classes, which stands in for the final one on that fold."""
+    if settings.within == 0 and not split.estimate.within.all():
+        settings = replace(settings, within=_SINGULAR_FOLD_WITHIN)
+    model = shrunk_model(split.estimate, settings, rank)
+    # Without the marginal a score includes the density's constant: use the final model's.
+    missing = len(final.psi) - len(model.psi)
+    return replace(model, log_det_within=final.log_det_within + missing * np.log(2 * np.pi))
+
+
 def _held_out(
     splits: list[Split],
     chosen: Candidate,
@@ -125,17 +137,11 @@ def _held_out(
     advance: Advance,
 ) -> Iterator[HeldOut]:
     for split in splits:
-        settings = chosen.shrinkage
-        if settings.within == 0 and not split.estimate.within.all():
-            settings = replace(settings, within=_SINGULAR_FOLD_WITHIN)
-        model = shrunk_model(split.estimate, settings, rank)
+        model = fold_model(split, chosen.shrinkage, final, rank)
         if model.psi.any():
             # The level of psi varies with the classes left out, and would shift all the scores.
             level = np.clip(final.psi.mean() / model.psi.mean(), 0.5, 2.0)
             model = replace(model, psi=level * model.psi)
-        # Without the marginal a score includes the density's constant: use the final model's.
-        missing = len(final.psi) - len(model.psi)
-        model = replace(model, log_det_within=final.log_det_within + missing * np.log(2 * np.pi))
         yield held_out_scorer(
             model, split.rows, split.fold.codes, length_norm=chosen.length_norm, marginal=marginal
         )

@@ -9,7 +9,7 @@ from sklearn.exceptions import ConvergenceWarning
 from cdm._fitting import mixture_em
 from cdm._fitting.calibration import Calibration, fit_calibration
 from cdm._fitting.folds import row_keys
-from cdm._fitting.gaussian import GaussianFit, fit_gaussian_from_statistics
+from cdm._fitting.gaussian import GaussianFit, fit_gaussian_from_statistics, fold_model
 from cdm._fitting.mixture_basis import MixtureBasis, Sampler, head_size
 from cdm._fitting.mixture_em import Classes, Mixture
 from cdm._fitting.mixture_selection import (
@@ -21,7 +21,6 @@ from cdm._fitting.mixture_selection import (
     choose_among,
     choose_components,
 )
-from cdm._fitting.shrinkage import shrunk_model
 from cdm._fitting.splits import Split, make_splits
 from cdm._fitting.statistics import class_statistics
 from cdm._progress import Advance
@@ -31,8 +30,6 @@ from cdm._types import Array, Indices
 _FOLD_SAMPLE = (1000, 6000)
 _FINAL_SAMPLE = (4000, 200_000)
 _TOLERANCE = 1e-4
-# A fold can be singular although the whole is not, and no shrinkage was asked for.
-_SINGULAR_FOLD_WITHIN = 0.01
 
 
 @dataclass(frozen=True)
@@ -126,13 +123,7 @@ def fit_mixture(
 
 
 def _fold_basis(split: Split, single: GaussianFit, rank: int | None) -> MixtureBasis:
-    settings = single.settings
-    if settings.within == 0 and not split.estimate.within.all():
-        settings = replace(settings, within=_SINGULAR_FOLD_WITHIN)
-    model = shrunk_model(split.estimate, settings, rank)
-    # Without the marginal a score includes the density's constant: use the final model's.
-    missing = len(single.model.psi) - len(model.psi)
-    model = replace(model, log_det_within=single.model.log_det_within + missing * np.log(2 * np.pi))
+    model = fold_model(split, single.settings, single.model, rank)
     return MixtureBasis(model, single.length_norm, head_size(model, split.estimate), rank)
 
 

@@ -86,6 +86,19 @@ typedef struct {
 
 enum { MIX_WIDTH = 16 };
 
+/* Minus the 1-norm or 2-norm of per-feature distances, for one query against NR entries. */
+typedef struct {
+    const int64_t *lines; /* n_listed: the line of `terms` that each of the query's values picks */
+    const double *terms;  /* lines of NR distances, already squared if `squared` */
+    int64_t n_listed;
+    const double *query;   /* n_computed x width */
+    const double *entries; /* n_computed x width x NR */
+    int64_t n_computed, width;
+    int product; /* a computed distance is an inner product, not a sum of absolute differences */
+    int squared;
+    double *out;
+} cdm_features;
+
 typedef struct {
     const char *name;
     cdm_real_kernels real[2]; /* float, double */
@@ -97,6 +110,7 @@ typedef struct {
     /* shares @ rows, for a square matrix. It and `out` are padded to a multiple of MIX_WIDTH. */
     void (*mix_rows)(const double *shares, const double *rows, int64_t count, int64_t width,
                      double *out);
+    void (*features)(const cdm_features *job);
     int query_limit;
     double bound_cost; /* of a tile of bounds, as a share of a float tile */
     /* Run multiply-adds from registers alone, to measure the peak. Returns how many. */

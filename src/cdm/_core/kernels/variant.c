@@ -14,6 +14,7 @@
 
 #include "bound.h"
 #include "tasks.h"
+#include "per_feature.h"
 
 static double spin(int64_t rounds) {
     enum { CHAINS = MR * VECTORS };
@@ -42,6 +43,7 @@ const cdm_kernels JOIN(cdm, VARIANT) = {
     .mismatches = mismatches,
     .squared_differences = squared_differences,
     .mix_rows = mix_rows,
+    .features = features,
     .query_limit = QUERY_LIMIT,
     .bound_cost = BOUND_COST,
     .spin = spin,
