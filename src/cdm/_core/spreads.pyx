@@ -91,7 +91,7 @@ cdef class Spreads(Form):
             self.entries.sizes = <const int64_t*>self.hold(sizes, np.int64, (n_columns,))
             self.entries.scatters = <const double*>self.hold(scatters, np.float64, means.shape)
         self.panel_bytes = 3 * NR * (depth + 1) * dtype.itemsize
-        self.work_bytes = MR * NR * dtype.itemsize
+        self.work_bytes = MR * NR * sizeof(double)
 
     cdef void load(self, Tile* tile) noexcept nogil:
         if self.wide_logs:
@@ -110,7 +110,7 @@ cdef class Spreads(Form):
             out = <double*>tile.out + r * tile.stride
             for c in range(tile.columns):
                 out[c] = self.row_bias[tile.row + r] + self.column_bias[tile.column + c]
-                out[c] -= read(tile.work, r * NR + c, self.wide_logs)
+                out[c] -= (<double*>tile.work)[r * NR + c]
             for c in range(tile.columns, NR):
                 out[c] = 0
 

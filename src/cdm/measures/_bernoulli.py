@@ -9,6 +9,7 @@ Many queries of n rows each take n such products. Other sets score as counts do,
 the zeros of a feature as two words.
 """
 
+import math
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -161,14 +162,14 @@ class BernoulliCDM(ConjugateMeasure):
         return row_keys(ones, np.zeros(ones.shape[1]), np.ones(ones.shape[1]))
 
     def _encode(self, rows: Rows, dtype: FloatType) -> Items:
-        return self._as_items(self._prior.ones(rows), None, dtype)
+        return self._of_ones(self._prior.ones(rows), None, dtype)
 
     def _pool(self, items: Items, owners: Indices, n_sets: int, dtype: FloatType) -> Items:
         sizes = np.bincount(owners, items.counts(), n_sets).astype(np.int64)
         ones = sum_by_owner(items["ones"], owners, n_sets, np.ones(len(owners)))
-        return self._as_items(ones.astype(np.min_scalar_type(sizes.max())), sizes, dtype)
+        return self._of_ones(ones.astype(np.min_scalar_type(sizes.max())), sizes, dtype)
 
-    def _as_items(self, ones: Array, sizes: Indices | None, dtype: FloatType) -> Items:
+    def _of_ones(self, ones: Array, sizes: Indices | None, dtype: FloatType) -> Items:
         items = Items({"ones": ones}, sizes)
         blocks = [self._with_vectors(items.take(b), dtype) for b in row_blocks(*ones.shape)]
         return Items.stacked(blocks)
@@ -199,7 +200,8 @@ class BernoulliCDM(ConjugateMeasure):
             return super()._scores(queries, entries, dtype)
         ones = queries["ones"].astype(FLOAT32)
         term = Term(ones, np.sqrt(ones.sum(axis=1)), np.zeros((len(ones), 1)), entries)
-        return BilinearScores([term], dtype)
+        # Features with one prior add the same number again and again, so their errors pile up.
+        return BilinearScores([term], dtype, gain=max(math.sqrt(ones.shape[1]) / 8, 1))
 
     def _log_ratios(self, queries: Items, entries: Items, dtype: FloatType) -> Scores:
         if len(queries) < _LEAST_QUERIES_A_PRODUCT * queries.common_size():

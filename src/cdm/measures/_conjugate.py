@@ -83,8 +83,8 @@ class ConjugateMeasure(EvidenceMeasure):
         with progress(self.verbose, "fitting", None, "step") as advance:
             learn = self._learner(rows, codes)
 
-            def refit(kept: Mask) -> Self:
-                measure: Self = clone(self)
+            def refit(kept: Mask) -> ConjugateMeasure:
+                measure: ConjugateMeasure = clone(self)
                 measure._prior = learn(kept)
                 return measure
 

@@ -106,7 +106,7 @@ class MultinomialCDM(ConjugateMeasure):
 
     def _check_values(self, X: Rows, name: str) -> Rows:
         rows = _check_sparse(X, name) if sparse.issparse(X) else check_matrix(X, name)
-        values = rows.data if sparse.issparse(rows) else rows
+        values = rows if isinstance(rows, np.ndarray) else rows.data
         if values.size and not 0 <= float(values.min()) <= float(values.max()) <= LARGEST:
             raise _bad_count(sparse.coo_array(as_counts(rows)), name)
         return rows
@@ -151,9 +151,9 @@ class MultinomialCDM(ConjugateMeasure):
 
 
 def as_counts(rows: Rows) -> Any:
-    """A new float64 CSR array with sorted indices and no stored zeros."""
-    if sparse.issparse(rows):
-        counts = sparse.csr_array(rows, dtype=FLOAT64, copy=True)
+    """Checked rows as a new float64 CSR array, with sorted indices and no stored zeros."""
+    if not isinstance(rows, np.ndarray):
+        counts = rows.astype(FLOAT64)
         counts.eliminate_zeros()
         return counts
     # SciPy takes neither float16 nor the other byte order.

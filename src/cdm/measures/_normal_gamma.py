@@ -29,6 +29,8 @@ from cdm.measures._conjugate import LARGEST, ConjugateMeasure, check_parameters,
 _FLOAT32_ROUNDING = 2.0**-24
 _FLOAT32_PROMISE = 1e-3
 _LARGEST_FLOAT32_SCATTER = 1e30
+# The kernel adds up only short runs of features in float32.
+_ROUNDINGS_A_SUM = 10
 
 
 @saved_as("NormalGammaCDM")
@@ -124,7 +126,7 @@ class NormalGammaCDM(ConjugateMeasure):
         means = centred(rows[:, prior.columns], prior.mean)
         with np.errstate(over="ignore"):
             means /= np.sqrt(2 * prior.rate)
-        return self._as_items(means, np.zeros(means.shape, np.uint8), None)
+        return self._of_moments(means, np.zeros(means.shape, np.uint8), None)
 
     def _pool(self, items: Items, owners: Indices, n_sets: int, dtype: FloatType) -> Items:
         counts = items.counts()
@@ -132,9 +134,9 @@ class NormalGammaCDM(ConjugateMeasure):
         means = sum_by_owner(items["mean"], owners, n_sets, counts / sizes[owners])
         about_means = items["scatter"] + counts[:, None] * (items["mean"] - means[owners]) ** 2
         scatters = sum_by_owner(about_means, owners, n_sets, np.ones(len(owners)))
-        return self._as_items(means, scatters, sizes)
+        return self._of_moments(means, scatters, sizes)
 
-    def _as_items(self, means: Doubles, scatters: Array, sizes: Indices | None) -> Items:
+    def _of_moments(self, means: Doubles, scatters: Array, sizes: Indices | None) -> Items:
         reach = np.maximum(means.max(axis=1, initial=0), -means.min(axis=1, initial=0))
         if not (reach < LARGEST).all():
             raise ValueError(
@@ -185,10 +187,11 @@ class NormalGammaCDM(ConjugateMeasure):
             "extremes", lambda: _extremes(entries)
         )
         # Rounding moves each log by a few units, and by that of the means where they are close.
-        of_logs = np.linalg.norm(shape + (size + largest) / 2) * (2 + reach * math.sqrt(size))
+        # Features that repeat each other all round the same way.
+        of_logs = (shape + (size + largest) / 2).sum() * (2 + reach * math.sqrt(size) / 2)
         # The sum is the two misfits and the constant, less the score, which has its own allowance.
         constant = (size * np.log1p(largest / shape) + np.log1p(size / kappa)).sum() / 2
-        of_sum = (misfit + constant) * (0.8 * math.sqrt(len(shape)) + 2)
+        of_sum = (misfit + constant) * _ROUNDINGS_A_SUM
         gain = 1 if self._calibration is None else self._calibration.scales.max()
         error = gain * _FLOAT32_ROUNDING * (of_logs + of_sum)
         return bool(error <= _FLOAT32_PROMISE and scatter < _LARGEST_FLOAT32_SCATTER)
