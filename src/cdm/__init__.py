@@ -10,12 +10,17 @@ from cdm._gallery.gallery import Gallery
 from cdm._gallery.results import AboveResult, Identification, SearchResult
 from cdm._reconstruction import ReconstructionClassifier, reconstruct_posteriors
 from cdm._storage import load, save
+from cdm.measures._bernoulli import BernoulliCDM
 from cdm.measures._canonical import canonical_distance
+from cdm.measures._compression import CompressionCDM
 from cdm.measures._evidence import EvidenceMeasure
+from cdm.measures._family import FamilyCDM
 from cdm.measures._feature import FeatureCDM
 from cdm.measures._gaussian import GaussianCDM
 from cdm.measures._local import LocalCDM
 from cdm.measures._mixture import MixtureCDM
+from cdm.measures._multinomial import MultinomialCDM
+from cdm.measures._normal_gamma import NormalGammaCDM
 from cdm.measures._posterior import PosteriorCDM
 from cdm.measures._task import TaskCDM
 
@@ -23,13 +28,18 @@ __version__ = _version(_DISTRIBUTION)
 
 __all__ = [
     "AboveResult",
+    "BernoulliCDM",
+    "CompressionCDM",
     "EvidenceMeasure",
+    "FamilyCDM",
     "FeatureCDM",
     "Gallery",
     "GaussianCDM",
     "Identification",
     "LocalCDM",
     "MixtureCDM",
+    "MultinomialCDM",
+    "NormalGammaCDM",
     "PosteriorCDM",
     "ReconstructionClassifier",
     "Report",

@@ -30,6 +30,7 @@ cdef extern from "kernels.h" nogil:
         int (*logsumexp)(
             const void*, int, int, void*, int64_t, const double*, uint64_t*
         ) noexcept nogil
+        void (*spreads)(const void*, int, int64_t, const void*, const void*, void*) noexcept nogil
         double (*sum_exp)(const void*, double) noexcept nogil
         void (*sigmoid)(void*, int64_t, double, double) noexcept nogil
         void (*bins)(

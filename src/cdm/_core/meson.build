@@ -42,6 +42,7 @@ modules = [
   'form', 'bilinear', 'logsumexp', 'rescaled', 'screen',
   'per_task', 'probabilities',
   'lookup', 'local', 'discriminant',
+  'counts', 'spreads',
   # Sinks
   'sink', 'topk', 'threshold', 'softmax', 'histogram',
 ]

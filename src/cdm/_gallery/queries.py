@@ -70,4 +70,6 @@ def _same(a: Any, b: Any) -> bool:
         return all(_same(getattr(a, field.name), getattr(b, field.name)) for field in fields(a))
     # Functions have no state, and are copied by reference.
     state = None if isinstance(a, type) else a.__getstate__()
-    return _same(state, b.__getstate__()) if state else bool(a == b or (a != a and b != b))
+    if state is None:
+        return bool(a == b or (a != a and b != b))
+    return _same(state, b.__getstate__())

@@ -45,6 +45,9 @@ typedef struct {
     /* Combine `count` tiles that follow each other. `floors` may be NULL. */
     int (*logsumexp)(const void *tiles, int count, int rows, void *out, int64_t stride,
                      const double *floors, uint64_t *hits);
+    /* The Normal-Gamma sums of logs, rows x NR; spreads.h gives the layouts. */
+    void (*spreads)(const void *queries, int rows, int64_t depth, const void *shapes,
+                    const void *panel, void *sums);
     /* Sum of exp(score - shift) over one row of a tile. */
     double (*sum_exp)(const void *scores, double shift);
     /* values <- 1 / (1 + exp(-(scale * values + offset))) */

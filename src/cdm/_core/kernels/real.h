@@ -22,6 +22,7 @@
 #include "pack.h"
 #include "product.h"
 #include "reduce.h"
+#include "spreads.h"
 
 #undef real
 #undef real_bits

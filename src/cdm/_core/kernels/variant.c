@@ -33,6 +33,7 @@ static double spin(int64_t rounds) {
         .pack = pack_##type, .product = product_##type,                                     \
         .product_above = product_above_##type, .dot = dot_##type, .squares = squares_##type, \
         .above = above_##type, .logsumexp = logsumexp_##type, .sum_exp = sum_exp_##type,    \
+        .spreads = spreads_##type,                                                          \
         .sigmoid = sigmoid_##type, .bins = bins_##type, .reaches = reaches_##type,          \
     }
 
