@@ -7,6 +7,8 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import validate_data
 
+from cdm._engine.projection import project
+from cdm._saveable import saved_as
 from cdm._types import Array, Doubles, Floats, Labels, Rows
 from cdm.kaldi._files import FilePath, file_name
 from cdm.kaldi._objects import finite_doubles, open_object
@@ -14,11 +16,13 @@ from cdm.kaldi._objects import finite_doubles, open_object
 LengthNorm: TypeAlias = bool | Literal["unit"]
 
 
+@saved_as("VectorTransformer")
 class VectorTransformer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     """Subtract a mean, apply a matrix, then normalise the length; each step is optional.
 
     These are Kaldi's `ivector-subtract-global-mean`, `transform-vec` and
-    `ivector-normalize-length`. Nothing is learnt, so `fit` is optional.
+    `ivector-normalize-length`. Nothing is learnt, so `fit` is optional. A row's result does not
+    depend on the rows beside it, and `cdm.save` can write it as part of `cdm.Preprocessed`.
 
     Parameters
     ----------
@@ -68,12 +72,12 @@ class VectorTransformer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         rows = self._check_rows(X, reset=False)
         width = rows.shape[1]
         _check_width(mean, matrix, width)
-        result = rows.astype(np.float64)
+        result = np.array(rows, np.float64, order="C")
         with np.errstate(over="ignore", invalid="ignore"):
             if mean is not None:
                 result -= mean
             if matrix is not None:
-                result = result @ matrix[:, :width].T
+                result = project(result, np.require(matrix[:, :width], np.float64, ["C", "A"]))
                 if matrix.shape[1] > width:
                     result += matrix[:, width]
             if self.length_norm:
