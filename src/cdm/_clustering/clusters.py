@@ -1,0 +1,40 @@
+"""A partition of the rows that can only get coarser."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import TypeAlias
+
+import numpy as np
+
+from cdm._types import Doubles, Indices
+
+# What a merge is worth to a cluster: (mean similarity, that cluster, the other), broadcast.
+Worth: TypeAlias = Callable[[Doubles, Indices, Indices], Doubles]
+
+
+class Clusters(ABC):
+    """``labels`` numbers each row's cluster from 0 without gaps, and ``sizes`` counts their rows."""
+
+    def __init__(self, labels: Indices) -> None:
+        self.labels, self.sizes = labels, np.bincount(labels)
+
+    def __len__(self) -> int:
+        return len(self.sizes)
+
+    @abstractmethod
+    def partners(self, worth: Worth) -> tuple[Indices, Doubles]:
+        """For each of two clusters or more, the other that is worth most to it, and how much."""
+
+    def merge(self, movers: Indices, targets: Indices) -> None:
+        """Put each mover into its target, which must not be a mover itself."""
+        stays = np.ones(len(self), bool)
+        stays[movers] = False
+        renumbered = np.cumsum(stays) - 1
+        renumbered[movers] = renumbered[targets]
+        self.labels = renumbered[self.labels]
+        self.sizes = np.bincount(self.labels)
+        self._contract(renumbered)
+
+    @abstractmethod
+    def _contract(self, renumbered: Indices) -> None:
+        """Bring the similarities up to date: cluster i has become part of ``renumbered[i]``."""

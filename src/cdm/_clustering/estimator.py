@@ -1,0 +1,174 @@
+"""The public estimator: it checks arguments and chooses the route."""
+
+import copy
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClusterMixin
+from sklearn.utils import Tags, get_tags
+
+from cdm._clustering import rules
+from cdm._clustering.clusters import Clusters
+from cdm._clustering.graph import GraphClusters
+from cdm._clustering.matrix import MatrixClusters, average_linkage
+from cdm._engine import sinks
+from cdm._engine.items import Items
+from cdm._gallery.entries import Entries
+from cdm._progress import Advance, progress, silent
+from cdm._types import Indices, Labels, Rows
+from cdm._validation import by_first_appearance, check_count, count_rows, record_columns
+from cdm.measures._base import Measure, fitted_measure
+
+# The matrix and its working copies then stay near 1 GB.
+_MOST_ROWS_IN_A_MATRIX = 6000
+
+
+class Clustering(ClusterMixin, BaseEstimator):  # type: ignore[misc]
+    """Group rows with a fitted measure, and find how many groups there are when not told.
+
+    Clusters merge by average linkage while their mean log ratio exceeds half the log of their
+    number. Unusually small ones then join full ones where the evidence allows. If there are
+    still too many, the merges that go against the least evidence follow. There is no threshold
+    to tune, but the count is only as good as the measure's calibration on these rows.
+
+    Up to 6,000 rows every pair is scored. Beyond, only neighbouring clusters are compared, large
+    ones by a fixed sample of their pairs, and memory grows in proportion to the rows.
+
+    Parameters
+    ----------
+    measure : a fitted measure
+        It is never fitted here, and keeps its fit through ``clone``. If it is asymmetric, the
+        two directions are averaged. A task measure with ``p_same`` merges while that averages
+        over one half. A measure with no ``p_same`` needs ``n_clusters``.
+    n_clusters : int, optional
+        The exact number of clusters.
+    min_clusters, max_clusters : int
+        Bounds on that number; by default there are none.
+    verbose : bool
+        Show progress bars.
+
+    Attributes
+    ----------
+    labels_ : ndarray of shape (n,)
+        Each row's cluster, numbered from 0 in order of first appearance.
+    n_clusters_ : int
+
+    Examples
+    --------
+    >>> measure = cdm.GaussianCDM.from_params([0], [[100]], [[1]])
+    >>> rows = [[-9], [0], [-8], [12], [1], [11]]
+    >>> cdm.Clustering(measure).fit_predict(rows)
+    array([0, 1, 0, 2, 1, 2])
+    >>> cdm.Clustering(measure, max_clusters=2).fit_predict(rows)
+    array([0, 0, 0, 1, 0, 1])
+    """
+
+    def __init__(
+        self,
+        measure: Any,
+        n_clusters: int | None = None,
+        *,
+        min_clusters: int = 1,
+        max_clusters: int | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self.measure = measure
+        self.n_clusters = n_clusters
+        self.min_clusters = min_clusters
+        self.max_clusters = max_clusters
+        self.verbose = verbose
+
+    def __sklearn_clone__(self) -> Self:
+        twin: Self = super().__sklearn_clone__()
+        twin.measure = copy.deepcopy(self.measure)
+        return twin
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        if isinstance(self.measure, BaseEstimator):
+            tags.input_tags = get_tags(self.measure).input_tags
+        return tags
+
+    def fit(self, X: Rows, y: Labels = None) -> Self:
+        """Cluster ``X``, of shape ``(n, n_features)`` with ``n`` from 1 up. ``y`` is ignored."""
+        measure = fitted_measure(self.measure)
+        rows = measure._check_rows(X, "X")
+        fewest, most = self._bounds(count_rows(X))
+        threshold = _threshold_of(measure, count_is_known=fewest == most)
+        entries = Entries(measure, measure._dtype(rows), Items({"nothing": np.empty(0)}))
+        positions = np.arange(rows.shape[0])
+        entries.add(rows, positions, positions, 0, silent)
+        labels = _cluster(entries, threshold, fewest, most, self.verbose)
+        if len(rows.shape) == 2:
+            record_columns(self, X, rows.shape[1])
+        distinct, self.labels_ = by_first_appearance(labels)
+        self.n_clusters_ = len(distinct)
+        return self
+
+    def _bounds(self, n_rows: int) -> tuple[int, int]:
+        name, fewest = "min_clusters", check_count(self.min_clusters, "min_clusters")
+        most = np.inf
+        if self.max_clusters is not None:
+            most = check_count(self.max_clusters, "max_clusters", fewest)
+        if self.n_clusters is not None:
+            if not fewest <= check_count(self.n_clusters, "n_clusters") <= most:
+                raise ValueError(
+                    f"n_clusters={self.n_clusters} is outside min_clusters={self.min_clusters} "
+                    f"and max_clusters={self.max_clusters}. Give the count or the bounds."
+                )
+            name, fewest, most = "n_clusters", int(self.n_clusters), int(self.n_clusters)
+        if fewest > n_rows:
+            raise ValueError(
+                f"{name}={fewest} is more than X has rows, n_samples={n_rows}. Lower it."
+            )
+        return fewest, int(min(most, n_rows))
+
+
+def _threshold_of(measure: Measure, count_is_known: bool) -> rules.Threshold:
+    if measure._gives_ratios:
+        return rules.ratio_threshold
+    if hasattr(measure, "p_same"):
+        return rules.probability_threshold
+    if count_is_known:
+        return rules.no_threshold
+    other = "recalibrate it" if hasattr(measure, "recalibrate") else "use a ratio measure"
+    raise ValueError(
+        f"This {type(measure).__name__} has no p_same, so it cannot tell how many clusters there "
+        f"are. Pass n_clusters, or {other}."
+    )
+
+
+def _cluster(
+    entries: Entries, threshold: rules.Threshold, fewest: int, most: int, verbose: bool
+) -> Indices:
+    n_rows = len(entries.items)
+    if fewest == n_rows:
+        return np.arange(n_rows)
+    clusters: Clusters
+    with progress(verbose, "comparing", n_rows**2, "pair") as advance:
+        if n_rows <= _MOST_ROWS_IN_A_MATRIX:
+            clusters = _linked_exactly(entries, threshold, fewest, advance)
+        else:
+            clusters = GraphClusters(entries, advance)
+    with progress(verbose, "merging", None, "merge") as advance:
+        if isinstance(clusters, GraphClusters):
+            rules.link_in_rounds(clusters, threshold, fewest, advance)
+        if entries.measure._gives_ratios:
+            rules.absorb_stragglers(clusters, fewest, advance)
+        rules.reduce_count(clusters, threshold, most, advance)
+    return clusters.labels
+
+
+def _linked_exactly(
+    entries: Entries, threshold: rules.Threshold, fewest: int, advance: Advance
+) -> MatrixClusters:
+    similarity = sinks.matrix(entries.scores(entries.items), advance)
+    if not entries.measure._symmetric:
+        similarity = (similarity + similarity.T) / 2
+    if not np.isfinite(similarity).all():
+        raise ValueError(
+            f"X has rows whose similarity is infinite in {similarity.dtype}. Check it for "
+            "sentinel values and wrong units."
+        )
+    thresholds = threshold(np.arange(len(similarity), fewest, -1))
+    return MatrixClusters(similarity, average_linkage(similarity, thresholds))
