@@ -1,6 +1,5 @@
 """Nearest neighbours under any measure, as scikit-learn estimators."""
 
-from collections.abc import Iterator
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -12,150 +11,14 @@ from sklearn.base import (
     TransformerMixin,
 )
 from sklearn.utils import Tags, get_tags
-from sklearn.utils.validation import _num_samples, check_is_fitted, has_fit_parameter
+from sklearn.utils.validation import check_is_fitted
 
-from cdm._engine import sinks
-from cdm._engine.items import Items
-from cdm._engine.scores import Diagonal
-from cdm._gallery.entries import Entries
 from cdm._gallery.gallery import Gallery
-from cdm._progress import Advance, progress
-from cdm._types import Array, Floats, FloatType, Indices, Labels, Rows
-from cdm._validation import by_first_appearance, check_count, check_labels, class_codes, log_odds
-from cdm._wrapping import fitted_copy, unfrozen
-from cdm.measures._base import Measure
-
-_MOST_NEIGHBOURS = 15
-_MOST_LEFT_OUT = 2000
-
-
-class Batches:
-    """The batch of each training row, and search that keeps within one."""
-
-    def __init__(self, batch: Labels, n_rows: int) -> None:
-        names, self.codes = by_first_appearance(check_labels(batch, n_rows, "batch"), "batch")
-        self._code_of = {name: code for code, name in enumerate(names.tolist())}
-        self._members = dict(_groups(self.codes))
-
-    def search(
-        self, entries: Entries, X: Rows | None, batch: Labels, count: int, verbose: bool
-    ) -> tuple[Floats, Indices]:
-        """Each query's best rows in its batch. Without ``X``, the training rows are the queries."""
-        measure, queries = entries.measure, entries.items
-        if X is not None:
-            queries = measure._encode(measure._check_rows(X, "X"), entries.dtype)
-        codes = self._codes_of(batch, len(queries))
-        if X is None and not np.array_equal(codes, self.codes):
-            raise ValueError("Without X, batch must be the one given to fit. Pass that, or X.")
-        own = np.arange(len(queries)) if X is None else None
-        with progress(verbose, "searching", len(queries), "row") as advance:
-            return self.best(entries, queries, codes, own, count, advance)
-
-    def best(
-        self,
-        entries: Entries,
-        queries: Items,
-        codes: Indices,
-        own: Indices | None,
-        count: int,
-        advance: Advance,
-    ) -> tuple[Floats, Indices]:
-        """As `search`, on encoded queries, each of which skips the training row in ``own``."""
-        similarity = np.full((len(queries), count), -np.inf, entries.dtype)
-        index = np.full(similarity.shape, -1)
-        for code, rows in _groups(codes):
-            members = self._members[code]
-            if found := min(count, len(members) - (own is not None)):
-                candidates = entries.items.take(members)
-                scores = entries.measure._scores(queries.take(rows), candidates, entries.dtype)
-                diagonal = None if own is None else Diagonal(np.searchsorted(members, own[rows]))
-                similarity[rows, :found], local = sinks.top_k(scores, found, diagonal)
-                index[rows, :found] = members[local]
-            advance(len(rows))
-        return similarity, index
-
-    def _codes_of(self, batch: Labels, n_rows: int) -> Indices:
-        names, codes = by_first_appearance(check_labels(batch, n_rows, "batch"), "batch")
-        try:
-            return np.array([self._code_of[name] for name in names.tolist()], np.int64)[codes]
-        except KeyError as error:
-            raise ValueError(
-                f"batch {error.args[0]!r} has no training rows. Fit on labelled rows of it; "
-                "sklearn.frozen.FrozenEstimator keeps the measure as it is."
-            ) from None
-
-
-def _groups(codes: Indices) -> Iterator[tuple[int, Indices]]:
-    """Each code that occurs, with its rows in rising order."""
-    order = np.argsort(codes, kind="stable")
-    distinct, starts = np.unique(codes[order], return_index=True)
-    return zip(distinct.tolist(), np.split(order, starts)[1:], strict=True)
-
-
-def winners(votes: Indices) -> Indices:
-    """The commonest class in each row of votes; of several, the one that comes first."""
-    rows = np.arange(len(votes))
-    ballots = (votes + 1) * len(votes) + rows[:, None]
-    _, inverse, counts = np.unique(ballots, return_inverse=True, return_counts=True)
-    support = np.where(votes < 0, 0, counts[inverse].reshape(votes.shape))
-    return np.asarray(votes[rows, support.argmax(axis=1)])
-
-
-def vote_shares(votes: Indices, n_classes: int, dtype: FloatType) -> Floats:
-    """Shares whose ``argmax`` is `winners`: in a tie, the winner's is raised by its last bit."""
-    shares = np.zeros((len(votes), n_classes), dtype)
-    cast = votes >= 0
-    np.add.at(shares, (np.nonzero(cast)[0], votes[cast]), 1)
-    shares /= cast.sum(axis=1, keepdims=True)
-    best = winners(votes)
-    rows = np.flatnonzero(shares.argmax(axis=1) != best)
-    shares[rows, best[rows]] = np.nextafter(shares[rows, best[rows]], dtype.type(1))
-    return shares
-
-
-def choose_n_neighbors(
-    entries: Entries, codes: Indices, batches: Batches | None, verbose: bool
-) -> int:
-    """The most neighbours whose leave-one-out errors are within a standard error of the fewest.
-
-    It leans to many, since a measure fitted on these rows flatters few, and since under class
-    posteriors a handful of confident rows are the neighbours of all: one wrong label among them
-    must be outvoted.
-    """
-    groups = codes if batches is None else batches.codes * (codes.max() + 1) + codes
-    sizes = np.unique(groups, return_counts=True)[1]
-    most = min(_MOST_NEIGHBOURS, int(np.median(sizes)), len(codes) - 1)
-    if most <= 1:
-        return 1
-    rows = np.sort(np.random.default_rng(0).permutation(len(codes))[:_MOST_LEFT_OUT])
-    queries = entries.items.take(rows)
-    total, unit = (len(rows), "row") if batches else (len(rows) * len(codes), "pair")
-    with progress(verbose, "choosing n_neighbors", total, unit) as advance:
-        if batches is None:
-            index = sinks.top_k(entries.scores(queries), most, Diagonal(rows), advance)[1]
-        else:
-            index = batches.best(entries, queries, batches.codes[rows], rows, most, advance)[1]
-    votes = np.where(index < 0, -1, codes[index])
-    wrong = np.array([winners(votes[:, :count]) != codes[rows] for count in range(1, most + 1)])
-    errors = wrong.sum(axis=1)
-    disagreements = (wrong != wrong[errors.argmin()]).sum(axis=1)
-    return int(np.flatnonzero(errors - errors.min() <= np.sqrt(disagreements))[-1]) + 1
-
-
-def count_rows(X: Rows) -> int:
-    """The length of training rows of any kind, before a measure has checked them."""
-    try:
-        n_rows = int(_num_samples(X))
-    except TypeError:
-        raise TypeError(f"X must be a table or a list, one row an item, not {X!r}.") from None
-    if not n_rows:
-        raise ValueError("X has 0 sample(s) while a minimum of 1 is required. Pass some rows.")
-    return n_rows
-
-
-def batch_argument(measure: Any, batch: Labels | None) -> dict[str, Labels]:
-    """``batch`` as a keyword for `fitted_copy`, if there is one and the measure's fit takes it."""
-    return {"batch": batch} if batch is not None and has_fit_parameter(measure, "batch") else {}
+from cdm._types import Array, Floats, Indices, Labels, Rows
+from cdm._validation import check_count, check_labels, class_codes, count_rows, log_odds
+from cdm._voting import Batches, choose_n_neighbors, vote_shares, winners
+from cdm._wrapping import batch_argument, fitted_copy, unfrozen
+from cdm.measures._base import Measure, checked_measure
 
 
 class _NeighborsBase(BaseEstimator):  # type: ignore[misc]
@@ -179,15 +42,9 @@ class _NeighborsBase(BaseEstimator):  # type: ignore[misc]
         """The names of the columns, if the fitted measure records them."""
         return np.asarray(self.measure_.feature_names_in_)
 
-    def _check_measure(self) -> None:
-        if not isinstance(unfrozen(self.measure), Measure):
-            raise TypeError(
-                f"measure must be a measure such as cdm.GaussianCDM(), not {self.measure!r}."
-            )
-
     def _distances(self, similarity: Floats, prior: float) -> Floats:
         """Values from 0 up that fall as the similarity rises."""
-        if not unfrozen(self.measure_)._gives_ratios:
+        if unfrozen(self.measure_)._similarity_is_minus_loss:
             return np.maximum(-similarity, 0)
         return np.asarray(np.logaddexp(0, -log_odds(prior) - similarity))
 
@@ -243,7 +100,7 @@ class NeighborsClassifier(ClassifierMixin, _NeighborsBase):  # type: ignore[misc
             The writer, speaker or session of each row, so that `predict` can keep to the
             query's own (Breuel's theorem 2). It is passed on to a measure whose fit takes it.
         """
-        self._check_measure()
+        checked_measure(self.measure)
         n_rows = count_rows(X)
         classes, codes = class_codes(y, n_rows)
         _check_discrete(classes)
@@ -389,11 +246,11 @@ class NeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _N
 
     def fit(self, X: Rows, y: Labels = None, *, batch: Labels | None = None) -> Self:
         """Fit the measure, with ``y`` and ``batch`` if it needs them, and enrol the rows."""
-        self._check_measure()
+        checked_measure(self.measure)
         _check_n_neighbors(self.n_neighbors, count_rows(X), spare=True)
         has_prior = log_odds(self.prior) != 0
         measure = fitted_copy(self.measure, X, y, **batch_argument(self.measure, batch))
-        if has_prior and not unfrozen(measure)._gives_ratios:
+        if has_prior and unfrozen(measure)._similarity_is_minus_loss:
             raise ValueError(f"{type(unfrozen(measure)).__name__} takes no prior. Leave it unset.")
         gallery = Gallery(measure, X, verbose=self.verbose)
         self.measure_, self._gallery = measure, gallery

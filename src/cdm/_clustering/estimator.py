@@ -94,6 +94,11 @@ class Clustering(ClusterMixin, BaseEstimator):  # type: ignore[misc]
         measure = fitted_measure(self.measure)
         rows = measure._check_rows(X, "X")
         fewest, most = self._bounds(count_rows(X))
+        if rows.shape[1:] == (0,):
+            raise ValueError(
+                f"X has 0 feature(s) (shape={rows.shape}) while a minimum of 1 is required. "
+                "Pass the columns that the measure compares."
+            )
         threshold = _threshold_of(measure, count_is_known=fewest == most)
         entries = Entries(measure, measure._dtype(rows), Items({"nothing": np.empty(0)}))
         positions = np.arange(rows.shape[0])

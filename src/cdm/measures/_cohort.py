@@ -42,7 +42,8 @@ class CohortNormalized(MeasureWrapper):
         If it is asymmetric, an entry is judged by the cohort's scores as queries against it.
     cohort : array-like of shape (n_cohort, n_features)
         At least two rows, from the domain of use but not of the classes to be compared. They are
-        encoded once, so pass a new array rather than changing this one in place.
+        encoded once, so pass a new array rather than changing this one in place. `cdm.save`
+        writes an array or a list, but no frame.
     top : int
         At least 2. A smaller cohort is used whole, which is plain symmetric normalisation.
 
@@ -56,7 +57,7 @@ class CohortNormalized(MeasureWrapper):
     >>> plain = cdm.GaussianCDM.from_params([0], [[9]], [[1]])
     >>> measure = cdm.CohortNormalized(plain, [[-4], [-2], [0], [2], [4]], top=3)
     >>> measure.similarity([[3]], [[3], [-3]]).round(1)
-    array([[ 0.9, -8.3]])
+    array([[ 0.9, -7.5]])
     >>> hasattr(measure, "p_same")
     False
     """

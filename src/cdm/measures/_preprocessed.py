@@ -9,7 +9,7 @@ from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
-from sklearn.utils import _safe_indexing, get_tags
+from sklearn.utils import _safe_indexing
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import _num_samples, check_is_fitted
 
@@ -182,11 +182,12 @@ class Preprocessed(MeasureWrapper):
     def _no_rows(self) -> Rows:
         """Checked rows for the measure, made up here since most transformers refuse none."""
         inner = self._inner
-        width = getattr(inner, "n_features_in_", None)
-        is_table = width is not None or get_tags(inner).input_tags.two_d_array
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "X does not have valid feature names")
-            return inner._check_rows(np.empty((0, width or 1)) if is_table else [], "X")
+            try:
+                return inner._check_rows(np.empty((0, getattr(inner, "n_features_in_", 1))), "X")
+            except ValueError:  # It takes a list of strings.
+                return inner._check_rows([], "X")
 
     def _pool(self, items: Items, owners: Indices, n_sets: int, dtype: FloatType) -> Items:
         return self._inner._pool(items, owners, n_sets, dtype)

@@ -42,7 +42,13 @@ class MeasureWrapper(RatioMeasure):
             learners = [get_tags(part) for part in parts if not isinstance(part, FrozenEstimator)]
             tags.requires_fit = any(learner.requires_fit for learner in learners)
             tags.target_tags.required = any(learner.target_tags.required for learner in learners)
-            tags.input_tags = replace(get_tags(unfrozen(parts[0])).input_tags)
+            inputs = [get_tags(unfrozen(part)).input_tags for part in parts]
+            # Many transformers let these through to the measure.
+            tags.input_tags = replace(
+                inputs[0],
+                allow_nan=all(each.allow_nan for each in inputs),
+                sparse=all(each.sparse for each in inputs),
+            )
         return tags
 
     def _check_fitted(self) -> None:

@@ -1,0 +1,193 @@
+"""Clustering against plain agglomeration, and the graph's route against the matrix's."""
+
+import math
+from unittest import mock
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn.base import clone
+from sklearn.exceptions import NotFittedError
+from sklearn.frozen import FrozenEstimator
+from sklearn.metrics import adjusted_rand_score
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+import cdm
+from cdm._clustering import estimator, graph
+from cdm._clustering.matrix import MatrixClusters
+
+from cases import every
+from reference import neighbours as reference
+from support.checks import assert_precise
+from support.data import draw
+from support.machine import machines, seeds
+from support.toy_measures import Lopsided
+
+
+def known(depth, strength):
+    model = np.zeros(depth), strength * np.eye(depth), np.eye(depth)
+    return model, cdm.GaussianCDM.from_params(*model)
+
+
+MODEL, MEASURE = known(3, 6)
+LOPSIDED = Lopsided().fit(np.zeros((1, 3)))
+class_sizes = st.lists(st.sampled_from([1, 1, 2, 7, 10]), min_size=1, max_size=5)
+
+
+def routed(route):
+    return mock.patch.object(estimator, "_MOST_ROWS_IN_A_MATRIX", 0 if route == "graph" else 6000)
+
+
+@pytest.fixture(params=["matrix", "graph"])
+def _either_route(request):
+    with routed(request.param):
+        yield
+
+
+either_route = pytest.mark.usefixtures("_either_route")
+
+
+def partition(labels):
+    return {frozenset(np.flatnonzero(labels == label).tolist()) for label in set(labels)}
+
+
+@given(seeds, class_sizes, machines)
+def test_ratios_merge_by_average_linkage_and_then_lose_their_stragglers(seed, sizes, machine):
+    X, _ = draw(np.random.default_rng(seed), MODEL, sizes)
+    similarity = MEASURE.similarity(X)
+    linked = reference.average_linkage(similarity, lambda count: math.log(count) / 2)
+    with machine.running():
+        labels = cdm.Clustering(MEASURE).fit_predict(X)
+    assert partition(labels) == reference.without_stragglers(similarity, linked)
+
+
+@given(seeds, class_sizes, st.integers(1, 4))
+def test_other_measures_merge_by_average_linkage_of_both_directions(seed, sizes, count):
+    X, _ = draw(np.random.default_rng(seed), MODEL, [*sizes, 3])
+    expected = reference.average_linkage(LOPSIDED.p_same(X), lambda _: 0.5, count)
+    assert partition(cdm.Clustering(LOPSIDED, min_clusters=count).fit_predict(X)) == expected
+    measure = cdm.CohortNormalized(LOPSIDED, X)
+    expected = reference.average_linkage(measure.similarity(X), lambda _: -math.inf, count)
+    assert partition(cdm.Clustering(measure, count).fit_predict(X)) == expected
+
+
+@given(seeds, st.sampled_from([MEASURE, LOPSIDED]))
+def test_both_routes_keep_the_true_means_of_small_clusters(seed, measure):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(16, 3))
+    similarity = measure.similarity(X)
+    with mock.patch.object(graph, "_PAIRS_AT_ONCE", 20):
+        linked = graph.GraphClusters(cdm.Gallery(measure, X)._entries)
+        exact = MatrixClusters((similarity + similarity.T) / 2, np.arange(16))
+        while len(linked) > 2:
+            pair = rng.choice(len(linked), (2, 1), replace=False)
+            for clusters in (linked, exact):
+                clusters.merge(*pair)
+                partner, mean = clusters.partners(lambda means, own, other: means)
+                rows = [np.flatnonzero(clusters.labels == c) for c in range(len(clusters))]
+                pairs = zip(rows, [rows[other] for other in partner], strict=True)
+                assert_precise(mean, [reference.mean_between(similarity, *p) for p in pairs])
+
+
+@either_route
+@pytest.mark.parametrize("sizes", [[300], [400, 200, 30], [6] * 100, [40] * 5 + [1] * 60])
+def test_classes_of_any_size_are_found(sizes):
+    model, measure = known(32, 6)
+    X, y = draw(np.random.default_rng(0), model, sizes)
+    for count in (None, len(sizes)):
+        assert partition(cdm.Clustering(measure, count).fit_predict(X.astype("f4"))) == partition(y)
+
+
+@either_route
+def test_heavy_tails_do_not_inflate_the_count():
+    rng, (_, measure) = np.random.default_rng(0), known(16, 3)
+    y = np.repeat(np.arange(20), 30)
+    noise = rng.normal(size=(600, 16)) * np.where(rng.random((600, 1)) < 0.1, 1.6, 1)
+    X = np.sqrt(3) * rng.normal(size=(20, 16))[y] + noise
+    with mock.patch.object(estimator.rules, "absorb_stragglers"):
+        with_stragglers = cdm.Clustering(measure).fit(X).n_clusters_
+    found = cdm.Clustering(measure).fit(X)
+    assert abs(found.n_clusters_ - 20) < (with_stragglers - 20) / 2
+    assert adjusted_rand_score(y, found.labels_) > 0.9
+
+
+@either_route
+def test_a_stray_row_does_not_take_the_place_of_a_class():
+    X = np.array([0.0] * 20 + [5] * 20 + [12])[:, None]
+    labels = cdm.Clustering(known(1, 100)[1], 2).fit_predict(X)
+    assert labels.tolist() == [0] * 20 + [1] * 21
+
+
+@given(
+    seeds,
+    st.sampled_from(["matrix", "graph"]),
+    st.lists(st.integers(1, 40), min_size=2, max_size=2),
+    st.integers(1, 40),
+)
+def test_bounds_hold_and_bind_only_when_they_must(seed, route, bounds, n_distinct):
+    rng, (fewest, most) = np.random.default_rng(seed), sorted(bounds)
+    X = (4 * rng.normal(size=(n_distinct, 3)))[np.arange(40) % n_distinct]
+    with routed(route):
+        free = cdm.Clustering(MEASURE).fit(X)
+        bounded = cdm.Clustering(MEASURE, min_clusters=fewest, max_clusters=most).fit(X)
+    assert fewest <= bounded.n_clusters_ <= most
+    assert list(dict.fromkeys(bounded.labels_)) == list(range(bounded.n_clusters_))
+    if route == "matrix":
+        assert bounded.n_clusters_ == np.clip(free.n_clusters_, fewest, most)
+
+
+@either_route
+def test_from_one_row_up():
+    for X, expected in [([[1]], [0]), ([[1], [1]], [0, 0]), ([[9], [-9]], [0, 1])]:
+        assert cdm.Clustering(known(1, 9)[1]).fit_predict(X).tolist() == expected
+
+
+@every()
+def test_every_measure_clusters_by_either_route(case):
+    X, _ = case.rows(0, 14)
+    for route in ("matrix", "graph"):
+        with routed(route):
+            labels = cdm.Clustering(FrozenEstimator(case.fitted()), 3).fit_predict(X)
+        assert sorted(set(labels)) == [0, 1, 2]
+
+
+def test_a_clone_keeps_a_fitted_measure_of_its_own(capsys):
+    X, _ = draw(np.random.default_rng(0), MODEL, [4, 4])
+    twin = clone(cdm.Clustering(MEASURE, verbose=True))
+    assert twin.measure is not MEASURE
+    assert np.array_equal(twin.fit_predict(X), cdm.Clustering(MEASURE).fit_predict(X))
+    assert "merging" in capsys.readouterr().err
+    with pytest.raises(NotFittedError):
+        cdm.Clustering(cdm.GaussianCDM()).fit(X)
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"n_clusters": 0}, "n_clusters must be at least 1"),
+        ({"n_clusters": 2.5}, "n_clusters must be an integer"),
+        ({"n_clusters": 4}, "n_clusters=4 is more than X has rows"),
+        ({"min_clusters": 4}, "min_clusters=4 is more than X has rows"),
+        ({"min_clusters": 3, "max_clusters": 2}, "max_clusters must be at least 3"),
+        ({"n_clusters": 3, "max_clusters": 2}, "outside"),
+        ({"measure": cdm.CohortNormalized(MEASURE, np.eye(3))}, "n_clusters, or recalibrate"),
+    ],
+)
+def test_a_bad_setting_is_named_and_changes_nothing(settings, message):
+    clustering = cdm.Clustering(MEASURE).fit(np.ones((2, 3)))
+    with pytest.raises((ValueError, TypeError), match=message):
+        clustering.set_params(**settings).fit(np.eye(3))
+    assert clustering.labels_.tolist() == [0, 0]
+
+
+class AnyWidth(cdm.EvidenceMeasure):
+    """The checks choose the number of columns, which a fitted measure cannot follow."""
+
+    def log_evidence(self, D):
+        return -(np.var(D, axis=0).sum() * len(D) / 0.2) - 3
+
+
+@parametrize_with_checks([cdm.Clustering(AnyWidth())])
+def test_scikit_learn(estimator, check):
+    check(estimator)
