@@ -26,7 +26,11 @@ def accuracy(folder):
             ("count unknown", cdm.Clustering(measure).fit_predict(X), TARGETS.get(name)),
             ("count known", cdm.Clustering(measure, n_classes).fit_predict(X), None),
             # Its noise label counts as one cluster.
-            ("HDBSCAN", HDBSCAN(copy=True).fit_predict(X.astype(np.float64)), None),
+            (
+                "HDBSCAN",
+                HDBSCAN(algorithm="brute", copy=True).fit_predict(X.astype(np.float64)),
+                None,
+            ),
         ]:
             note = f"{len(np.unique(labels))} clusters for {n_classes} classes"
             value = adjusted_rand_score(y, labels)

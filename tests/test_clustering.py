@@ -143,6 +143,13 @@ def test_from_one_row_up():
         assert cdm.Clustering(known(1, 9)[1]).fit_predict(X).tolist() == expected
 
 
+@either_route
+@pytest.mark.filterwarnings("ignore:overflow")
+def test_a_similarity_that_overflows_is_an_error():
+    with pytest.raises(ValueError, match="infinite in float32"):
+        cdm.Clustering(known(1, 9)[1], 1).fit(np.array([[0], [1], [1e30]], "f4"))
+
+
 @every()
 def test_every_measure_clusters_by_either_route(case):
     X, _ = case.rows(0, 14)

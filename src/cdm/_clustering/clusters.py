@@ -6,14 +6,22 @@ from typing import TypeAlias
 
 import numpy as np
 
-from cdm._types import Doubles, Indices
+from cdm._types import Doubles, Floats, Indices
 
 # What a merge is worth to a cluster: (mean similarity, that cluster, the other), broadcast.
 Worth: TypeAlias = Callable[[Doubles, Indices, Indices], Doubles]
 
 
+def check_finite(similarities: Floats) -> None:
+    if not np.isfinite(similarities).all():
+        raise ValueError(
+            f"X has rows whose similarity is infinite in {similarities.dtype}, so there is no mean "
+            "to merge by. Check it for sentinel values and wrong units."
+        )
+
+
 class Clusters(ABC):
-    """``labels`` numbers each row's cluster from 0 without gaps, and ``sizes`` counts their rows."""
+    """``labels`` numbers each row's cluster from 0 without gaps; ``sizes`` counts their rows."""
 
     def __init__(self, labels: Indices) -> None:
         self.labels, self.sizes = labels, np.bincount(labels)

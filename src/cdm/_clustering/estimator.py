@@ -8,7 +8,7 @@ from sklearn.base import BaseEstimator, ClusterMixin
 from sklearn.utils import Tags, get_tags
 
 from cdm._clustering import rules
-from cdm._clustering.clusters import Clusters
+from cdm._clustering.clusters import Clusters, check_finite
 from cdm._clustering.graph import GraphClusters
 from cdm._clustering.matrix import MatrixClusters, average_linkage
 from cdm._engine import sinks
@@ -170,10 +170,6 @@ def _linked_exactly(
     similarity = sinks.matrix(entries.scores(entries.items), advance)
     if not entries.measure._symmetric:
         similarity = (similarity + similarity.T) / 2
-    if not np.isfinite(similarity).all():
-        raise ValueError(
-            f"X has rows whose similarity is infinite in {similarity.dtype}. Check it for "
-            "sentinel values and wrong units."
-        )
+    check_finite(similarity)
     thresholds = threshold(np.arange(len(similarity), fewest, -1))
     return MatrixClusters(similarity, average_linkage(similarity, thresholds))

@@ -6,7 +6,7 @@ the best of their pairs, and would chain classes together. Each link's mean is s
 
 import numpy as np
 
-from cdm._clustering.clusters import Clusters, Worth
+from cdm._clustering.clusters import Clusters, Worth, check_finite
 from cdm._engine import sinks
 from cdm._engine.scores import Diagonal
 from cdm._gallery.entries import Entries
@@ -99,4 +99,5 @@ class GraphClusters(Clusters):
         values = self._scores.at(np.column_stack([rows, columns]), silent)
         if not self._entries.measure._symmetric:
             values = (values + self._scores.at(np.column_stack([columns, rows]), silent)) / 2
+        check_finite(values)
         return np.asarray(np.bincount(link, values, len(counts)) / counts)

@@ -47,5 +47,5 @@ class MatrixClusters(Clusters):
     def _contract(self, renumbered: Indices) -> None:
         parts = np.arange(len(renumbered))
         members = sparse.csr_array((np.ones(len(parts)), (renumbered, parts)))
-        self._sums = members @ self._sums
-        self._sums = members @ self._sums.T
+        self._sums = np.asarray(members @ self._sums)
+        self._sums = np.asarray(members @ self._sums.T)

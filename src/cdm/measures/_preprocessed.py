@@ -8,7 +8,6 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
-from scipy import sparse
 from sklearn.utils import _safe_indexing
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import _num_samples, check_is_fitted
@@ -144,12 +143,13 @@ class Preprocessed(MeasureWrapper):
         if hasattr(self, "n_features_in_"):
             if hasattr(self, "feature_names_in_") and hasattr(X, "columns"):
                 check_column_names(self, X, name)
-            shape = getattr(X, "shape", ())
+            shape: tuple[int, ...] = getattr(X, "shape", ())
             if len(shape) == 2:
                 check_column_count(self, shape[1], name)
             elif shape and _holds_numbers(X):
                 check_matrix(X, name)
-        return _RawRows(X.tocsr() if sparse.issparse(X) else X, name, range(_num_samples(X)))
+        source = X.tocsr() if hasattr(X, "tocsr") else X
+        return _RawRows(source, name, range(_num_samples(X)))
 
     def _dtype(self, rows: _RawRows) -> FloatType:
         if not hasattr(rows.source, "columns"):

@@ -73,7 +73,7 @@ class MeasureWrapper(RatioMeasure):
         return self._inner._enrol(items)
 
     @property
-    def p_same(self) -> Callable[..., Floats]:  # type: ignore[override]
+    def p_same(self) -> Callable[..., Floats]:
         """``p_same(X, Y=None, *, pairs=None)``: the probability of the same class.
 
         It takes ``prior=0.5`` if the similarity is a log ratio, and is absent if it has no meaning.
@@ -86,7 +86,7 @@ class MeasureWrapper(RatioMeasure):
         raise AttributeError(f"This {type(self).__name__} has no p_same. {remedy}.")
 
     @property
-    def distance(self) -> Callable[..., Floats]:  # type: ignore[override]
+    def distance(self) -> Callable[..., Floats]:
         """``distance(X, Y=None, *, pairs=None)``: minus the similarity.
 
         If that is a log ratio, it is ``1 - p_same`` instead, and takes ``prior=0.5``.
