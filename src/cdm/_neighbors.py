@@ -17,11 +17,11 @@ from cdm._gallery.gallery import Gallery
 from cdm._types import Array, Floats, Indices, Labels, Rows
 from cdm._validation import check_count, check_labels, class_codes, count_rows, log_odds
 from cdm._voting import Batches, choose_n_neighbors, vote_shares, winners
-from cdm._wrapping import batch_argument, fitted_copy, unfrozen
+from cdm._wrapping import ColumnsOfPart, batch_argument, fitted_copy, unfrozen
 from cdm.measures._base import Measure, checked_measure
 
 
-class _NeighborsBase(BaseEstimator):  # type: ignore[misc]
+class _NeighborsBase(ColumnsOfPart, BaseEstimator):  # type: ignore[misc]
     measure: Any
     measure_: Any
     _gallery: Gallery
@@ -32,15 +32,8 @@ class _NeighborsBase(BaseEstimator):  # type: ignore[misc]
             tags.input_tags = get_tags(self.measure).input_tags
         return tags
 
-    @property
-    def n_features_in_(self) -> int:
-        """The number of columns, if the fitted measure records it."""
-        return int(self.measure_.n_features_in_)
-
-    @property
-    def feature_names_in_(self) -> Array:
-        """The names of the columns, if the fitted measure records them."""
-        return np.asarray(self.measure_.feature_names_in_)
+    def _first_part(self) -> Any:
+        return self.measure_
 
     def _distances(self, similarity: Floats, prior: float) -> Floats:
         """Values from 0 up that fall as the similarity rises."""

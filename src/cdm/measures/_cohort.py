@@ -10,7 +10,7 @@ from cdm._engine import sinks
 from cdm._engine.items import Items
 from cdm._engine.scores import Affine, Scores
 from cdm._saveable import saved_as
-from cdm._types import FLOAT64, Array, Doubles, Floats, FloatType, Indices, Labels, Rows
+from cdm._types import FLOAT64, Doubles, Floats, FloatType, Indices, Labels, Rows
 from cdm._validation import check_count
 from cdm._wrapping import batch_argument, fitted_copy
 from cdm.measures._base import Measure, checked_measure
@@ -81,16 +81,6 @@ class CohortNormalized(MeasureWrapper):
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in super().__getstate__().items() if name != "_encoded"}
-
-    @property
-    def n_features_in_(self) -> int:
-        """The number of columns, if the measure records it."""
-        return int(self._inner.n_features_in_)
-
-    @property
-    def feature_names_in_(self) -> Array:
-        """The names of the columns, if the measure records them."""
-        return np.asarray(self._inner.feature_names_in_)
 
     @property
     def _gives_ratios(self) -> bool:

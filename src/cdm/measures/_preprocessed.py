@@ -15,7 +15,7 @@ from sklearn.utils.validation import _num_samples, check_is_fitted
 from cdm._engine.items import Items
 from cdm._engine.scores import Scores
 from cdm._saveable import saved_as
-from cdm._types import FLOAT32, FLOAT64, Array, FloatType, Indices, Labels, Rows
+from cdm._types import FLOAT32, FLOAT64, FloatType, Indices, Labels, Rows
 from cdm._validation import answer_dtype, check_column_count, check_column_names, check_matrix
 from cdm._wrapping import batch_argument, copy_to_fit, fitted_copy, unfrozen
 from cdm.measures._base import checked_measure
@@ -108,15 +108,8 @@ class Preprocessed(MeasureWrapper):
         twin.transformer_, twin.measure_ = twin._transformer, recalibrated
         return twin
 
-    @property
-    def n_features_in_(self) -> int:
-        """The number of columns, if the transformer records it."""
-        return int(self._transformer.n_features_in_)
-
-    @property
-    def feature_names_in_(self) -> Array:
-        """The names of the columns, if the transformer records them."""
-        return np.asarray(self._transformer.feature_names_in_)
+    def _first_part(self) -> Any:
+        return self._transformer
 
     @property
     def _transformer(self) -> Any:

@@ -12,12 +12,12 @@ from sklearn.utils import Tags, get_tags
 
 from cdm._engine.items import Items
 from cdm._types import Floats, Rows
-from cdm._wrapping import unfrozen
+from cdm._wrapping import ColumnsOfPart, unfrozen
 from cdm.measures._base import Measure, checked_measure
 from cdm.measures._ratio import RatioMeasure
 
 
-class MeasureWrapper(RatioMeasure):
+class MeasureWrapper(ColumnsOfPart, RatioMeasure):
     """A measure around ``measure``, or around its fitted copy ``measure_`` once there is one.
 
     Whether it gives ratios depends on the instance, so `p_same` and `distance` are looked up
@@ -30,6 +30,9 @@ class MeasureWrapper(RatioMeasure):
     @property
     def _inner(self) -> Measure:
         return checked_measure(getattr(self, "measure_", self.measure))
+
+    def _first_part(self) -> Any:
+        return self._inner
 
     def _parts(self) -> list[Any]:
         """The estimators among the parameters, the one that meets the rows first."""
