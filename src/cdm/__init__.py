@@ -3,15 +3,18 @@
 from importlib.metadata import version as _version
 
 from cdm import distributed, kaldi, metrics, plot
+from cdm._clustering.estimator import Clustering
 from cdm._config import DISTRIBUTION as _DISTRIBUTION
 from cdm._config import show_config
 from cdm._evaluation import Report, evaluate
 from cdm._gallery.gallery import Gallery
 from cdm._gallery.results import AboveResult, Identification, SearchResult
+from cdm._neighbors import NeighborsClassifier, NeighborsTransformer
 from cdm._reconstruction import ReconstructionClassifier, reconstruct_posteriors
 from cdm._storage import load, save
 from cdm.measures._bernoulli import BernoulliCDM
 from cdm.measures._canonical import canonical_distance
+from cdm.measures._cohort import CohortNormalized
 from cdm.measures._compression import CompressionCDM
 from cdm.measures._evidence import EvidenceMeasure
 from cdm.measures._family import FamilyCDM
@@ -22,6 +25,7 @@ from cdm.measures._mixture import MixtureCDM
 from cdm.measures._multinomial import MultinomialCDM
 from cdm.measures._normal_gamma import NormalGammaCDM
 from cdm.measures._posterior import PosteriorCDM
+from cdm.measures._preprocessed import Preprocessed
 from cdm.measures._task import TaskCDM
 
 __version__ = _version(_DISTRIBUTION)
@@ -29,6 +33,8 @@ __version__ = _version(_DISTRIBUTION)
 __all__ = [
     "AboveResult",
     "BernoulliCDM",
+    "Clustering",
+    "CohortNormalized",
     "CompressionCDM",
     "EvidenceMeasure",
     "FamilyCDM",
@@ -39,8 +45,11 @@ __all__ = [
     "LocalCDM",
     "MixtureCDM",
     "MultinomialCDM",
+    "NeighborsClassifier",
+    "NeighborsTransformer",
     "NormalGammaCDM",
     "PosteriorCDM",
+    "Preprocessed",
     "ReconstructionClassifier",
     "Report",
     "SearchResult",

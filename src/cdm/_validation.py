@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 from sklearn.exceptions import DataConversionWarning
-from sklearn.utils.validation import check_array, validate_data
+from sklearn.utils.validation import _num_samples, check_array, validate_data
 
 from cdm._types import FLOAT32, FLOAT64, Array, Doubles, FloatType, Indices, Labels, Rows
 
@@ -117,6 +117,17 @@ def check_training_shape(shape: tuple[int, ...], least_rows: int = 2) -> None:
                 f"X has {count} {unit}(s) (shape={shape}) while a minimum of {least} is required. "
                 "Pass one row an item, from several classes."
             )
+
+
+def count_rows(X: Rows) -> int:
+    """The length of training rows of any kind, before a measure has checked them."""
+    try:
+        n_rows = int(_num_samples(X))
+    except TypeError:
+        raise TypeError(f"X must be a table or a list, one row an item, not {X!r}.") from None
+    if not n_rows:
+        raise ValueError("X has 0 sample(s) while a minimum of 1 is required. Pass some rows.")
+    return n_rows
 
 
 def answer_dtype(rows: Rows) -> FloatType:

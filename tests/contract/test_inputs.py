@@ -71,6 +71,7 @@ def test_a_value_that_is_not_finite_is_located_and_changes_nothing(case, bad):
 
 
 @dense
+@pytest.mark.filterwarnings("ignore:X does not have valid feature names")  # a cohort has none
 def test_wrong_shapes_and_columns(case):
     measure, (X, y) = case.fitted(), case.data()
     with pytest.raises(ValueError, match=r"Reshape your data with X.reshape\(1, -1\)"):

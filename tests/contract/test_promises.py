@@ -128,8 +128,8 @@ def test_evaluate_agrees_with_the_metrics_of_the_matrix(case, monkeypatch):
 @every()
 def test_recalibrate_is_an_increasing_affine_map_of_a_copy(case):
     measure, (X, y) = case.fitted(), case.rows(0, 24)
-    assert hasattr(measure, "recalibrate") == measure._gives_ratios
-    if measure._gives_ratios:
+    assert hasattr(measure, "recalibrate") != measure._similarity_is_minus_loss
+    if hasattr(measure, "recalibrate"):
         before = measure.similarity(X).ravel()
         after = measure.recalibrate(X, y).similarity(X).ravel()
         scale, offset = np.polyfit(before, after, 1)

@@ -62,6 +62,8 @@ def _same(a: Any, b: Any) -> bool:
         return False
     if sparse.issparse(a):
         return bool(b.shape == getattr(a, "shape", None) and not (b != a).nnz)
+    if hasattr(a, "equals"):  # a frame
+        return bool(a.equals(b))
     if isinstance(a, list | tuple):
         return len(a) == len(b) and all(map(_same, a, b))
     if isinstance(a, dict):

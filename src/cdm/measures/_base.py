@@ -43,6 +43,11 @@ class Measure(BaseEstimator, ABC):  # type: ignore[misc]
         return False
 
     @property
+    def _similarity_is_minus_loss(self) -> bool:
+        """Whether minus the similarity is an expected loss, and so never negative."""
+        return not self._gives_ratios
+
+    @property
     def _pools(self) -> bool:
         """Whether `_pool` makes one item of a set. If not, a set scores as its best row."""
         return False
@@ -145,6 +150,14 @@ class Measure(BaseEstimator, ABC):  # type: ignore[misc]
         codes = class_codes(y, len(items))[1]
         scores = self._scores(items, items, dtype)
         return all_pair_counts(scores, codes, self._symmetric, verbose)
+
+
+def checked_measure(measure: Any) -> Measure:
+    """The measure, fitted or not, that an argument is or that it freezes."""
+    inner = unfrozen(measure)
+    if not isinstance(inner, Measure):
+        raise TypeError(f"measure must be a measure such as cdm.GaussianCDM(), not {inner!r}.")
+    return inner
 
 
 def fitted_measure(measure: Any) -> Measure:
