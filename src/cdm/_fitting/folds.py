@@ -4,6 +4,7 @@ Nothing here depends on the order of the rows or on which code a class has. Both
 order of a key that is a function of the row alone, and then shuffled with a fixed seed.
 """
 
+import warnings
 from dataclasses import dataclass
 
 import numpy as np
@@ -28,6 +29,35 @@ class Fold:
     """Indices of the sample, class by class, shuffled within each class."""
     codes: Indices
     """The class of each of `rows`, as an index into `classes`."""
+
+
+def check_class_sizes(sizes: Indices) -> None:
+    """Refuse labels from which no prior over classes can be learnt."""
+    if np.count_nonzero(sizes) < 2:
+        raise ValueError(
+            "y has only 1 class, so nothing shows how classes differ. Pass at least two classes."
+        )
+    if sizes.max() < 2:
+        raise ValueError(
+            "Every class in y has one row, so nothing shows how a class varies. "
+            "Pass two rows or more for some classes."
+        )
+
+
+def report_too_few_classes(calibrate: str | bool, fallback: str, stacklevel: int) -> None:
+    """An error if calibration was demanded; otherwise a warning of what happens instead."""
+    cause = (
+        f"y has too few classes to hold some out: that takes {MIN_CLASSES}, "
+        "two of them with more than one row."
+    )
+    if calibrate and calibrate != "auto":
+        raise ValueError(f"calibrate=True is impossible. {cause} Pass calibrate=False.")
+    warnings.warn(
+        f"{cause} {fallback}, so probabilities may be overconfident. "
+        "Add classes, or leave no setting at 'auto'.",
+        UserWarning,
+        stacklevel=stacklevel,
+    )
 
 
 def row_keys(X: Array, centre: Doubles, deviations: Doubles) -> Doubles:

@@ -1,6 +1,5 @@
 """Fitting the Gaussian measure: estimate, choose the settings, shrink, calibrate."""
 
-import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
@@ -8,7 +7,7 @@ import numpy as np
 
 from cdm._fitting.calibration import Calibration, HeldOut, fit_calibration
 from cdm._fitting.estimate import Estimate, estimate_covariances
-from cdm._fitting.folds import MIN_CLASSES
+from cdm._fitting.folds import check_class_sizes, report_too_few_classes
 from cdm._fitting.model import GaussianModel
 from cdm._fitting.scoring import held_out_scorer
 from cdm._fitting.selection import Candidate, choose_settings
@@ -102,7 +101,11 @@ def fit_gaussian_from_statistics(
     if settings is None or normalise is None or calibrate:
         splits = make_splits(statistics, sample, sample_codes, method, advance)
         if not splits:
-            _report_no_splits(calibrate)
+            fallback = (
+                f"Settings left at 'auto' fall back to shrinkage={_FALLBACK}, length_norm=False "
+                "and calibrate=False"
+            )
+            report_too_few_classes(calibrate, fallback, stacklevel=5)
     if splits and (settings is None or normalise is None):
         chosen = choose_settings(
             splits, settings, normalise, mixed_units=mixed_units, rank=rank, advance=advance
@@ -149,15 +152,7 @@ def _held_out(
 
 
 def check_statistics(statistics: ClassStatistics) -> None:
-    if np.count_nonzero(statistics.sizes) < 2:
-        raise ValueError(
-            "y has only 1 class, so nothing shows how classes differ. Pass at least two classes."
-        )
-    if statistics.sizes.max() < 2:
-        raise ValueError(
-            "Every class in y has one row, so nothing shows how a class varies. "
-            "Pass two rows or more for some classes."
-        )
+    check_class_sizes(statistics.sizes)
     if not statistics.varying.any():
         raise ValueError("Every row of X is the same. Pass features that vary.")
     with np.errstate(over="ignore", invalid="ignore"):
@@ -167,19 +162,3 @@ def check_statistics(statistics: ClassStatistics) -> None:
             f"Column {extreme.argmax()} of X varies too much or too little for its variance to be "
             "computed in float64. Rescale it."
         )
-
-
-def _report_no_splits(calibrate: str | bool) -> None:
-    cause = (
-        f"y has too few classes to hold some out: that takes {MIN_CLASSES}, "
-        "two of them with more than one row."
-    )
-    if calibrate and calibrate != "auto":
-        raise ValueError(f"calibrate=True is impossible. {cause} Pass calibrate=False.")
-    warnings.warn(
-        f"{cause} Settings left at 'auto' fall back to shrinkage={_FALLBACK}, length_norm=False "
-        "and calibrate=False, so probabilities may be overconfident. "
-        "Add classes, or set all three.",
-        UserWarning,
-        stacklevel=4,
-    )
