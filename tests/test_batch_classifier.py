@@ -7,12 +7,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.special import softmax
+from scipy.stats import norm
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import cdm
+from cdm._batches import model as style
 from cdm._core.beam import Search
-from cdm._fitting import style
 
 from reference import batches as reference
 from support.batches import MEANS, NOISE, STYLE, batches
@@ -106,6 +107,13 @@ def test_larger_batches_and_known_labels_lower_the_error():
     helped = classifier.predict(X, batch, known=np.where(given, y, np.nan))
     assert np.array_equal(helped[given], y[given])
     assert alone > 0.45 > twos > 0.175 > eights > np.mean((helped != y)[~given])
+
+
+@pytest.mark.parametrize("size", [40, 1000])
+def test_long_batches_come_near_the_error_of_a_known_style(size):
+    X, y, batch = batches(np.random.default_rng(0), 12_000 // size, size)
+    known_style = 4 / 3 * norm.sf(1.5)
+    assert 1 - TRUE.score(X, y, batch=batch) < known_style + 0.015
 
 
 def test_the_covariances_are_recovered_also_if_classes_share_no_batch():

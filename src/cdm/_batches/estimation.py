@@ -7,17 +7,17 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
+from cdm._batches.model import StyleModel
 from cdm._fitting.estimate import Estimate, estimate_covariances
 from cdm._fitting.folds import positions_in_class, row_keys
 from cdm._fitting.shrinkage import Shrinkage, in_mixed_units, shrunk_model, shrunk_psi
 from cdm._fitting.statistics import class_statistics, class_sums
-from cdm._fitting.style import StyleModel
 from cdm._progress import Advance
 from cdm._types import Array, Doubles, Indices
 
 # Strongest first, so that a tie goes to the simpler model.
 _NOISE_GRID = (0.95, 0.7, 0.4, 0.15, 0.03, 1e-6)
-_STYLE_GRID = (0.6, 0.2, 0.0)
+_STYLE_GRID = (1.0, 0.8, 0.6, 0.4, 0.2, 0.0)
 _FALLBACK = (0.4, 0.2)
 # This share of the spread of the classes is counted as noise, so that a direction in which they
 # differ without any noise is kept.

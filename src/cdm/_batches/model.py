@@ -2,21 +2,24 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 from scipy.special import softmax
 
 from cdm._core.beam import Search
 from cdm._engine import scores
-from cdm._engine.projection import centred, project, row_blocks
+from cdm._engine.projection import project
 from cdm._engine.threads import threads_for
-from cdm._fitting.model import GaussianModel, LowRankProjection
+from cdm._fitting.model import GaussianModel
 from cdm._progress import Advance, silent
 from cdm._types import Array, Doubles, Indices
+from cdm.measures._gaussian_space import GaussianSpace
 
 # A batch so long that it would need more links than this is given a narrower beam.
 _MOST_LINKS = 2**24
 _LARGEST_COORDINATE = 1e100
+_GOLDEN_RATIO = (1 + 5**0.5) / 2
 # Of ranking a labelling and of its exponential, in multiply-adds.
 _OVERHEAD = 100
 
@@ -33,8 +36,7 @@ class StyleModel:
 
     def whitened(self, rows: Array) -> Doubles:
         """Rows in the basis, each independent of the rows beside it."""
-        with np.errstate(over="ignore", invalid="ignore"):
-            out = np.concatenate([self._whitened(rows[part]) for part in row_blocks(*rows.shape)])
+        out = self._space.features(rows)
         if not (np.abs(out) < _LARGEST_COORDINATE).all():
             raise ValueError(
                 "A row lies so far from the training data that its probabilities overflow "
@@ -42,21 +44,9 @@ class StyleModel:
             )
         return out
 
-    def _whitened(self, rows: Array) -> Doubles:
-        shifted, projection = centred(rows, self.basis.mean), self.basis.projection
-        out = shifted
-        for directions in self._directions:
-            out = project(out, directions)
-        if isinstance(projection, LowRankProjection):
-            out += shifted[:, projection.columns] * projection.scale
-        return out
-
     @cached_property
-    def _directions(self) -> list[Doubles]:
-        projection = self.basis.projection
-        if isinstance(projection, LowRankProjection):
-            return [np.ascontiguousarray(part.T) for part in (projection.left, projection.right)]
-        return [np.ascontiguousarray(projection.T)]
+    def _space(self) -> GaussianSpace:
+        return GaussianSpace(self.basis, False, None)
 
     @cached_property
     def _means(self) -> Doubles:
@@ -92,15 +82,25 @@ class StyleModel:
         labelled = np.flatnonzero(known >= 0)
         fits[labelled] = -np.inf
         fits[labelled, known[labelled]] = 0.0
-        # The clearest rows come first and pin the style down. Content decides the rest of the
-        # order, so that the pruning does not depend on the order in which the rows were given.
-        content = project(whitened, np.random.default_rng(0).normal(size=(1, whitened.shape[1])))
-        clarity, sizes = self.alone(whitened).max(axis=1), np.bincount(batches)[batches]
-        order = np.lexsort((content[:, 0], -clarity, -known, batches, -sizes))
-        whitened, batches, known = whitened[order], batches[order], known[order]
-        new_batch = np.diff(batches, prepend=-1) != 0
-        starts = np.append(np.flatnonzero(new_batch), len(order))
-        posteriors = self._search(whitened, fits[order], starts, width, advance)
+        # Sorting by content makes the pruning independent of the order in which rows were given.
+        random = np.random.default_rng(0)
+        across_classes = random.normal(size=len(self.prior)) @ self._means
+        keys = project(
+            whitened, np.array([random.normal(size=len(across_classes)), across_classes])
+        )
+        order = np.lexsort((*keys.T, -known, batches, -np.bincount(batches)[batches]))
+        whitened, fits, known = whitened[order], fits[order], known[order]
+        new_batch = np.diff(batches[order], prepend=-1) != 0
+        starts, batches = np.flatnonzero(new_batch), np.cumsum(new_batch) - 1
+
+        # The beam settles on a style early, so the first rows must be typical of the batch: a run
+        # of one class could pass for another. Golden-ratio steps spread them evenly.
+        spread = ((np.arange(len(order)) - starts[batches]) * _GOLDEN_RATIO + 0.5) % 1
+        visits = np.lexsort((spread, known < 0, batches))
+        posteriors = np.empty_like(fits)
+        posteriors[visits] = self._search(
+            whitened[visits], fits[visits], np.append(starts, len(order)), width, advance
+        )
 
         # Pruning can tell identical rows of a batch apart, which the model cannot.
         distinct = new_batch
@@ -120,7 +120,7 @@ class StyleModel:
         widths = np.clip(_MOST_LINKS // lengths, 1, width if depth else 1)
         edges = np.append(np.flatnonzero(np.diff(widths, prepend=0)), len(lengths))
         posteriors = np.empty_like(fits)
-        for first, last in zip(edges[:-1], edges[1:], strict=True):
+        for first, last in pairwise(edges):
             rows = slice(starts[first], starts[last])
             cost = int(widths[first]) * n_classes * (depth + _OVERHEAD)
             n_steps, done = 2 * int(rows.stop - rows.start), 0

@@ -8,11 +8,11 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.metrics import accuracy_score
 from sklearn.utils.validation import check_is_fitted
 
+from cdm._batches.estimation import fit_style
+from cdm._batches.model import StyleModel
 from cdm._engine import sinks
 from cdm._engine.scores import Tiled
 from cdm._fitting.model import model_from_covariances
-from cdm._fitting.style import StyleModel
-from cdm._fitting.style_estimation import fit_style
 from cdm._progress import progress
 from cdm._types import Array, Doubles, Floats, Indices, Labels, Rows
 from cdm._validation import (

@@ -1,0 +1,1 @@
+"""Classifying rows that share a style: the model, its estimation, and the estimator."""
