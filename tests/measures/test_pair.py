@@ -5,7 +5,7 @@ from unittest import mock
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from scipy.special import expit
 from scipy.stats import multivariate_normal
@@ -47,7 +47,6 @@ def whole(start, parameters):
     )
 
 
-@settings(max_examples=40)
 @given(seeds, st.integers(3, 40), st.integers(1, 5), st.sampled_from(["f4", "f8"]), machines)
 def test_the_loss_and_its_gradient_equal_the_sum_over_pairs(seed, n_rows, depth, dtype, machine):
     rng = np.random.default_rng(seed)
@@ -169,6 +168,21 @@ def test_unmatched_pairs_need_not_be_independent():
     assert cdm.metrics.cllr(same[1::2], scores[0]) < cdm.metrics.cllr(same[1::2], scores[1])
 
 
+def test_items_that_a_list_repeats_are_held_out_with_their_class():
+    X, y = classes()
+    pairs = sample_pairs(y, 0 * y, 400, 0)
+    A, B = X[pairs.rows.T]
+    lesson = lessons.PairLesson.of(A, B, pairs.same, 0)
+    assert np.array_equal(np.bincount(lesson.codes), np.bincount(y))
+    training, held = lesson.split(0)
+    assert not np.intersect1d(lesson.codes[training], lesson.codes[held]).size
+    assert lesson.listed(held).has_both_kinds
+    assert len(lessons.PairLesson.of(A.mean(0) < A, A.mean(0) < B, pairs.same, 0).rows) == 1400
+    forwards = cdm.PairCDM(penalty=1).fit_pairs(A, B, pairs.same)
+    backwards = cdm.PairCDM(penalty=1).fit_pairs(B[::-1], A[::-1], pairs.same[::-1])
+    np.testing.assert_allclose(forwards.similarity(X), backwards.similarity(X), atol=1e-5)
+
+
 def test_listed_pairs_give_the_true_ratio():
     rng = np.random.default_rng(0)
     measure = cdm.PairCDM().fit_pairs(*gaussian_pairs(rng, 5000, 0.5))
@@ -226,7 +240,7 @@ def test_a_sample_of_rows_keeps_the_rare_matches(monkeypatch):
     monkeypatch.setattr(lessons, "_MOST_ROWS_IN_ALL_PAIRS", 60)
     codes = np.append(np.repeat(np.arange(6), 2), np.arange(6, 500))
     keys = np.random.default_rng(0).normal(size=len(codes))
-    lesson = lessons.Lesson(keys[:, None], codes, keys, 0)
+    lesson = lessons.Lesson(keys[:, None], codes, 0)
     sample = lesson.sample(lesson.order)
     assert len(sample) == 60
     assert lesson.listed(sample).same.sum() == 6

@@ -162,6 +162,9 @@ def _brier_scores(
         model = parts.model((noise, 0.0), prior)
         whitened = model.whitened(rows)
         for j, style in enumerate(_STYLE_GRID):
+            if j and not model.basis.psi.any():
+                losses[i, j] = losses[i, 0]
+                continue
             psi = shrunk_psi(model.basis.psi, Shrinkage(between=style), None)
             flattened = replace(model, basis=replace(model.basis, psi=psi))
             errors = flattened.together(whitened, batches, unknown, _TRIAL_WIDTH)

@@ -6,20 +6,25 @@ on the order of the rows or on the spelling of the labels.
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Self
 
 import numpy as np
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
 
-from cdm._fitting.folds import positions_in_class, rows_a_class
+from cdm._fitting.folds import positions_in_class, row_keys, rows_a_class
 from cdm._fitting.pair_sets import AllPairs, ListedPairs, sample_pairs
-from cdm._fitting.statistics import class_sums
-from cdm._types import Array, Doubles, Indices
+from cdm._fitting.statistics import class_sums, row_blocks
+from cdm._types import Array, Doubles, Indices, Mask
 
 N_FOLDS = 3
 # Each fold needs two classes, to have pairs of both kinds.
 LEAST_CLASSES = 2 * N_FOLDS
 _MOST_ROWS_IN_ALL_PAIRS = 4000
 _MOST_VALUES_IN_LISTS = 2**22
-_MOST_PAIRS_A_KIND = 50_000
+MOST_PAIRS_A_KIND = 50_000
+# The share of listed pairs that may contradict the idea that equal rows are one item.
+_MOST_CLASHES = 0.02
 
 
 @dataclass(frozen=True)
@@ -28,8 +33,6 @@ class Lesson:
 
     rows: Array
     codes: Indices
-    keys: Doubles
-    """A number for each row that depends on its content alone."""
     seed: int
 
     @property
@@ -42,9 +45,10 @@ class Lesson:
         """What the generative model is fitted to."""
         return self.rows
 
-    def listed(self, chosen: Indices, most: int = _MOST_PAIRS_A_KIND) -> ListedPairs:
+    def listed(self, chosen: Indices, most: int = MOST_PAIRS_A_KIND) -> ListedPairs:
         """Pairs as positions in `chosen`, up to `most` of each kind."""
-        return sample_pairs(self.codes[chosen], np.zeros_like(chosen), most, self.seed)
+        codes = self._ranks(self.codes)[chosen]
+        return sample_pairs(codes, np.zeros_like(codes), most, self.seed)
 
     def training_pairs(self, chosen: Indices) -> AllPairs | ListedPairs:
         return AllPairs(self.codes[chosen])
@@ -60,12 +64,21 @@ class Lesson:
         """For each row, a kind of unit that every fold and sample should have its share of."""
         if self.holds_out_rows:
             return self._ranks(self.codes)
-        return (np.bincount(self.codes)[self.codes] == 1).astype(np.int64)
+        return np.asarray(np.bincount(self.codes)[self.codes] == 1, np.int64)
+
+    @cached_property
+    def _keys(self) -> Doubles:
+        """A number for each row that depends on its content alone."""
+        rows, origin = self.rows, self.rows[0].astype(np.float64)
+        blocks = list(row_blocks(*rows.shape))
+        shift = sum((rows[block] - origin).sum(axis=0) for block in blocks) / len(rows)
+        spread = sum(np.square(rows[block] - origin - shift).sum(axis=0) for block in blocks)
+        return row_keys(rows, origin + shift, np.sqrt(spread / len(rows)))
 
     def _ranks(self, groups: Indices) -> Indices:
         """Each row's group, numbered in a random order."""
         sizes = np.bincount(groups)
-        by_content = np.lexsort((sizes, np.bincount(groups, self.keys) / sizes))
+        by_content = np.lexsort((sizes, np.bincount(groups, self._keys) / sizes))
         shuffled: Indices = np.random.default_rng(self.seed).permutation(by_content)
         return np.argsort(shuffled)[groups]
 
@@ -141,7 +154,7 @@ class BatchLesson(_ListedLesson):
         centred[:, flat] = rows[0, flat]
         return np.asarray(centred)
 
-    def listed(self, chosen: Indices, most: int = _MOST_PAIRS_A_KIND) -> ListedPairs:
+    def listed(self, chosen: Indices, most: int = MOST_PAIRS_A_KIND) -> ListedPairs:
         codes, batches = self._ranks(self.codes), self._ranks(self.batches)
         return sample_pairs(codes[chosen], batches[chosen], most, self.seed)
 
@@ -159,15 +172,50 @@ class BatchLesson(_ListedLesson):
 
 @dataclass(frozen=True)
 class PairLesson(_ListedLesson):
-    """Rows 2i and 2i + 1 are a pair: one class if they match, and otherwise two."""
+    """The pairs are given. A class is the rows that chains of matches join."""
+
+    pairs: ListedPairs
+
+    @classmethod
+    def of(cls, first: Array, second: Array, same: Mask, seed: int) -> Self:
+        """Lists often use an item many times. As one row, it can be held out with its class."""
+        rows = np.ascontiguousarray(np.vstack([first, second]))
+        contents = rows.view(np.dtype((np.void, rows.itemsize * rows.shape[1])))[:, 0]
+        _, distinct, items = np.unique(contents, return_index=True, return_inverse=True)
+        ends = items.reshape(2, -1).T
+        codes = _components(ends[same], len(distinct))
+        clashes = np.where(same, ends[:, 0] == ends[:, 1], codes[ends[:, 0]] == codes[ends[:, 1]])
+        if max(clashes[same].mean(), clashes[~same].mean()) < _MOST_CLASHES:
+            rows = rows[distinct]
+        else:  # Equal rows are a coincidence of coarse features, or matches do not chain.
+            ends = np.arange(len(rows)).reshape(2, -1).T
+            codes = _components(ends[same], len(rows))
+        return cls(rows, codes, seed, ListedPairs(ends, same))
 
     @property
     def holds_out_rows(self) -> bool:
         return False
 
-    def listed(self, chosen: Indices, most: int = _MOST_PAIRS_A_KIND) -> ListedPairs:
-        pairs = self._ranks(self._units())
-        return sample_pairs(self._ranks(self.codes)[chosen], pairs[chosen], most, self.seed)
+    def listed(self, chosen: Indices, most: int = MOST_PAIRS_A_KIND) -> ListedPairs:
+        positions = np.full(len(self.codes), -1)
+        positions[chosen] = np.arange(len(chosen))
+        ends = np.sort(positions[self.pairs.rows], axis=1)
+        inside = np.flatnonzero(ends[:, 0] >= 0)
+        inside = inside[np.lexsort((self.pairs.same[inside], *ends[inside].T))]
+        inside = np.random.default_rng(self.seed).permutation(inside)
+        kept = inside[positions_in_class(self.pairs.same[inside].astype(np.int64)) < most]
+        return ListedPairs(ends[kept], self.pairs.same[kept])
 
     def _units(self) -> Indices:
-        return np.arange(len(self.codes)) // 2
+        """Rows that any pairs join, which wastes no pair; or classes, if those are too large."""
+        joined = _components(self.pairs.rows, len(self.codes))
+        return joined if 10 * np.bincount(joined).max() <= len(joined) else self.codes
+
+    def _strata(self) -> Indices:
+        units = self._units()
+        return np.asarray(np.bincount(units, 1 - super()._strata()) == 0, np.int64)[units]
+
+
+def _components(edges: Indices, n_rows: int) -> Indices:
+    graph = sparse.coo_array((np.ones(len(edges)), edges.T), (n_rows, n_rows))
+    return np.asarray(connected_components(graph, directed=False)[1], np.int64)

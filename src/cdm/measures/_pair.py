@@ -12,12 +12,11 @@ from cdm._engine.bilinear import BilinearScores, Term, with_codes
 from cdm._engine.items import Items
 from cdm._engine.projection import row_blocks, squares
 from cdm._engine.scores import Scores
-from cdm._fitting.folds import row_keys
 from cdm._fitting.lessons import LEAST_CLASSES, BatchLesson, Lesson, PairLesson
 from cdm._fitting.pairs import choose_penalty, descent_from, generative_start
 from cdm._progress import progress
 from cdm._saveable import saved_as
-from cdm._types import Array, Doubles, FloatType, Labels, Rows
+from cdm._types import FloatType, Labels, Rows
 from cdm._validation import (
     check_labels,
     check_matrix,
@@ -108,7 +107,7 @@ class PairCDM(RatioMeasure):
         check_training_shape(rows.shape)
         classes, codes = class_codes(y, len(rows))
         if batch is None:
-            lesson = Lesson(rows, codes, _keys(rows), self._seed())
+            lesson = Lesson(rows, codes, self._seed())
         else:
             batches = class_codes(batch, len(rows), "batch")[1]
             codes = np.unique(batches * len(classes) + codes, return_inverse=True)[1]
@@ -117,7 +116,7 @@ class PairCDM(RatioMeasure):
                     "Within batches, y gives only pairs of one kind. Pass a batch that has two "
                     "classes, and a batch that has two rows of one class."
                 )
-            lesson = BatchLesson(rows, codes, _keys(rows), self._seed(), batches)
+            lesson = BatchLesson(rows, codes, self._seed(), batches)
         return self._learn(lesson, X)
 
     def fit_pairs(self, A: Rows, B: Rows, same: ArrayLike) -> Self:
@@ -126,7 +125,7 @@ class PairCDM(RatioMeasure):
         Parameters
         ----------
         A, B : array-like of shape (p, n_features)
-            Row i of each makes pair i, in either order.
+            Row i of each makes pair i, in either order. Equal rows are taken to be one item.
         same : array-like of bool, shape (p,)
             Whether each pair is a match. Any share may be, but within each kind the pairs should
             be typical: scores learnt from hard cases alone are ratios for such cases.
@@ -155,10 +154,7 @@ class PairCDM(RatioMeasure):
             raise ValueError(
                 "same must be True or 1 for a match and False or 0 otherwise, with some of each."
             )
-        rows = np.stack([first, second], axis=1).reshape(-1, first.shape[1])
-        opens_class = np.column_stack([np.ones(len(first), bool), matched == 0])
-        codes = np.cumsum(opens_class) - 1
-        return self._learn(PairLesson(rows, codes, _keys(rows), self._seed()), A)
+        return self._learn(PairLesson.of(first, second, matched == 1, self._seed()), A)
 
     def _seed(self) -> int:
         if self.random_state is None:
@@ -239,16 +235,6 @@ class PairCDM(RatioMeasure):
         if isinstance(self._scorer, QuadraticScorer):  # Its items hold the calibration.
             return self._log_ratios(queries, entries, dtype)
         return super()._scores(queries, entries, dtype)
-
-
-def _keys(rows: Array) -> Doubles:
-    blocks = list(row_blocks(*rows.shape))
-    # The Gaussian fit reports values that overflow.
-    with np.errstate(over="ignore", invalid="ignore"):
-        origin = rows[0].astype(np.float64)
-        shift = sum((rows[block] - origin).sum(axis=0) for block in blocks) / len(rows)
-        spread = sum(np.square(rows[block] - origin - shift).sum(axis=0) for block in blocks)
-        return row_keys(rows, origin + shift, np.sqrt(spread / len(rows)))
 
 
 def _warn_if_scarce(lesson: Lesson, n_folds: int) -> None:

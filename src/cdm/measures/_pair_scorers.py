@@ -14,13 +14,12 @@ from cdm._engine.bilinear import plain_entries
 from cdm._engine.items import Items
 from cdm._engine.projection import project, squares
 from cdm._engine.scores import Scores, Tiled
-from cdm._fitting.lessons import Lesson
+from cdm._fitting.lessons import MOST_PAIRS_A_KIND, Lesson
 from cdm._fitting.pairs import Generative
 from cdm._fitting.quadratic import MOST_LEARNT, Start, correction
 from cdm._saveable import saved_as
 from cdm._types import Doubles, FloatType, Indices, Mask
 
-_MOST_PAIRS_A_KIND = 50_000
 _MOST_TRAINING_VALUES = 2**24
 # Unless pairs are few, the commoner kind is thinned: classifiers learn a rare class poorly.
 _MOST_IMBALANCE = 5
@@ -109,7 +108,7 @@ class ClassifierScorer:
     @classmethod
     def fitted(cls, classifier: Any, generative: Generative, lesson: Lesson) -> Self:
         rows, start = generative.features, generative.start
-        most = min(_MOST_PAIRS_A_KIND, _MOST_TRAINING_VALUES // (2 * _n_features(start)))
+        most = min(MOST_PAIRS_A_KIND, _MOST_TRAINING_VALUES // (2 * _n_features(start)))
         matches = lesson.listed(generative.sample, most).same
         n_rare = int(min(matches.sum(), (~matches).sum()))
         most = min(most, max(_MOST_IMBALANCE * n_rare, _FEW_PAIRS))
