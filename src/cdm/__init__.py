@@ -3,6 +3,7 @@
 from importlib.metadata import version as _version
 
 from cdm import distributed, kaldi, metrics, plot
+from cdm._batches.classifier import BatchClassifier
 from cdm._clustering.estimator import Clustering
 from cdm._config import DISTRIBUTION as _DISTRIBUTION
 from cdm._config import show_config
@@ -24,6 +25,7 @@ from cdm.measures._local import LocalCDM
 from cdm.measures._mixture import MixtureCDM
 from cdm.measures._multinomial import MultinomialCDM
 from cdm.measures._normal_gamma import NormalGammaCDM
+from cdm.measures._pair import PairCDM
 from cdm.measures._posterior import PosteriorCDM
 from cdm.measures._preprocessed import Preprocessed
 from cdm.measures._task import TaskCDM
@@ -32,6 +34,7 @@ __version__ = _version(_DISTRIBUTION)
 
 __all__ = [
     "AboveResult",
+    "BatchClassifier",
     "BernoulliCDM",
     "Clustering",
     "CohortNormalized",
@@ -48,6 +51,7 @@ __all__ = [
     "NeighborsClassifier",
     "NeighborsTransformer",
     "NormalGammaCDM",
+    "PairCDM",
     "PosteriorCDM",
     "Preprocessed",
     "ReconstructionClassifier",

@@ -26,7 +26,8 @@ from cdm._validation import (
     missing_labels,
     record_columns,
 )
-from cdm.measures._gaussian import ShrinkageSetting, check_shrinkage
+from cdm.measures._gaussian import ShrinkageSetting
+from cdm.measures._gaussian_training import check_shrinkage
 
 _JOINT_VALUES_A_BLOCK = 2**18
 

@@ -37,6 +37,9 @@ cdef extern from "kernels.h" nogil:
             const void*, int, double, double, const int32_t*, const int32_t*, int32_t*
         ) noexcept nogil
         int (*reaches)(const void*, int, const double*, const double*, uint64_t*) noexcept nogil
+        double (*pair_loss)(
+            void*, int64_t, double, const void*, double, double*, void*
+        ) noexcept nogil
 
     ctypedef struct Bound "cdm_bound":
         const int8_t* queries

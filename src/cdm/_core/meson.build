@@ -37,7 +37,7 @@ directives = [
 ]
 
 modules = [
-  'isa', 'loops', 'rowwise',
+  'isa', 'loops', 'rowwise', 'beam', 'pairloss',
   # Forms
   'form', 'bilinear', 'logsumexp', 'rescaled', 'screen',
   'per_task', 'probabilities',

@@ -157,7 +157,7 @@ class GaussianSpace:
         precision = 1 / (self.model.psi + 1 / distinct[:, None])
         if self.length_norm == "kaldi-simple":
             precision = np.ones_like(precision)
-        squared = _checked(squares(means, precision, groups))
+        squared = checked_lengths(squares(means, precision, groups))
         # The model's own mean has no direction, so it stays where it is.
         factors = np.sqrt(means.shape[1] / np.where(squared > 1e-250, squared, means.shape[1]))
         means *= factors[:, None]
@@ -167,7 +167,9 @@ class GaussianSpace:
         self, means: Doubles, sizes: Indices | None, dtype: FloatType, columns: dict[str, Array]
     ) -> Items:
         distinct, groups = Items({"vector": means}, sizes).size_groups()
-        squared = _checked(squares(means, self._tables(1, distinct).entry_weights ** 2, groups))
+        squared = checked_lengths(
+            squares(means, self._tables(1, distinct).entry_weights ** 2, groups)
+        )
         stored = narrowed(means, squared, dtype)
         return Items({"vector": stored, "length": lengths_column(squared), **columns}, sizes)
 
@@ -223,7 +225,7 @@ def _facing_sets(entries: Items, tables: _Tables, groups: Array | None) -> Items
     )
 
 
-def _checked(squared_lengths: Doubles) -> Doubles:
+def checked_lengths(squared_lengths: Doubles) -> Doubles:
     if not (squared_lengths < _LARGEST_SQUARED_LENGTH).all():
         raise ValueError(
             "A row lies so far from the training data that its score overflows float64. "

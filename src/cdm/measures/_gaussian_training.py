@@ -39,7 +39,7 @@ class Settings:
         if norm in KALDI_NORMS and not marginal:
             raise ValueError(f"length_norm={norm!r} needs marginal=True. Use length_norm=True.")
         return cls(
-            _check_shrinkage(measure.shrinkage),
+            check_shrinkage(measure.shrinkage),
             norm,
             check_option(measure.calibrate, "calibrate", ["auto", True, False]),
             None if measure.rank is None else check_count(measure.rank, "rank"),
@@ -53,7 +53,7 @@ class Settings:
         return "auto" in (self.shrinkage, self.length_norm) or bool(self.calibrate)
 
 
-def _check_shrinkage(value: Any) -> str | tuple[float, float]:
+def check_shrinkage(value: Any) -> str | tuple[float, float]:
     if isinstance(value, str):
         if value != "auto":
             raise ValueError(f"shrinkage must be 'auto', a number or a pair, not {value!r}.")

@@ -25,7 +25,7 @@ from cdm._validation import (
     class_codes,
     record_columns,
 )
-from cdm.measures._gaussian_space import GaussianSpace, _checked
+from cdm.measures._gaussian_space import GaussianSpace, checked_lengths
 from cdm.measures._pair_scorers import ClassifierScorer, QuadraticScorer, check_classifier
 from cdm.measures._ratio import RatioMeasure
 
@@ -214,7 +214,7 @@ class PairCDM(RatioMeasure):
 
     def _encode_block(self, rows: Rows, dtype: FloatType) -> Items:
         features = self._space.features(rows)
-        _checked(squares(features, np.ones(features.shape[1])))
+        checked_lengths(squares(features, np.ones(features.shape[1])))
         if isinstance(self._scorer, ClassifierScorer):
             return Items({"features": features})
         scale, offset = 1.0, 0.0

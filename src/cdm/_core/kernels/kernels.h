@@ -58,6 +58,10 @@ typedef struct {
     /* As `above`, but a score may instead reach its column's floor, if those are not NULL. */
     int (*reaches)(const void *tile, int rows, const double *row_floors,
                    const double *column_floors, uint64_t *hits);
+    /* The sum of |w| softplus(sign(w) * (product + both biases)), w being `signed_weight`. Each
+     * product is replaced by its slope, which is also added to `row_slope` and `column_slopes`. */
+    double (*pair_loss)(void *products, int64_t count, double row_bias, const void *column_biases,
+                        double signed_weight, double *row_slope, void *column_slopes);
 } cdm_real_kernels;
 
 /* An upper bound on a tile of a bilinear form, from 8-bit codes:

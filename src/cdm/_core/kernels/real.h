@@ -19,6 +19,7 @@
 #include "vector.h"
 
 #include "elementary.h"
+#include "loss.h"
 #include "pack.h"
 #include "product.h"
 #include "reduce.h"

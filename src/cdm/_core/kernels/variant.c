@@ -35,6 +35,7 @@ static double spin(int64_t rounds) {
         .above = above_##type, .logsumexp = logsumexp_##type, .sum_exp = sum_exp_##type,    \
         .spreads = spreads_##type,                                                          \
         .sigmoid = sigmoid_##type, .bins = bins_##type, .reaches = reaches_##type,          \
+        .pair_loss = pair_loss_##type,                                                      \
     }
 
 const cdm_kernels JOIN(cdm, VARIANT) = {
