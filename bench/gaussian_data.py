@@ -39,7 +39,7 @@ class World:
 
 
 class FlatIndexes:
-    """The similarity is an inner product in one more dimension, and so also a distance.
+    """A Gaussian similarity is an inner product in one more dimension, and a distance in as many.
 
     The query's own term changes no ranking and is left out. Queries reach faiss ready-made, so
     it is not charged for validating or projecting them.
@@ -47,22 +47,20 @@ class FlatIndexes:
 
     def __init__(self, gallery: cdm.Gallery) -> None:
         self.gallery = gallery
-        self.entries = np.delete(gallery.vectors(), -2, axis=1)
-        self.inner = faiss.IndexFlatIP(self.entries.shape[1])
-        self.inner.add(self.entries)
-        # -|u - v|^2 / 2 = <u, v> - |v|^2 / 2 + const: the last coordinate turns that into the bias.
-        bias = self.entries[:, -1] * gallery.query_vectors(gallery.measure.mean_[None])[0, -1]
-        missing = -2 * bias - np.square(self.entries[:, :-1]).sum(axis=1)
-        self.entries[:, -1] = np.sqrt(missing - missing.min())
-        self.euclidean = faiss.IndexFlatL2(self.entries.shape[1])
+        vectors = np.delete(gallery.vectors(), -2, axis=1)
+        self.inner = faiss.IndexFlatIP(vectors.shape[1])
+        self.inner.add(vectors)
+        # An entry's bias is a constant minus half its squared length under these weights.
+        psi = gallery.measure.psi_[: vectors.shape[1] - 1]
+        self.weights = np.sqrt(psi / (1 + psi)).astype(np.float32)
+        self.entries = vectors[:, :-1] * self.weights
+        self.euclidean = faiss.IndexFlatL2(len(psi))
         self.euclidean.add(self.entries)
 
     def queries(self, X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """For the inner-product index, and for the Euclidean one."""
         inner = np.delete(self.gallery.query_vectors(X), -2, axis=1)
-        euclidean = inner.copy()
-        euclidean[:, -1] = 0
-        return inner, euclidean
+        return inner, inner[:, :-1] / self.weights
 
     def contenders(self, X: np.ndarray, k: int) -> dict:
         inner, euclidean = self.queries(X)

@@ -16,6 +16,7 @@ from threadpoolctl import threadpool_limits
 
 import cdm
 from cdm._engine.bilinear import BilinearScores
+from cdm._engine.scores import Scores
 
 THREADS = 2
 # OpenBLAS threads spin for about 90 ms after a product, against whoever runs next.
@@ -53,7 +54,7 @@ def race(
 
 def unscreened(run: Callable[[], Any]) -> Callable[[], Any]:
     """The same call without the 8-bit screen."""
-    return mock.patch.object(BilinearScores, "screened", return_value=None)(run)
+    return mock.patch.object(BilinearScores, "screened", Scores.screened)(run)
 
 
 def extra_memory(run: Callable[[], Any]) -> tuple[float, Any]:

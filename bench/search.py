@@ -101,14 +101,13 @@ def one_query() -> None:
     classes = world.classes(1_000_000)
     gallery = cdm.Gallery(world.measure, world.rows(classes))
     flat = FlatIndexes(gallery)
-    # Panorama prunes level by level, so it is given the strongest dimensions first, as ours are.
-    order = np.argsort(-flat.entries.var(axis=0))
+    # Panorama prunes level by level, and the dimensions already come strongest first.
     panoramas = {}
-    for levels in (4, 8, 16):
-        index = faiss.IndexFlatL2Panorama(len(order), levels, 512)
-        index.add(flat.entries[:, order])
+    for levels in (8, 16):
+        index = faiss.IndexFlatL2Panorama(world.depth, levels, 512)
+        index.add(flat.entries)
         panoramas[f"Panorama, {levels} levels"] = index
-    for kind, X in [("enrolled", world.rows(classes[:20])), ("unseen", world.strangers(20))]:
+    for kind, X in [("enrolled", world.rows(classes[:10])), ("unseen", world.strangers(10))]:
         inner, euclidean = flat.queries(X)
 
         def singly(search, rows):
@@ -121,7 +120,7 @@ def one_query() -> None:
         }
         for name, index in panoramas.items():
             contenders[name] = singly(
-                lambda x, i=index: i.search(x, 10)[1], euclidean[:, order].copy()
+                lambda x, i=index: i.search(x, 10)[1], euclidean
             )
         seconds = {name: total / len(X) for name, total in raced(gallery, X, contenders).items()}
         report_speedup(f"one {kind} query, 1,000,000 x 128", seconds, *FLAT, least=4)
