@@ -119,9 +119,7 @@ def one_query() -> None:
             "IndexFlatL2": singly(lambda x: flat.euclidean.search(x, 10)[1], euclidean),
         }
         for name, index in panoramas.items():
-            contenders[name] = singly(
-                lambda x, i=index: i.search(x, 10)[1], euclidean
-            )
+            contenders[name] = singly(lambda x, i=index: i.search(x, 10)[1], euclidean)
         seconds = {name: total / len(X) for name, total in raced(gallery, X, contenders).items()}
         report_speedup(f"one {kind} query, 1,000,000 x 128", seconds, *FLAT, least=4)
         report_speedup(f"one {kind} query, 1,000,000 x 128", seconds, *panoramas, least=1)

@@ -5,7 +5,6 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.metrics import accuracy_score
 from sklearn.utils.validation import check_is_fitted
 
 from cdm._batches.estimation import fit_style
@@ -221,6 +220,8 @@ class BatchClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self, X: Rows, y: Labels, sample_weight: ArrayLike | None = None, *, batch: Labels = None
     ) -> float:
         """The share of rows that `predict` gets right."""
+        from sklearn.metrics import accuracy_score  # slow to import
+
         return float(accuracy_score(y, self.predict(X, batch), sample_weight=sample_weight))
 
     def p_same(

@@ -2,7 +2,6 @@
 
 import numpy as np
 from scipy import sparse
-from scipy.cluster.hierarchy import linkage
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial.distance import squareform
 
@@ -15,6 +14,8 @@ def average_linkage(similarity: Floats, thresholds: Doubles) -> Indices:
     """Labels after merging for as long as merge i has a mean above ``thresholds[i]``."""
     n_rows = len(similarity)
     distances = squareform(similarity, checks=False).astype(np.float64, copy=False)
+    from scipy.cluster.hierarchy import linkage  # slow to import
+
     tree = linkage(np.negative(distances, out=distances), "average")
     n_merges = int(np.append(-tree[: len(thresholds), 2] > thresholds, False).argmin())
     children = tree[:n_merges, :2].astype(np.int64).ravel()

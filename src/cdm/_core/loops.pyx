@@ -17,7 +17,7 @@ cdef enum:
     BLOCK_BYTES = 192 * 1024
     MOST_PANELS = 32
     # Queries in one task. Each task loads every panel again, so fewer waste more.
-    TASK_ROWS = 85 * MR
+    TASK_ROWS = 170 * MR
     LOOK_AHEAD = 6
 
 
@@ -92,9 +92,7 @@ cdef class Scan(Holder):
                     start, min(start + size, column_stop),
                 )
         else:
-            # A panel too large for a block comes from afar each time, so load it less often.
-            size = TASK_ROWS * (2 if self.form.panel_bytes > BLOCK_BYTES else 1)
-            tasks = threads * pieces(row_stop - first_row, threads * size)
+            tasks = threads * pieces(row_stop - first_row, threads * TASK_ROWS)
             size = MR * pieces(pieces(row_stop - first_row, MR), tasks)
             for task in prange(tasks, nogil=True, num_threads=threads, schedule="dynamic"):
                 start = first_row + task * size

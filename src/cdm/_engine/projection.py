@@ -13,7 +13,7 @@ from cdm._core.bilinear import Bilinear
 from cdm._engine import sinks
 from cdm._engine.scores import Compiled
 from cdm._engine.threads import threads_for
-from cdm._types import FLOAT64, Array, Doubles, Floats
+from cdm._types import FLOAT32, FLOAT64, Array, Doubles, Floats
 
 _BLOCK_VALUES = 2**17
 
@@ -31,14 +31,13 @@ def project(rows: Doubles, directions: Doubles) -> Doubles:
 
 def centred(rows: Array, mean: Doubles) -> Doubles:
     """``rows - mean`` as a clean float64 array, whatever the type and layout of ``rows``."""
-    out = np.empty(rows.shape)
-    with np.errstate(over="ignore"):
-        out[...] = rows
-        out -= mean
-    return out
+    if not (rows.dtype in (FLOAT32, FLOAT64) and rows.flags.c_contiguous and rows.flags.aligned):
+        with np.errstate(over="ignore"):
+            rows = np.array(rows, FLOAT64, order="C")
+    return rowwise.centred(rows, np.ascontiguousarray(mean), threads_for(16 * rows.size))
 
 
 def squares(rows: Floats, weights: Doubles, groups: Array | None = None) -> Doubles:
     """``sum(weights[groups] * rows**2, axis=1)``; without groups, one vector of weights."""
     table = weights.reshape(1, -1) if weights.ndim == 1 else weights
-    return rowwise.squares(rows, table, groups, threads_for(4 * rows.size))
+    return rowwise.squares(rows, table, groups, threads_for(16 * rows.size))

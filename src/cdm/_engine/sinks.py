@@ -18,7 +18,7 @@ from cdm._engine.threads import split, threads_for
 from cdm._progress import Advance, silent
 from cdm._types import Array, Doubles, Floats, FloatType, Indices
 
-_SLAB_ROWS_A_THREAD = 2040
+_SLAB_ROWS_A_THREAD = 4080
 
 
 def allocate(shape: tuple[int, int], dtype: FloatType) -> Floats:

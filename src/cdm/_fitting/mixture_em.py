@@ -10,7 +10,6 @@ from dataclasses import dataclass
 from itertools import islice
 
 import numpy as np
-from sklearn.cluster import KMeans
 
 from cdm._fitting.em import Update, em_step
 from cdm._fitting.model import GaussianModel, diagonalise
@@ -183,6 +182,8 @@ def starting_points(
     n_classes, depth = classes.means.shape
     # k-means cannot make more groups than there are distinct means. The others start empty.
     n_distinct = len(np.unique(classes.means.round(6), axis=0))
+    from sklearn.cluster import KMeans  # slow to import
+
     k_means = KMeans(min(n_components, n_distinct), n_init=3, random_state=seed)
     groupings = [k_means.fit_predict(classes.means.round(6))]
     if by_spread:

@@ -4,7 +4,6 @@ import math
 from dataclasses import dataclass, replace
 
 import numpy as np
-from sklearn.linear_model import LogisticRegression
 
 from cdm._fitting.estimate import estimate_covariances
 from cdm._fitting.folds import MIN_CLASSES
@@ -142,6 +141,8 @@ def _calibration(folds: list[Fold]) -> tuple[float, float]:
         return 1.0, 0.0
     scores = np.concatenate([fold.scores() for fold in folds])
     same = np.concatenate([fold.pairs.same for fold in folds])
+    from sklearn.linear_model import LogisticRegression  # slow to import
+
     regression = LogisticRegression(class_weight="balanced", tol=1e-10, max_iter=1000)
     regression.fit(scores[:, None], same)
     # Scores that say nothing, or mislead, keep their order and come out near 0.

@@ -6,8 +6,8 @@ import numpy as np
 
 from cdm._engine.items import Items
 from cdm._engine.scores import Scores
+from cdm._engine.table import Table, collected
 from cdm._gallery.row_sets import BestRows, RowSets
-from cdm._gallery.table import Table
 from cdm._progress import Advance
 from cdm._types import FloatType, Indices, Rows
 from cdm.measures._base import Measure
@@ -64,16 +64,14 @@ class Entries:
                 self._table.put(merged, self.measure._enrol(items))
             return
 
-        blocks = (self.measure._enrol(items) for _, items in self._encoded(rows, advance))
-        table = Table(next(blocks))
-        for items in blocks:
-            table.append(items, expected=len(codes))
+        blocks = (self.measure._enrol(block) for _, block in self._encoded(rows, advance))
+        items = collected(blocks, len(codes))
         owners = None if self._owners is None else self._owners.copy()
         if owners is None and (repeated or not all_new):
             owners = Table(Items({"owner": np.arange(n_entries)}))
         if owners is not None:
             owners.append(Items({"owner": positions[codes]}))
-        self._append(table.items)
+        self._append(items)
         self._owners = owners
 
     def kept(self, indices: Indices, n_entries: int) -> "Entries":

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from cdm._engine.items import Items
-from cdm._gallery.table import Table
+from cdm._engine.table import Table
 from cdm._types import Array, Indices, Labels
 from cdm._validation import as_labels, comparable_labels
 

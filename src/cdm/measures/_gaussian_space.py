@@ -22,6 +22,7 @@ import numpy as np
 from cdm._engine.bilinear import Term, lengths_column, narrowed, with_codes
 from cdm._engine.items import Items, sum_by_owner
 from cdm._engine.projection import centred, project, row_blocks, squares
+from cdm._engine.table import collected
 from cdm._fitting.calibration import Calibration
 from cdm._fitting.model import GaussianModel, LowRankProjection
 from cdm._saveable import saved_as
@@ -68,15 +69,16 @@ class GaussianSpace:
 
     def encode(self, rows: Array, dtype: FloatType, *, with_scatter: bool = False) -> Items:
         """Single rows, still without their ``bias``."""
-        blocks = []
-        for block in row_blocks(*rows.shape):
-            features, stretch = self._features(rows[block], with_scatter)
-            kept, rest = features[:, : len(self.psi)], features[:, len(self.psi) :]
-            columns = {"stretch": stretch} if self.length_norm in KALDI_NORMS else {}
-            if with_scatter:
-                columns["scatter"] = squares(np.ascontiguousarray(rest), np.ones(rest.shape[1]))
-            blocks.append(self._stored(np.ascontiguousarray(kept), None, dtype, columns))
-        return Items.stacked(blocks)
+        blocks = (self._encode(rows[part], dtype, with_scatter) for part in row_blocks(*rows.shape))
+        return collected(blocks, len(rows))
+
+    def _encode(self, rows: Array, dtype: FloatType, with_scatter: bool) -> Items:
+        features, stretch = self._features(rows, with_scatter)
+        kept, rest = features[:, : len(self.psi)], features[:, len(self.psi) :]
+        columns = {"stretch": stretch} if self.length_norm in KALDI_NORMS else {}
+        if with_scatter:
+            columns["scatter"] = squares(np.ascontiguousarray(rest), np.ones(rest.shape[1]))
+        return self._stored(np.ascontiguousarray(kept), None, dtype, columns)
 
     def pool(self, items: Items, owners: Indices, n_sets: int, dtype: FloatType) -> Items:
         """Sets, still without their ``bias``."""

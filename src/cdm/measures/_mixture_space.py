@@ -8,6 +8,7 @@ so an item adds ``log r[k] - log weight[k] / 2`` to its side of term k. Items ho
 for each component, side by side.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -17,6 +18,7 @@ from numpy.typing import ArrayLike
 from cdm._engine.bilinear import Term, narrowed
 from cdm._engine.items import Items
 from cdm._engine.projection import row_blocks
+from cdm._engine.table import collected
 from cdm._fitting.model import GaussianModel, dual_basis, model_from_covariances
 from cdm._saveable import saved_as
 from cdm._types import FLOAT64, Array, Doubles, FloatType, Indices
@@ -43,12 +45,13 @@ class MixtureSpace:
 
     def encode(self, rows: Array, dtype: FloatType, *, with_evidence: bool = False) -> Items:
         scatter = with_evidence or self._needs_evidence
-        blocks = []
-        for block in row_blocks(*rows.shape):
+
+        def encoded(block: slice) -> Items:
             features = rows[block] if self.front is None else self.front.features(rows[block])
-            parts = [one.encode(features, FLOAT64, with_scatter=scatter) for one in self.active]
-            blocks.append(self._finished(parts, dtype))
-        return Items.stacked(blocks)
+            parts = (one.encode(features, FLOAT64, with_scatter=scatter) for one in self.active)
+            return self._finished(parts, dtype)
+
+        return collected(map(encoded, row_blocks(*rows.shape)), len(rows))
 
     def pool(self, items: Items, owners: Indices, n_sets: int, dtype: FloatType) -> Items:
         parts = [one.pool(part, owners, n_sets, FLOAT64) for one, part in self._paired(items)]
@@ -58,8 +61,8 @@ class MixtureSpace:
         return Items.joined([one.with_codes(part) for one, part in self._paired(items)])
 
     def log_evidence(self, items: Items) -> Doubles:
-        parts = [part for _, part in self._paired(items)]
-        return np.asarray(np.logaddexp.reduce(self._joint(parts)))
+        evidence = [one.log_evidence(part) for one, part in self._paired(items)]
+        return np.asarray(np.logaddexp.reduce(evidence + self._log_weights))
 
     def terms(self, queries: Items, entries: Items) -> list[Term]:
         return [one.term(queries.part(k), entries.part(k)) for k, one in enumerate(self.active)]
@@ -89,25 +92,23 @@ class MixtureSpace:
     def _paired(self, items: Items) -> list[tuple[GaussianSpace, Items]]:
         return [(one, items.part(position)) for position, one in enumerate(self.active)]
 
-    def _joint(self, parts: list[Items]) -> Doubles:
-        """``(K, n)`` log probabilities of a component and an item together."""
-        evidence = [one.log_evidence(part) for one, part in zip(self.active, parts, strict=True)]
-        return np.asarray(evidence + self._log_weights)
-
-    def _finished(self, parts: list[Items], dtype: FloatType) -> Items:
-        """Vectors are rounded last: a far row's responsibilities would magnify the error."""
+    def _finished(self, parts: Iterable[Items], dtype: FloatType) -> Items:
+        """From float64 parts, each of which is dropped before the next is made."""
+        evidence, stored = [], []
+        for one, part in zip(self.active, parts, strict=True):
+            # Before rounding, whose error a far row's responsibilities would magnify.
+            if self._needs_evidence:
+                evidence.append(one.log_evidence(part))
+            vectors = narrowed(part["vector"], np.square(part["length"], dtype=FLOAT64), dtype)
+            stored.append(part.extended(vector=vectors))
         extras: list[Doubles | None] = [None]
-        if self._needs_evidence:
-            joint = self._joint(parts)
+        if evidence:
+            joint = evidence + self._log_weights
             if self.marginal:
                 joint -= joint.max(axis=0)
                 joint -= np.log(sum(np.exp(joint)))
             extras = list(joint - self._log_weights / 2)
-        finished = []
-        for one, part, extra in zip(self.active, parts, extras, strict=True):
-            vectors = narrowed(part["vector"], np.square(part["length"], dtype=FLOAT64), dtype)
-            finished.append(one.with_bias(part.extended(vector=vectors), extra))
-        return Items.joined(finished)
+        return Items.joined(list(map(GaussianSpace.with_bias, self.active, stored, extras)))
 
 
 def _loadings(model: GaussianModel) -> Doubles:

@@ -12,6 +12,7 @@ from cdm._engine.bilinear import BilinearScores, Term, with_codes
 from cdm._engine.items import Items
 from cdm._engine.projection import row_blocks, squares
 from cdm._engine.scores import Scores
+from cdm._engine.table import collected
 from cdm._fitting.lessons import LEAST_CLASSES, BatchLesson, Lesson, PairLesson
 from cdm._fitting.pairs import choose_penalty, descent_from, generative_start
 from cdm._progress import progress
@@ -210,7 +211,9 @@ class PairCDM(RatioMeasure):
         return self
 
     def _encode(self, rows: Rows, dtype: FloatType) -> Items:
-        return Items.stacked([self._encode_block(rows[b], dtype) for b in row_blocks(*rows.shape)])
+        return collected(
+            (self._encode_block(rows[b], dtype) for b in row_blocks(*rows.shape)), len(rows)
+        )
 
     def _encode_block(self, rows: Rows, dtype: FloatType) -> Items:
         features = self._space.features(rows)

@@ -6,7 +6,6 @@ from typing import Any, Self
 import numpy as np
 from scipy.special import expit
 from sklearn.base import clone, is_classifier
-from sklearn.calibration import CalibratedClassifierCV
 from sklearn.pipeline import Pipeline
 from sklearn.utils.class_weight import compute_sample_weight
 
@@ -128,6 +127,8 @@ class ClassifierScorer:
         ]
         model.set_params(**dict.fromkeys(unseeded, lesson.seed))
         if not hasattr(model, "predict_proba"):
+            from sklearn.calibration import CalibratedClassifierCV  # slow to import
+
             model = CalibratedClassifierCV(model, ensemble=False)
         model.fit(features, same.astype(np.int64))
         smoothing = None if _decides_by_log_odds(model, features[:200]) else 1 / len(same)

@@ -4,16 +4,16 @@
  * where in a tile it falls or on the rows beside it.
  */
 
-INLINE vec TYPED(half_bias)(const cdm_product *job, int row, int column) {
+INLINE vec TYPED(half_bias)(const cdm_product *job, int row, int column, enum biases biases) {
     const real *rows = job->row_halves, *columns = job->column_halves;
-    if (!rows) return splat(0);
-    vec own = job->per_score ? load(rows + row * NR + column) : splat(rows[row]);
+    if (biases == NO_BIASES) return splat(0);
+    vec own = biases == PER_SCORE ? load(rows + row * NR + column) : splat(rows[row]);
     return own + load(columns + column);
 }
 
 /* Rows first to first + height of the strip that starts at `column`. */
 INLINE int TYPED(strip)(const cdm_product *job, int first, int height, int column,
-                        const double *floors, uint64_t *hits) {
+                        const double *floors, uint64_t *hits, enum biases biases) {
     const int64_t depth = job->depth;
     const real *entries = (const real *)job->panel + column * depth;
     const real *queries[MR];
@@ -27,12 +27,14 @@ INLINE int TYPED(strip)(const cdm_product *job, int first, int height, int colum
         queries[r] = (const real *)job->queries + rows[r] * depth;
         out[r] = (real *)job->out + rows[r] * job->stride + column;
         UNROLL for (int v = 0; v < VECTORS; v++) {
-            sums[r][v] = TYPED(half_bias)(job, rows[r], column + v * LANES);
+            sums[r][v] = TYPED(half_bias)(job, rows[r], column + v * LANES, biases);
             if (!floors) __builtin_prefetch(out[r] + v * LANES, 1);
         }
     }
     _Pragma("GCC unroll 2") for (int64_t k = 0; k < depth; k++) {
         vec step[VECTORS];
+        /* The next tile's queries follow these, and may be far from the cache. */
+        if (height == MR) __builtin_prefetch(queries[0] + MR * (depth + k), 0, 2);
         UNROLL for (int v = 0; v < VECTORS; v++) step[v] = load(entries + k * STRIP + v * LANES);
         UNROLL for (int r = 0; r < height; r++) {
             vec query = splat(queries[r][k]);
@@ -45,7 +47,7 @@ INLINE int TYPED(strip)(const cdm_product *job, int first, int height, int colum
     int any = 0;
     UNROLL for (int r = 0; r < height; r++) {
         UNROLL for (int v = 0; v < VECTORS; v++) {
-            sums[r][v] += TYPED(half_bias)(job, rows[r], column + v * LANES);
+            sums[r][v] += TYPED(half_bias)(job, rows[r], column + v * LANES, biases);
         }
         if (floors) {
             vec floor = splat((real)floors[rows[r]]), best = sums[r][0];
@@ -61,24 +63,33 @@ INLINE int TYPED(strip)(const cdm_product *job, int first, int height, int colum
     return any;
 }
 
-INLINE int TYPED(strips)(const cdm_product *job, const double *floors, uint64_t *hits) {
+INLINE int TYPED(strips)(const cdm_product *job, const double *floors, uint64_t *hits,
+                         enum biases biases) {
     int any = 0;
     for (int column = 0; column < NR; column += STRIP) {
         if (job->rows > 2) {
-            any |= TYPED(strip)(job, 0, MR, column, floors, hits);
+            any |= TYPED(strip)(job, 0, MR, column, floors, hits, biases);
             continue;
         }
-        for (int r = 0; r < job->rows; r++) any |= TYPED(strip)(job, r, 1, column, floors, hits);
+        for (int r = 0; r < job->rows; r++) {
+            any |= TYPED(strip)(job, r, 1, column, floors, hits, biases);
+        }
     }
     return any;
 }
 
-static void TYPED(product)(const cdm_product *job) { TYPED(strips)(job, NULL, NULL); }
+INLINE int TYPED(tile)(const cdm_product *job, const double *floors, uint64_t *hits) {
+    if (!job->row_halves) return TYPED(strips)(job, floors, hits, NO_BIASES);
+    if (job->per_score) return TYPED(strips)(job, floors, hits, PER_SCORE);
+    return TYPED(strips)(job, floors, hits, PER_ROW);
+}
+
+static void TYPED(product)(const cdm_product *job) { TYPED(tile)(job, NULL, NULL); }
 
 __attribute__((nonnull)) static int TYPED(product_above)(const cdm_product *job,
                                                          const double *floors, uint64_t *hits) {
     memset(hits, 0, MR * sizeof *hits);
-    return TYPED(strips)(job, floors, hits);
+    return TYPED(tile)(job, floors, hits);
 }
 
 INLINE double TYPED(weighted_dot)(const real *query, const real *entry, const real *weights,

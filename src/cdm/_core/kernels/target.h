@@ -25,6 +25,8 @@
 #define INLINE static inline __attribute__((always_inline))
 #define UNROLL _Pragma("GCC unroll 32")
 
+enum biases { NO_BIASES, PER_ROW, PER_SCORE };
+
 #define JOIN_(a, b) a##_##b
 #define JOIN(a, b) JOIN_(a, b)
 #define QUOTE_(a) #a

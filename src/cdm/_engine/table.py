@@ -1,6 +1,7 @@
 """Items that can be appended to and overwritten at amortised cost."""
 
 import copy
+from collections.abc import Iterator
 
 import numpy as np
 from scipy import sparse
@@ -60,6 +61,17 @@ class Table:
                 views[name] = buffers[name][:length]
         sizes = views.pop(_SIZES, None)
         self._buffers, self.items = buffers, Items(views, sizes)
+
+
+def collected(blocks: Iterator[Items], length: int) -> Items:
+    """Blocks of ``length`` items in all, each copied into place while it is still in cache."""
+    first = next(blocks)
+    if len(first) == length:
+        return first
+    table = Table(first)
+    for block in blocks:
+        table.append(block, expected=length)
+    return table.items
 
 
 def _flattened(items: Items, pooled: bool) -> dict[str, Column]:
