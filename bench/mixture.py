@@ -2,16 +2,14 @@
 
 import time
 from pathlib import Path
-from unittest import mock
 
 import numpy as np
 from scipy.linalg import eigh
 from scipy.special import logsumexp
 
 import cdm
-from cdm._engine.bilinear import BilinearScores
 
-from harness import agree, extra_memory, main, race, report, report_speedup, unseen_sets
+from harness import agree, extra_memory, main, race, report, report_speedup, unscreened, unseen_sets
 
 COMPONENTS = 8
 MATRIX_ROWS = 4000
@@ -136,18 +134,14 @@ def _search(depth):
     mixture = cdm.Gallery(cdm.MixtureCDM.from_params(*prior), Y)
     single = cdm.Gallery(cdm.GaussianCDM.from_params(*(part[0] for part in prior[1:])), Y)
 
-    def unscreened(gallery):
-        with mock.patch.object(BilinearScores, "screened", return_value=None):
-            return gallery.search(X, k=10)
-
     memory, found = extra_memory(lambda: mixture.search(X, k=10))
     best = np.sort(NumpyMixture(*prior).blocked(X[:32], Y, *BLOCKS[0]))[:, :-11:-1]
     agree(np.allclose(found.similarity[:32], best, rtol=1e-4, atol=2e-3), "the top ten")
     seconds, _ = race(
         {
             "screened": lambda: mixture.search(X, k=10),
-            "unscreened": lambda: unscreened(mixture),
-            "single": lambda: unscreened(single),
+            "unscreened": unscreened(lambda: mixture.search(X, k=10)),
+            "single": unscreened(lambda: single.search(X, k=10)),
         },
         rounds=3,
     )

@@ -9,7 +9,7 @@ import warnings
 import numpy as np
 from scipy.special import softmax
 
-from cdm._reconstruction import ReconstructionClassifier, reconstruct_posteriors
+from cdm import ReconstructionClassifier, reconstruct_posteriors
 
 REFERENCES, QUERIES, DRAWS = 200, 1000, 20
 AMBIGUOUS_PROTOTYPES = np.array([[0.4, 0.3, 0.3], [0.45, 0.55, 0], [0.45, 0, 0.55]])

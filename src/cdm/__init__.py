@@ -10,25 +10,25 @@ from cdm._config import show_config
 from cdm._evaluation import Report, evaluate
 from cdm._gallery.gallery import Gallery
 from cdm._gallery.results import AboveResult, Identification, SearchResult
+from cdm._measures._bernoulli import BernoulliCDM
+from cdm._measures._canonical import canonical_distance
+from cdm._measures._cohort import CohortNormalized
+from cdm._measures._compression import CompressionCDM
+from cdm._measures._evidence import EvidenceMeasure
+from cdm._measures._family import FamilyCDM
+from cdm._measures._feature import FeatureCDM
+from cdm._measures._gaussian import GaussianCDM
+from cdm._measures._local import LocalCDM
+from cdm._measures._mixture import MixtureCDM
+from cdm._measures._multinomial import MultinomialCDM
+from cdm._measures._normal_gamma import NormalGammaCDM
+from cdm._measures._pair import PairCDM
+from cdm._measures._posterior import PosteriorCDM
+from cdm._measures._preprocessed import Preprocessed
+from cdm._measures._task import TaskCDM
 from cdm._neighbors import NeighborsClassifier, NeighborsTransformer
 from cdm._reconstruction import ReconstructionClassifier, reconstruct_posteriors
 from cdm._storage import load, save
-from cdm.measures._bernoulli import BernoulliCDM
-from cdm.measures._canonical import canonical_distance
-from cdm.measures._cohort import CohortNormalized
-from cdm.measures._compression import CompressionCDM
-from cdm.measures._evidence import EvidenceMeasure
-from cdm.measures._family import FamilyCDM
-from cdm.measures._feature import FeatureCDM
-from cdm.measures._gaussian import GaussianCDM
-from cdm.measures._local import LocalCDM
-from cdm.measures._mixture import MixtureCDM
-from cdm.measures._multinomial import MultinomialCDM
-from cdm.measures._normal_gamma import NormalGammaCDM
-from cdm.measures._pair import PairCDM
-from cdm.measures._posterior import PosteriorCDM
-from cdm.measures._preprocessed import Preprocessed
-from cdm.measures._task import TaskCDM
 
 __version__ = _version(_DISTRIBUTION)
 

@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from typing import Any
 
+from cdm._measures._base import fitted_measure
 from cdm._roc import Costs
 from cdm._types import Labels, Rows
-from cdm.measures._base import fitted_measure
 
 
 @dataclass(frozen=True)

@@ -14,11 +14,11 @@ from sklearn.utils import Tags, get_tags
 from sklearn.utils.validation import check_is_fitted
 
 from cdm._gallery.gallery import Gallery
+from cdm._measures._base import Measure, checked_measure
 from cdm._types import Array, Floats, Indices, Labels, Rows
 from cdm._validation import check_count, check_labels, class_codes, count_rows, log_odds
 from cdm._voting import Batches, choose_n_neighbors, vote_shares, winners
 from cdm._wrapping import ColumnsOfPart, batch_argument, fitted_copy, unfrozen
-from cdm.measures._base import Measure, checked_measure
 
 
 class _NeighborsBase(ColumnsOfPart, BaseEstimator):  # type: ignore[misc]

@@ -14,7 +14,7 @@ from cdm._core.logsumexp import LogSumExp
 from cdm._core.loops import Scan, listed
 from cdm._core.sink import Matrix
 from cdm._engine import sinks
-from cdm._engine.projection import project, squares
+from cdm._engine.projection import project, project_into, squares
 from cdm._engine.scores import Affine, Compiled
 from cdm._progress import silent
 
@@ -105,6 +105,33 @@ def test_a_projection_ignores_its_neighbours_and_the_threads(machine, seed, n, d
             assert squares(row, np.ones(depth))[0] == summed[i]
     np.testing.assert_allclose(together, rows @ directions.T, atol=1e-12)
     np.testing.assert_allclose(summed, (rows**2).sum(axis=1), atol=1e-12)
+
+
+@given(
+    machines,
+    seeds,
+    st.sampled_from([0, 1, 5, 49, 100]),
+    depths,
+    entry_counts,
+    dtypes,
+    st.booleans(),
+)
+def test_the_fused_projection(machine, seed, n, depth, width, dtype, normalised):
+    rng = np.random.default_rng(seed)
+    rows, mean = rng.normal(size=(n, depth)).astype(dtype), rng.normal(size=depth)
+    directions = rng.normal(size=(width, depth)) if width != 15 else None
+    width = depth if directions is None else width
+    precision, weights = rng.random(width) if normalised else None, rng.random((2, width))
+    out, alone = np.empty((n, width // 2), dtype), np.empty((min(n, 1), width // 2), dtype)
+    with machine.running():
+        sums, _ = project_into(out, rows, mean, directions, precision, weights)
+        project_into(alone, rows[-1:], mean, directions, precision, weights)
+    exact = np.reshape(
+        [reference.projected(row, mean, directions, precision) for row in rows], (n, width)
+    )
+    assert_precise(out, exact[:, : width // 2])
+    assert_precise(sums, exact**2 @ weights.T)
+    assert np.array_equal(alone, out[-1:])
 
 
 @given(seeds, dtypes)

@@ -19,7 +19,7 @@ import cdm
 from cdm._fitting import lessons, pair_sets, quadratic
 from cdm._fitting.pair_sets import AllPairs, ListedPairs, sample_pairs
 from cdm._fitting.quadratic import Objective, Start, correction
-from cdm.measures._pair_scorers import QuadraticScorer
+from cdm._measures._pair_scorers import QuadraticScorer
 
 from reference import pairs as reference
 from support.batches import batches, prototype_error

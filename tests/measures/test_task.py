@@ -214,6 +214,16 @@ NOT_APPLICABLE = {
 }
 
 
-@parametrize_with_checks([cdm.TaskCDM([band])], expected_failed_checks=lambda _: NOT_APPLICABLE)
+class Band:
+    """`band` with no address in its repr, so that parallel workers name the tests alike."""
+
+    def __call__(self, rows):
+        return band(rows)
+
+    def __repr__(self):
+        return "band"
+
+
+@parametrize_with_checks([cdm.TaskCDM([Band()])], expected_failed_checks=lambda _: NOT_APPLICABLE)
 def test_scikit_learn(estimator, check):
     check(estimator)

@@ -13,6 +13,16 @@ def bilinear(queries, entries, row_bias, column_bias, weights, groups):
     return [[score(i, j) for j in range(len(entries))] for i in range(len(queries))]
 
 
+def projected(row, mean, directions, precision):
+    z = [float(value) - centre for value, centre in zip(row, mean, strict=True)]
+    if directions is not None:
+        z = [math.fsum(a * b for a, b in zip(z, axis, strict=True)) for axis in directions]
+    if precision is not None and any(z):
+        squared = math.fsum(p * value**2 for p, value in zip(precision, z, strict=True))
+        z = [value * math.sqrt(len(z) / squared) for value in z]
+    return z
+
+
 def logsumexp(values):
     best = max(values)
     if best == -math.inf:

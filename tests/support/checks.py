@@ -33,6 +33,7 @@ def assert_above(query, index, similarity, exact, threshold):
     listed = np.zeros(exact.shape, bool)
     listed[query, index] = True
     assert listed.sum() == len(query)
-    assert (similarity >= threshold).all()
+    # A Python number is compared in the scores' own type, as `above` compares it.
+    assert (similarity >= float(threshold)).all()
     assert_precise(similarity, exact[query, index])
     assert listed[exact >= threshold + tolerance(exact, similarity.dtype)].all()

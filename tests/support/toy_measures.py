@@ -5,8 +5,8 @@ from scipy.special import expit
 
 from cdm._engine.items import Items
 from cdm._engine.scores import Tiled
+from cdm._measures._base import Measure
 from cdm._validation import check_matrix, record_columns
-from cdm.measures._base import Measure
 
 
 class Lopsided(Measure):

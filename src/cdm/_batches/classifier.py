@@ -12,6 +12,8 @@ from cdm._batches.model import StyleModel
 from cdm._engine import sinks
 from cdm._engine.scores import Tiled
 from cdm._fitting.model import model_from_covariances
+from cdm._measures._gaussian import ShrinkageSetting
+from cdm._measures._gaussian_training import check_shrinkage
 from cdm._progress import progress
 from cdm._types import Array, Doubles, Floats, Indices, Labels, Rows
 from cdm._validation import (
@@ -25,8 +27,6 @@ from cdm._validation import (
     missing_labels,
     record_columns,
 )
-from cdm.measures._gaussian import ShrinkageSetting
-from cdm.measures._gaussian_training import check_shrinkage
 
 _JOINT_VALUES_A_BLOCK = 2**18
 

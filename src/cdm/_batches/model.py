@@ -12,9 +12,9 @@ from cdm._engine import scores
 from cdm._engine.projection import project
 from cdm._engine.threads import threads_for
 from cdm._fitting.model import GaussianModel
+from cdm._measures._gaussian_space import GaussianSpace
 from cdm._progress import Advance, silent
 from cdm._types import Array, Doubles, Indices
-from cdm.measures._gaussian_space import GaussianSpace
 
 # A batch so long that it would need more links than this is given a narrower beam.
 _MOST_LINKS = 2**24

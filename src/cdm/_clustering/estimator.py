@@ -14,10 +14,10 @@ from cdm._clustering.matrix import MatrixClusters, average_linkage
 from cdm._engine import sinks
 from cdm._engine.items import Items
 from cdm._gallery.entries import Entries
+from cdm._measures._base import Measure, fitted_measure
 from cdm._progress import Advance, progress, silent
 from cdm._types import Indices, Labels, Rows
 from cdm._validation import by_first_appearance, check_count, count_rows, record_columns
-from cdm.measures._base import Measure, fitted_measure
 
 # The matrix and its working copies then stay near 1 GB.
 _MOST_ROWS_IN_A_MATRIX = 6000

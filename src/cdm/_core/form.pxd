@@ -22,7 +22,8 @@ cdef struct Tile:
 
 cdef class Holder:
     cdef list held
-    # Keep `array` alive and return its memory, after checking its type, shape and layout.
+    # Keep `array` alive and return its memory, after checking its type, shape and layout. A
+    # misaligned input is copied.
     cdef void* hold(self, array, dtype, tuple shape, bint writes=*) except? NULL
     # The memory of a new array, filled with `value`, that lives as long as this object.
     cdef void* make(self, tuple shape, dtype, value=*) except? NULL

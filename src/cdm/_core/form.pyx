@@ -30,6 +30,9 @@ cdef class Holder:
 
     cdef void* hold(self, array, dtype, tuple shape, bint writes=False) except? NULL:
         cdef Py_buffer view
+        if not (writes or array.flags.aligned):
+            # Dask hands arrays to a worker wherever they fell in a message.
+            array = array.copy()
         if array.dtype != dtype or array.shape != shape or not array.flags.aligned:
             raise ValueError(
                 f"The core expected an aligned {np.dtype(dtype)} array of shape {shape}, "

@@ -37,14 +37,14 @@ directives = [
 ]
 
 modules = [
-  'isa', 'loops', 'rowwise', 'beam', 'pairloss',
+  'isa', 'loops',
   # Forms
   'form', 'bilinear', 'logsumexp', 'rescaled', 'screen',
-  'per_task', 'probabilities',
-  'lookup', 'local', 'discriminant',
-  'counts', 'spreads',
+  'per_task', 'lookup', 'local', 'counts', 'spreads',
   # Sinks
   'sink', 'topk', 'threshold', 'softmax', 'histogram',
+  # Work on rows, before or beside any scoring
+  'projection', 'rowwise', 'probabilities', 'discriminant', 'beam', 'pairloss',
 ]
 foreach name : modules
   py.extension_module(

@@ -37,32 +37,6 @@ def squares(rows, weights, groups, int threads):
     return out
 
 
-cdef inline void subtract(
-    const real* row, const double* mean, Py_ssize_t depth, double* out
-) noexcept nogil:
-    cdef Py_ssize_t k
-    for k in range(depth):
-        out[k] = row[k] - mean[k]
-
-
-def centred(rows, mean, int threads):
-    """``rows - mean`` in float64."""
-    cdef Holder holder = Holder()
-    cdef Py_ssize_t i, count, depth
-    count, depth = rows.shape
-    cdef bint wide = is_wide(rows.dtype)
-    cdef const void* row = holder.hold(rows, rows.dtype, (count, depth))
-    cdef const double* centre = <const double*>holder.hold(mean, np.float64, (depth,))
-    out = np.empty((count, depth))
-    cdef double* gaps = <double*>holder.hold(out, np.float64, (count, depth))
-    for i in prange(count, nogil=True, num_threads=threads, schedule="static"):
-        if wide:
-            subtract(<const double*>row + i * depth, centre, depth, gaps + i * depth)
-        else:
-            subtract(<const float*>row + i * depth, centre, depth, gaps + i * depth)
-    return out
-
-
 def sigmoid(values, double scale, double offset, int threads):
     """Replace ``values`` by the logistic function of ``scale * values + offset``."""
     cdef Holder holder = Holder()

@@ -22,7 +22,7 @@ from cdm._engine.items import Items
 from cdm._engine.projection import squares
 from cdm._engine.scores import Compiled
 from cdm._engine.threads import threads_for
-from cdm._types import FLOAT32, FLOAT64, Array, Doubles, Floats, FloatType
+from cdm._types import FLOAT32, FLOAT64, Array, Doubles, Floats, FloatType, Mask
 
 _FLOAT32_ROUNDING = 2.0**-24
 _FLOAT32_PROMISE = 1e-3
@@ -35,11 +35,16 @@ _LARGEST_SCREENED = 1e15
 _BIAS_UNIT = 32.0
 
 
+def fit_float32(squared_lengths: Doubles) -> Mask:
+    """Which vectors are stored in float32 when the answers are."""
+    return squared_lengths <= _LONGEST_FLOAT32_VECTOR**2
+
+
 def narrowed(vectors: Doubles, squared_lengths: Doubles, dtype: FloatType) -> Floats:
     """The vectors as they are stored. Each is rounded, or not, on its own merits."""
     if dtype == FLOAT64:
         return vectors
-    short = squared_lengths <= _LONGEST_FLOAT32_VECTOR**2
+    short = fit_float32(squared_lengths)
     if short.all():
         return vectors.astype(FLOAT32)
     vectors[short] = vectors[short].astype(FLOAT32)

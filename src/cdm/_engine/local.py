@@ -37,7 +37,7 @@ def nearness(queries: Items, entries: Items) -> Bilinear:
     return Bilinear(2 * queries["point"], entries["point"], row_bias, entries["bias"])
 
 
-@saved_as("local training rows")
+@saved_as("LocalTraining")
 @dataclass(frozen=True)
 class Training:
     columns: dict[str, Doubles]  # of the rows as items

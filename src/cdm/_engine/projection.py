@@ -10,8 +10,9 @@ import numpy as np
 
 from cdm._core import rowwise
 from cdm._core.bilinear import Bilinear
+from cdm._core.projection import Projection
 from cdm._engine import sinks
-from cdm._engine.scores import Compiled
+from cdm._engine.scores import SLAB_WORK, Compiled
 from cdm._engine.threads import threads_for
 from cdm._types import FLOAT32, FLOAT64, Array, Doubles, Floats
 
@@ -31,10 +32,33 @@ def project(rows: Doubles, directions: Doubles) -> Doubles:
 
 def centred(rows: Array, mean: Doubles) -> Doubles:
     """``rows - mean`` as a clean float64 array, whatever the type and layout of ``rows``."""
-    if not (rows.dtype in (FLOAT32, FLOAT64) and rows.flags.c_contiguous and rows.flags.aligned):
+    with np.errstate(over="ignore"):
+        return np.subtract(rows, mean, dtype=np.float64, order="C", casting="same_kind")
+
+
+def project_into(
+    out: Floats,
+    rows: Array,
+    mean: Doubles,
+    directions: Doubles | None,
+    precision: Doubles | None,
+    weights: Doubles,
+) -> tuple[Doubles, Doubles]:
+    """Run a `Projection` on rows of any type and layout. Return its sums and its factors."""
+    projection = Projection(np.ascontiguousarray(mean), directions, precision, weights)
+    sums, factors = np.empty((len(rows), len(weights))), np.empty(len(rows))
+    depth = max(rows.shape[1], 1)
+    cost = 2 * depth * (8 + (0 if directions is None else len(directions)))
+    threads = threads_for(len(rows) * cost)
+    # Short enough for Ctrl-C, and for a copy of rows that the core cannot read as they are.
+    step = max(min(int(threads * SLAB_WORK / cost), 16 * _BLOCK_VALUES // depth), 1)
+    dtype = FLOAT32 if rows.dtype == FLOAT32 else FLOAT64
+    for start in range(0, len(rows), step):
+        slab = slice(start, start + step)
         with np.errstate(over="ignore"):
-            rows = np.array(rows, FLOAT64, order="C")
-    return rowwise.centred(rows, np.ascontiguousarray(mean), threads_for(16 * rows.size))
+            clean = np.require(rows[slab], dtype, ["C", "A"])
+        projection.apply(clean, out[slab], sums[slab], factors[slab], threads)
+    return sums, factors
 
 
 def squares(rows: Floats, weights: Doubles, groups: Array | None = None) -> Doubles:

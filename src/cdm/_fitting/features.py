@@ -21,7 +21,7 @@ _TELLING_REPEATS = 10
 _STRENGTHS = (1.0, 4.0, 16.0, 64.0)
 
 
-@saved_as("categories")
+@saved_as("Categories")
 @dataclass(frozen=True)
 class Categories:
     values: list[Any]
@@ -59,7 +59,7 @@ def _spelling(value: Any) -> str:
     return str(value).removesuffix(".0")
 
 
-@saved_as("bins")
+@saved_as("Bins")
 @dataclass(frozen=True)
 class Bins:
     medians: Doubles  # increasing

@@ -8,9 +8,9 @@ from cdm._engine.items import Items
 from cdm._engine.scores import Scores
 from cdm._engine.table import Table, collected
 from cdm._gallery.row_sets import BestRows, RowSets
+from cdm._measures._base import Measure
 from cdm._progress import Advance
 from cdm._types import FloatType, Indices, Rows
-from cdm.measures._base import Measure
 
 _BLOCK_VALUES = 2**21
 

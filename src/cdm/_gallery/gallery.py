@@ -16,6 +16,7 @@ from cdm._gallery.priors import class_priors
 from cdm._gallery.queries import Queries
 from cdm._gallery.results import AboveResult, Identification, SearchResult
 from cdm._gallery.state import restored, state_of
+from cdm._measures._base import Measure, fitted_measure
 from cdm._progress import progress
 from cdm._saveable import saved_as
 from cdm._types import Array, Floats, FloatType, Indices, Labels, Rows
@@ -27,7 +28,6 @@ from cdm._validation import (
     check_pairs,
     log_odds,
 )
-from cdm.measures._base import Measure, fitted_measure
 
 
 @saved_as("Gallery")

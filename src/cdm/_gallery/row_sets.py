@@ -11,9 +11,9 @@ from cdm._engine import sinks
 from cdm._engine.items import Items
 from cdm._engine.scores import Diagonal, Scores
 from cdm._engine.threads import threads_for
+from cdm._measures._base import Measure
 from cdm._progress import Advance, silent
 from cdm._types import Floats, FloatType, Indices
-from cdm.measures._base import Measure
 
 _BLOCK_ROWS = 4096
 _BLOCK_SCORES = 2**21

@@ -7,8 +7,8 @@ import numpy as np
 from cdm._engine.items import Items
 from cdm._gallery.entries import Entries
 from cdm._gallery.labels import EntryLabels
+from cdm._measures._base import fitted_measure
 from cdm._types import FLOAT32, FLOAT64
-from cdm.measures._base import fitted_measure
 
 
 def state_of(entries: Entries, labels: EntryLabels) -> dict[str, Any]:

@@ -5,10 +5,10 @@ from typing import Any
 
 from cdm._fitting import calibration, estimate, model, shrinkage, statistics, summary
 from cdm._gallery.gallery import Gallery
+from cdm._measures._base import Measure
 from cdm._saveable import saved_as
 from cdm._storage import container, tree
 from cdm._wrapping import unfrozen
-from cdm.measures._base import Measure
 
 for _part in (
     calibration.Calibration,

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from cdm._fitting.summary import Summary, merge, summarise
+from cdm._measures._gaussian import GaussianCDM
+from cdm._measures._gaussian_training import Chunks, Settings
 from cdm._types import Labels, Rows
 from cdm._validation import check_labels, check_matrix, check_training_shape, class_codes
 from cdm.distributed import _tasks
-from cdm.measures._gaussian import GaussianCDM
-from cdm.measures._gaussian_training import Chunks, Settings
 
 
 def fit(measure: GaussianCDM, X: Rows, y: Labels, *, client: Any = None) -> GaussianCDM:

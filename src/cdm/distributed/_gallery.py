@@ -6,10 +6,10 @@ import numpy as np
 
 from cdm._gallery.gallery import Gallery
 from cdm._gallery.results import SearchResult
+from cdm._measures._base import Measure, fitted_measure
 from cdm._types import Array, Floats, Indices, Labels, Rows
 from cdm._validation import by_first_appearance, check_count, check_labels
 from cdm.distributed import _tasks
-from cdm.measures._base import Measure, fitted_measure
 
 
 class ShardedGallery:

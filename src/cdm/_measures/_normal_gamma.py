@@ -22,9 +22,9 @@ from cdm._engine.projection import centred, row_blocks
 from cdm._engine.scores import Compiled, Scores
 from cdm._fitting.folds import row_keys
 from cdm._fitting.normal_gamma import NormalGammaPrior, class_moments, fit_normal_gamma
+from cdm._measures._conjugate import LARGEST, ConjugateMeasure, check_parameters, log_rising
 from cdm._saveable import saved_as
 from cdm._types import FLOAT32, FLOAT64, Array, Doubles, FloatType, Indices, Mask, Rows
-from cdm.measures._conjugate import LARGEST, ConjugateMeasure, check_parameters, log_rising
 
 _FLOAT32_ROUNDING = 2.0**-24
 _FLOAT32_PROMISE = 1e-3

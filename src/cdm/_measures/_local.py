@@ -16,6 +16,8 @@ from cdm._fitting.leave_one_out import (
     rows_for_search,
     searched_losses,
 )
+from cdm._measures._one_task import classes_and_loss
+from cdm._measures._task_base import TaskMeasure, is_non_negative
 from cdm._progress import Advance, progress
 from cdm._saveable import saved_as
 from cdm._types import FLOAT64, Array, Doubles, FloatType, Indices, Labels, Rows
@@ -26,14 +28,12 @@ from cdm._validation import (
     check_training_shape,
     record_columns,
 )
-from cdm.measures._one_task import classes_and_loss
-from cdm.measures._task_base import TaskMeasure, is_non_negative
 
 # The square of this, summed over the columns, must fit in float32.
 _FARTHEST = 1e15
 
 
-@saved_as("local space")
+@saved_as("LocalSpace")
 @dataclass(frozen=True)
 class _Space:
     """Coordinates in which a typical training row is one unit from the origin."""

@@ -5,8 +5,8 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 from sklearn.utils.metaestimators import available_if
 
+from cdm._measures._base import Measure
 from cdm._types import Doubles, Floats, Rows
-from cdm.measures._base import Measure
 
 # A matrix ``[predicted, true]``, the squared difference, or None for 0/1.
 Loss: TypeAlias = Doubles | Literal["squared"] | None

@@ -14,12 +14,12 @@ from sklearn.utils.validation import _num_samples, check_is_fitted
 
 from cdm._engine.items import Items
 from cdm._engine.scores import Scores
+from cdm._measures._base import checked_measure
+from cdm._measures._wrapper import MeasureWrapper
 from cdm._saveable import saved_as
 from cdm._types import FLOAT32, FLOAT64, FloatType, Indices, Labels, Rows
 from cdm._validation import answer_dtype, check_column_count, check_column_names, check_matrix
 from cdm._wrapping import batch_argument, copy_to_fit, fitted_copy, unfrozen
-from cdm.measures._base import checked_measure
-from cdm.measures._wrapper import MeasureWrapper
 
 
 @dataclass(frozen=True)

@@ -26,17 +26,17 @@ from cdm._engine.projection import project, row_blocks
 from cdm._engine.scores import Compiled, Scores, Tiled
 from cdm._fitting.beta import fit_beta
 from cdm._fitting.folds import row_keys
-from cdm._progress import silent
-from cdm._saveable import saved_as
-from cdm._types import FLOAT32, FLOAT64, Array, Doubles, Floats, FloatType, Indices, Mask, Rows
-from cdm._validation import check_number
-from cdm.measures._conjugate import (
+from cdm._measures._conjugate import (
     ConjugateMeasure,
     check_parameters,
     log_rising,
 )
-from cdm.measures._held_out import CalibrateSetting
-from cdm.measures._multinomial import as_counts
+from cdm._measures._held_out import CalibrateSetting
+from cdm._measures._multinomial import as_counts
+from cdm._progress import silent
+from cdm._saveable import saved_as
+from cdm._types import FLOAT32, FLOAT64, Array, Doubles, Floats, FloatType, Indices, Mask, Rows
+from cdm._validation import check_number
 
 # A product costs two logs a feature of an entry, and counts cost about as much for each query.
 _LEAST_QUERIES_A_PRODUCT = 2

@@ -9,12 +9,12 @@ from sklearn.base import BaseEstimator
 from cdm._engine import sinks
 from cdm._engine.items import Items
 from cdm._engine.scores import Affine, Scores
+from cdm._measures._base import Measure, checked_measure
+from cdm._measures._wrapper import MeasureWrapper
 from cdm._saveable import saved_as
 from cdm._types import FLOAT64, Doubles, Floats, FloatType, Indices, Labels, Rows
 from cdm._validation import check_count
 from cdm._wrapping import batch_argument, fitted_copy
-from cdm.measures._base import Measure, checked_measure
-from cdm.measures._wrapper import MeasureWrapper
 
 # Cohort scores held at once.
 _BLOCK_SCORES = 2**20

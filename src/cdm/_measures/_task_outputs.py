@@ -20,9 +20,9 @@ from cdm._engine.expected_loss import ExpectedLoss
 from cdm._engine.hard_labels import mismatches, stored_labels
 from cdm._engine.items import Items
 from cdm._engine.scores import Compiled, Scores
+from cdm._measures._task_base import Loss, loss_matrix
+from cdm._measures._task_checks import check_hard_labels, check_probabilities, check_values
 from cdm._types import FLOAT64, Array, Doubles, FloatType
-from cdm.measures._task_base import Loss, loss_matrix
-from cdm.measures._task_checks import check_hard_labels, check_probabilities, check_values
 
 # A layout has one of these for each task, or else the task's number of classes.
 _LABEL, _VALUE = -1, 0

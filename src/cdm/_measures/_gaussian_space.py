@@ -19,14 +19,13 @@ from functools import cached_property
 
 import numpy as np
 
-from cdm._engine.bilinear import Term, lengths_column, narrowed, with_codes
+from cdm._engine.bilinear import Term, fit_float32, lengths_column, narrowed, with_codes
 from cdm._engine.items import Items, sum_by_owner
-from cdm._engine.projection import centred, project, row_blocks, squares
-from cdm._engine.table import collected
+from cdm._engine.projection import centred, project, project_into, row_blocks, squares
 from cdm._fitting.calibration import Calibration
 from cdm._fitting.model import GaussianModel, LowRankProjection
 from cdm._saveable import saved_as
-from cdm._types import FLOAT64, Array, Doubles, FloatType, Indices
+from cdm._types import FLOAT64, Array, Doubles, Floats, FloatType, Indices
 
 KALDI_NORMS = ("kaldi", "kaldi-simple")
 # A smaller psi is the rounding error of a zero, and its direction adds nothing to a score.
@@ -64,21 +63,39 @@ class GaussianSpace:
 
     def features(self, rows: Array) -> Doubles:
         """Rows in the model's basis, all of it, each normalised if the model says so."""
-        blocks = [self._features(rows[block], True)[0] for block in row_blocks(*rows.shape)]
-        return np.concatenate(blocks)
+        out = np.empty((len(rows), len(self.model.psi)))
+        checked_lengths(self._project(out, rows, np.ones((1, out.shape[1])))[0])
+        return out
 
-    def encode(self, rows: Array, dtype: FloatType, *, with_scatter: bool = False) -> Items:
+    def encode(self, rows: Array, dtype: FloatType) -> Items:
         """Single rows, still without their ``bias``."""
-        blocks = (self._encode(rows[part], dtype, with_scatter) for part in row_blocks(*rows.shape))
-        return collected(blocks, len(rows))
+        width = len(self.model.psi if self.length_norm else self.psi)
+        return self._encode(rows, dtype, self._row_weights[:1, :width].copy())[0]
 
-    def _encode(self, rows: Array, dtype: FloatType, with_scatter: bool) -> Items:
-        features, stretch = self._features(rows, with_scatter)
-        kept, rest = features[:, : len(self.psi)], features[:, len(self.psi) :]
+    def encode_with_evidence(self, rows: Array, dtype: FloatType) -> tuple[Items, Doubles]:
+        """The same with ``scatter``, and each row's log evidence from before any rounding."""
+        items, sums = self._encode(rows, dtype, self._row_weights)
+        evidence = -(self._evidence_constants(np.ones(1, np.int64)) + sums[:, 2]) / 2
+        return items.extended(scatter=sums[:, 1].copy()), evidence
+
+    @cached_property
+    def _row_weights(self) -> Doubles:
+        """Of the squares that give a row's ``length``, its ``scatter`` and its log evidence."""
+        weights = np.zeros((3, len(self.model.psi)))
+        weights[0, : len(self.psi)] = self._pair_tables.query_weights**2
+        weights[1, len(self.psi) :] = 1
+        weights[2] = 1 / (1 + self.model.psi)
+        return weights
+
+    def _encode(self, rows: Array, dtype: FloatType, weights: Doubles) -> tuple[Items, Doubles]:
+        vectors: Floats = np.empty((len(rows), len(self.psi)), dtype)
+        sums, stretch = self._project(vectors, rows, weights)
+        squared = checked_lengths(sums)[:, 0]
+        if dtype != FLOAT64 and not fit_float32(squared).all():
+            self._project(wide := np.empty(vectors.shape), rows, weights)
+            vectors = narrowed(wide, squared, dtype)
         columns = {"stretch": stretch} if self.length_norm in KALDI_NORMS else {}
-        if with_scatter:
-            columns["scatter"] = squares(np.ascontiguousarray(rest), np.ones(rest.shape[1]))
-        return self._stored(np.ascontiguousarray(kept), None, dtype, columns)
+        return Items({"vector": vectors, "length": lengths_column(squared), **columns}), sums
 
     def pool(self, items: Items, owners: Indices, n_sets: int, dtype: FloatType) -> Items:
         """Sets, still without their ``bias``."""
@@ -108,11 +125,14 @@ class GaussianSpace:
 
     def log_evidence(self, items: Items) -> Doubles:
         distinct, groups = items.size_groups()
-        spread = distinct[:, None] * self.psi
+        weights = distinct[:, None] / (1 + distinct[:, None] * self.psi)
+        constants = _of_group(self._evidence_constants(distinct), groups)
+        of_means = squares(items["vector"], weights, groups)
+        return np.asarray(-(constants + items["scatter"] + of_means) / 2)
+
+    def _evidence_constants(self, sizes: Indices) -> Doubles:
         a_row = len(self.model.psi) * np.log(2 * np.pi) + self.model.log_det_within
-        constant = distinct * a_row + np.log1p(spread).sum(axis=1)
-        of_mean = squares(items["vector"], distinct[:, None] / (1 + spread), groups)
-        return np.asarray(-(_of_group(constant, groups) + items["scatter"] + of_mean) / 2)
+        return np.asarray(sizes * a_row + np.log1p(sizes[:, None] * self.psi).sum(axis=1))
 
     def term(self, queries: Items, entries: Items) -> Term:
         size, vectors = queries.common_size(), queries["vector"]
@@ -135,16 +155,21 @@ class GaussianSpace:
             vectors, lengths, row_bias, entries, tables.query_weights, tables.entry_weights, groups
         )
 
-    def _features(self, rows: Array, everything: bool) -> tuple[Doubles, Doubles]:
-        """The projected rows, and the factors by which they were then normalised."""
-        shifted, projection = centred(rows, self.model.mean), self.model.projection
-        if isinstance(projection, LowRankProjection):
-            features = project(project(shifted, self._directions[0]), self._directions[1])
-            features += shifted[:, projection.columns] * projection.scale
-        else:
-            wanted = None if everything or self.length_norm else len(self.psi)
-            features = project(shifted, self._directions[0][:wanted])
-        return features, self._normalise(features, None) if self.length_norm else np.empty(0)
+    def _project(self, out: Floats, rows: Array, weights: Doubles) -> tuple[Doubles, Doubles]:
+        """Along as many directions as there are weights; `project_into` says what it returns."""
+        mean, projection, width = self.model.mean, self.model.projection, weights.shape[1]
+        precision = self._precision(np.ones(1, np.int64))[0] if self.length_norm else None
+        if not isinstance(projection, LowRankProjection):
+            return project_into(out, rows, mean, self._directions[0][:width], precision, weights)
+        results = []
+        for block in row_blocks(*rows.shape):
+            shifted = centred(rows[block], mean)
+            features = project(project(shifted, self._directions[0]), self._directions[1][:width])
+            features += shifted[:, projection.columns[:width]] * projection.scale[:width]
+            origin = np.zeros(width)
+            results.append(project_into(out[block], features, origin, None, precision, weights))
+        sums, factors = map(np.concatenate, zip(*results, strict=True))
+        return sums, factors
 
     @cached_property
     def _directions(self) -> list[Doubles]:
@@ -153,20 +178,22 @@ class GaussianSpace:
             return [np.ascontiguousarray(part.T) for part in (projection.left, projection.right)]
         return [np.ascontiguousarray(projection.T)]
 
-    def _normalise(self, means: Doubles, sizes: Indices | None) -> Doubles:
+    def _precision(self, sizes: Indices) -> Doubles:
+        """For sets of each size, the weights of the squares that normalisation evens out."""
+        precision = 1 / (self.model.psi + 1 / sizes[:, None])
+        return np.ones_like(precision) if self.length_norm == "kaldi-simple" else precision
+
+    def _normalise(self, means: Doubles, sizes: Indices) -> Doubles:
         """Scale the means in place to the length that the model expects; return the factors."""
         distinct, groups = Items({"vector": means}, sizes).size_groups()
-        precision = 1 / (self.model.psi + 1 / distinct[:, None])
-        if self.length_norm == "kaldi-simple":
-            precision = np.ones_like(precision)
-        squared = checked_lengths(squares(means, precision, groups))
+        squared = squares(means, self._precision(distinct), groups)
         # The model's own mean has no direction, so it stays where it is.
         factors = np.sqrt(means.shape[1] / np.where(squared > 1e-250, squared, means.shape[1]))
         means *= factors[:, None]
         return np.asarray(factors)
 
     def _stored(
-        self, means: Doubles, sizes: Indices | None, dtype: FloatType, columns: dict[str, Array]
+        self, means: Doubles, sizes: Indices, dtype: FloatType, columns: dict[str, Array]
     ) -> Items:
         distinct, groups = Items({"vector": means}, sizes).size_groups()
         squared = checked_lengths(

@@ -7,9 +7,9 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import _safe_indexing
 
+from cdm._measures._task_checks import as_outputs
 from cdm._types import Array, FloatType, Rows
 from cdm._validation import answer_dtype, check_column_count, check_column_names, check_matrix
-from cdm.measures._task_checks import as_outputs
 
 
 def task_rows(X: Rows, name: str, *, finite: bool) -> Rows:

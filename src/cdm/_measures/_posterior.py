@@ -15,15 +15,15 @@ from cdm._engine.items import Items
 from cdm._engine.scores import Compiled, Scores
 from cdm._fitting.discriminant import Discriminant, fit_discriminant
 from cdm._fitting.statistics import class_statistics
+from cdm._measures._task_base import TaskMeasure, is_non_negative, is_symmetric, loss_matrix
+from cdm._measures._task_calls import fitted_task_rows, once_a_row, task_dtype, task_rows
+from cdm._measures._task_checks import check_losses, check_probabilities, is_zero_one
+from cdm._measures._task_labels import TaskLabels, labels_by_task
 from cdm._progress import progress
 from cdm._saveable import saved_as
 from cdm._types import Array, Doubles, FloatType, Labels, Rows
 from cdm._validation import check_matrix, check_option, check_training_shape, record_columns
 from cdm._wrapping import fitted_copy
-from cdm.measures._task_base import TaskMeasure, is_non_negative, is_symmetric, loss_matrix
-from cdm.measures._task_calls import fitted_task_rows, once_a_row, task_dtype, task_rows
-from cdm.measures._task_checks import check_losses, check_probabilities, is_zero_one
-from cdm.measures._task_labels import TaskLabels, labels_by_task
 
 
 @saved_as("PosteriorCDM")

@@ -10,9 +10,9 @@ from cdm._engine.items import Items
 from cdm._engine.scores import Affine, Scores
 from cdm._fitting.calibration import Calibration, HeldOut, fit_calibration
 from cdm._fitting.folds import class_samples, row_keys
+from cdm._measures._base import Measure
 from cdm._types import FLOAT64, Doubles, Floats, FloatType, Indices, Labels, Rows
 from cdm._validation import class_codes, log_odds
-from cdm.measures._base import Measure
 
 
 class RatioMeasure(Measure):

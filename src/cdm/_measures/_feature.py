@@ -16,6 +16,8 @@ from cdm._engine.lookup import Profiles
 from cdm._engine.scores import Scores
 from cdm._fitting.features import Categories, Feature, fit_feature, numbers_the_rows
 from cdm._fitting.leave_one_out import clearly_lower, neighbour_losses, rows_for_all_pairs
+from cdm._measures._one_task import classes_and_loss
+from cdm._measures._task_base import TaskMeasure, is_non_negative, is_symmetric
 from cdm._progress import progress
 from cdm._saveable import saved_as
 from cdm._types import FLOAT64, Doubles, FloatType, Indices, Labels, Mask, Rows
@@ -27,8 +29,6 @@ from cdm._validation import (
     check_training_shape,
     record_columns,
 )
-from cdm.measures._one_task import classes_and_loss
-from cdm.measures._task_base import TaskMeasure, is_non_negative, is_symmetric
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ class _Positions:
         return _Positions(self.values[rows], self.dtype)
 
 
-@saved_as("feature model")
+@saved_as("FeatureModel")
 @dataclass(frozen=True)
 class _Model:
     features: dict[int, Feature]  # by column; the other columns are ignored

@@ -10,9 +10,9 @@ from sklearn.utils import Tags
 
 from cdm._engine.items import Items
 from cdm._engine.scores import Scores, Tiled
+from cdm._measures._ratio import RatioMeasure
 from cdm._types import FLOAT64, Array, Doubles, FloatType, Indices, Labels, Rows
 from cdm._validation import check_matrix, check_scoring_matrix, record_columns
-from cdm.measures._ratio import RatioMeasure
 
 
 class EvidenceMeasure(RatioMeasure):

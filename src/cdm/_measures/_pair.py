@@ -15,6 +15,9 @@ from cdm._engine.scores import Scores
 from cdm._engine.table import collected
 from cdm._fitting.lessons import LEAST_CLASSES, BatchLesson, Lesson, PairLesson
 from cdm._fitting.pairs import choose_penalty, descent_from, generative_start
+from cdm._measures._gaussian_space import GaussianSpace, checked_lengths
+from cdm._measures._pair_scorers import ClassifierScorer, QuadraticScorer, check_classifier
+from cdm._measures._ratio import RatioMeasure
 from cdm._progress import progress
 from cdm._saveable import saved_as
 from cdm._types import FloatType, Labels, Rows
@@ -26,9 +29,6 @@ from cdm._validation import (
     class_codes,
     record_columns,
 )
-from cdm.measures._gaussian_space import GaussianSpace, checked_lengths
-from cdm.measures._pair_scorers import ClassifierScorer, QuadraticScorer, check_classifier
-from cdm.measures._ratio import RatioMeasure
 
 
 @saved_as("PairCDM")

@@ -14,10 +14,10 @@ from cdm._core.counts import SharedCounts
 from cdm._engine.items import Items, sum_by_owner
 from cdm._engine.scores import Compiled, Scores
 from cdm._fitting.dirichlet import fit_dirichlet
+from cdm._measures._conjugate import LARGEST, ConjugateMeasure, check_parameters, log_rising
 from cdm._saveable import saved_as
 from cdm._types import FLOAT64, Array, Doubles, FloatType, Indices, Mask, Rows
 from cdm._validation import check_matrix, not_finite
-from cdm.measures._conjugate import LARGEST, ConjugateMeasure, check_parameters, log_rising
 
 # Two whole totals that add up to less are looked up. Further on, the table's sums lose precision.
 _TABULATED_TOTALS = 4096

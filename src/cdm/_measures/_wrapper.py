@@ -11,10 +11,10 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.utils import Tags, get_tags
 
 from cdm._engine.items import Items
+from cdm._measures._base import Measure, checked_measure
+from cdm._measures._ratio import RatioMeasure
 from cdm._types import Floats, Rows
 from cdm._wrapping import ColumnsOfPart, unfrozen
-from cdm.measures._base import Measure, checked_measure
-from cdm.measures._ratio import RatioMeasure
 
 
 class MeasureWrapper(ColumnsOfPart, RatioMeasure):

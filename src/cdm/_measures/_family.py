@@ -23,23 +23,23 @@ from cdm._engine import sinks
 from cdm._engine.items import Items
 from cdm._engine.scores import Compiled, Scores, Tiled
 from cdm._fitting.proportions import fit_proportions
-from cdm._progress import progress, silent
-from cdm._saveable import saved_as
-from cdm._types import FLOAT64, Doubles, FloatType, Indices, Labels, Mask, Rows
-from cdm._validation import class_codes, record_columns
-from cdm._wrapping import fitted_copy, unfrozen
-from cdm.measures._bernoulli import BernoulliCDM
-from cdm.measures._compression import CompressionCDM
-from cdm.measures._evidence import EvidenceMeasure
-from cdm.measures._gaussian import GaussianCDM
-from cdm.measures._held_out import (
+from cdm._measures._bernoulli import BernoulliCDM
+from cdm._measures._compression import CompressionCDM
+from cdm._measures._evidence import EvidenceMeasure
+from cdm._measures._gaussian import GaussianCDM
+from cdm._measures._held_out import (
     CalibrateSetting,
     check_calibrate,
     check_classes,
     held_out_calibration,
 )
-from cdm.measures._multinomial import MultinomialCDM
-from cdm.measures._normal_gamma import NormalGammaCDM
+from cdm._measures._multinomial import MultinomialCDM
+from cdm._measures._normal_gamma import NormalGammaCDM
+from cdm._progress import progress, silent
+from cdm._saveable import saved_as
+from cdm._types import FLOAT64, Doubles, FloatType, Indices, Labels, Mask, Rows
+from cdm._validation import class_codes, record_columns
+from cdm._wrapping import fitted_copy, unfrozen
 
 _BLOCK_SHAPE = (48, 64)
 _EVIDENCE_IS_OF = {

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from sklearn.frozen import FrozenEstimator
 
+from cdm._measures._task_checks import as_outputs
 from cdm._types import Array, Indices, Labels
 from cdm._validation import class_codes, missing_labels
-from cdm.measures._task_checks import as_outputs
 
 
 @dataclass(frozen=True)

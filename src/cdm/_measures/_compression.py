@@ -15,9 +15,9 @@ from sklearn.utils import Tags
 from cdm._engine.items import Items
 from cdm._engine.scores import Scores, Tiled
 from cdm._engine.threads import thread_limit
+from cdm._measures._evidence import EvidenceMeasure
 from cdm._saveable import saved_as
 from cdm._types import FLOAT64, Array, Doubles, FloatType, Indices, Labels, Rows
-from cdm.measures._evidence import EvidenceMeasure
 
 Compressor: TypeAlias = Callable[[bytes], bytes | float]
 # The rows of one item.

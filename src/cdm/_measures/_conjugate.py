@@ -9,6 +9,13 @@ from numpy.typing import ArrayLike
 from scipy.special import betaln, gammaln
 from sklearn.base import clone
 
+from cdm._measures._evidence import EvidenceMeasure
+from cdm._measures._held_out import (
+    CalibrateSetting,
+    check_calibrate,
+    check_classes,
+    held_out_calibration,
+)
 from cdm._progress import progress
 from cdm._types import Array, Doubles, Indices, Labels, Mask, Rows
 from cdm._validation import (
@@ -18,13 +25,6 @@ from cdm._validation import (
     check_training_shape,
     class_codes,
     record_columns,
-)
-from cdm.measures._evidence import EvidenceMeasure
-from cdm.measures._held_out import (
-    CalibrateSetting,
-    check_calibrate,
-    check_classes,
-    held_out_calibration,
 )
 
 # Beyond these, products of two parameters or counts could leave the range of float64.

@@ -8,7 +8,6 @@ so an item adds ``log r[k] - log weight[k] / 2`` to its side of term k. Items ho
 for each component, side by side.
 """
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -17,13 +16,11 @@ from numpy.typing import ArrayLike
 
 from cdm._engine.bilinear import Term, narrowed
 from cdm._engine.items import Items
-from cdm._engine.projection import row_blocks
-from cdm._engine.table import collected
 from cdm._fitting.model import GaussianModel, dual_basis, model_from_covariances
+from cdm._measures._gaussian_space import GaussianSpace
 from cdm._saveable import saved_as
 from cdm._types import FLOAT64, Array, Doubles, FloatType, Indices
 from cdm._validation import finite_array
-from cdm.measures._gaussian_space import GaussianSpace
 
 
 @saved_as("MixtureSpace")
@@ -44,18 +41,22 @@ class MixtureSpace:
         return [self.components[position] for position in np.flatnonzero(self.weights)]
 
     def encode(self, rows: Array, dtype: FloatType, *, with_evidence: bool = False) -> Items:
-        scatter = with_evidence or self._needs_evidence
-
-        def encoded(block: slice) -> Items:
-            features = rows[block] if self.front is None else self.front.features(rows[block])
-            parts = (one.encode(features, FLOAT64, with_scatter=scatter) for one in self.active)
-            return self._finished(parts, dtype)
-
-        return collected(map(encoded, row_blocks(*rows.shape)), len(rows))
+        features = rows if self.front is None else self.front.features(rows)
+        if not (with_evidence or self._needs_evidence):
+            return self._finished([self.active[0].encode(features, dtype)], [])
+        encoded = [one.encode_with_evidence(features, dtype) for one in self.active]
+        return self._finished([part for part, _ in encoded], [evidence for _, evidence in encoded])
 
     def pool(self, items: Items, owners: Indices, n_sets: int, dtype: FloatType) -> Items:
-        parts = [one.pool(part, owners, n_sets, FLOAT64) for one, part in self._paired(items)]
-        return self._finished(parts, dtype)
+        parts, evidence = [], []
+        for one, members in self._paired(items):
+            part = one.pool(members, owners, n_sets, FLOAT64)
+            # Before rounding, whose error a far set's responsibilities would magnify.
+            if self._needs_evidence:
+                evidence.append(one.log_evidence(part))
+            vectors = narrowed(part["vector"], np.square(part["length"], dtype=FLOAT64), dtype)
+            parts.append(part.extended(vector=vectors))
+        return self._finished(parts, evidence)
 
     def with_codes(self, items: Items) -> Items:
         return Items.joined([one.with_codes(part) for one, part in self._paired(items)])
@@ -92,23 +93,15 @@ class MixtureSpace:
     def _paired(self, items: Items) -> list[tuple[GaussianSpace, Items]]:
         return [(one, items.part(position)) for position, one in enumerate(self.active)]
 
-    def _finished(self, parts: Iterable[Items], dtype: FloatType) -> Items:
-        """From float64 parts, each of which is dropped before the next is made."""
-        evidence, stored = [], []
-        for one, part in zip(self.active, parts, strict=True):
-            # Before rounding, whose error a far row's responsibilities would magnify.
-            if self._needs_evidence:
-                evidence.append(one.log_evidence(part))
-            vectors = narrowed(part["vector"], np.square(part["length"], dtype=FLOAT64), dtype)
-            stored.append(part.extended(vector=vectors))
+    def _finished(self, parts: list[Items], evidence: list[Doubles]) -> Items:
         extras: list[Doubles | None] = [None]
-        if evidence:
+        if self._needs_evidence:
             joint = evidence + self._log_weights
             if self.marginal:
                 joint -= joint.max(axis=0)
                 joint -= np.log(sum(np.exp(joint)))
             extras = list(joint - self._log_weights / 2)
-        return Items.joined(list(map(GaussianSpace.with_bias, self.active, stored, extras)))
+        return Items.joined(list(map(GaussianSpace.with_bias, self.active, parts, extras)))
 
 
 def _loadings(model: GaussianModel) -> Doubles:

@@ -14,12 +14,12 @@ from cdm._core.form import Dense
 from cdm._engine.bilinear import with_codes
 from cdm._engine.items import Items
 from cdm._engine.scores import Compiled, Scores
+from cdm._measures._task_base import Loss, TaskMeasure, is_non_negative, is_symmetric
+from cdm._measures._task_calls import fitted_task_rows, once_a_row, task_dtype, task_rows
+from cdm._measures._task_checks import check_losses, check_weights, is_zero_one
+from cdm._measures._task_outputs import Task, encoded, is_bilinear, task_scores
 from cdm._types import FloatType, Labels, Rows
 from cdm._validation import record_columns
-from cdm.measures._task_base import Loss, TaskMeasure, is_non_negative, is_symmetric
-from cdm.measures._task_calls import fitted_task_rows, once_a_row, task_dtype, task_rows
-from cdm.measures._task_checks import check_losses, check_weights, is_zero_one
-from cdm.measures._task_outputs import Task, encoded, is_bilinear, task_scores
 
 
 class TaskCDM(TaskMeasure):

@@ -13,11 +13,11 @@ from cdm._fitting.model import GaussianModel
 from cdm._fitting.shrinkage import Shrinkage, shrunk_model
 from cdm._fitting.statistics import ClassStatistics, class_statistics
 from cdm._fitting.summary import Summary, merge
+from cdm._measures._gaussian_space import KALDI_NORMS, GaussianSpace
 from cdm._progress import progress
 from cdm._saveable import saved_as
 from cdm._types import Array, Indices
 from cdm._validation import check_count, check_fraction, check_option
-from cdm.measures._gaussian_space import KALDI_NORMS, GaussianSpace
 
 
 @saved_as("GaussianSettings")

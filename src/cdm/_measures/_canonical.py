@@ -12,18 +12,18 @@ from cdm._engine.expected_loss import ExpectedLoss
 from cdm._engine.hard_labels import mismatches, stored_labels
 from cdm._engine.items import Items
 from cdm._engine.scores import Compiled, Scores
-from cdm._progress import progress
-from cdm._types import Array, Doubles, Floats, FloatType, Rows
-from cdm._validation import answer_dtype, check_pairs
-from cdm.measures._task_base import Loss
-from cdm.measures._task_checks import (
+from cdm._measures._task_base import Loss
+from cdm._measures._task_checks import (
     as_outputs,
     check_hard_labels,
     check_losses,
     check_probabilities,
     check_weights,
 )
-from cdm.measures._task_outputs import Task, encoded, task_scores
+from cdm._measures._task_outputs import Task, encoded, task_scores
+from cdm._progress import progress
+from cdm._types import Array, Doubles, Floats, FloatType, Rows
+from cdm._validation import answer_dtype, check_pairs
 
 
 def canonical_distance(

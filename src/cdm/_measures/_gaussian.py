@@ -16,6 +16,9 @@ from cdm._engine.scores import Scores
 from cdm._fitting.calibration import Calibration
 from cdm._fitting.model import GaussianModel, model_from_covariances
 from cdm._fitting.summary import pushed, summarise
+from cdm._measures._evidence import EvidenceMeasure
+from cdm._measures._gaussian_space import GaussianSpace
+from cdm._measures._gaussian_training import Chunks, Settings, Trained
 from cdm._saveable import saved_as
 from cdm._types import Doubles, Floats, FloatType, Indices, Labels, Rows
 from cdm._validation import (
@@ -25,9 +28,6 @@ from cdm._validation import (
     class_codes,
     record_columns,
 )
-from cdm.measures._evidence import EvidenceMeasure
-from cdm.measures._gaussian_space import GaussianSpace
-from cdm.measures._gaussian_training import Chunks, Settings, Trained
 
 ShrinkageSetting: TypeAlias = Literal["auto"] | float | tuple[float, float]
 LengthNormSetting: TypeAlias = Literal["auto", "kaldi", "kaldi-simple"] | bool
@@ -310,10 +310,12 @@ class GaussianCDM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, EvidenceMea
         self._trained = replace(self._fit, space=replace(self._space, calibration=calibration))
 
     def _encode(self, rows: Rows, dtype: FloatType) -> Items:
-        return self._finished(self._space.encode(rows, dtype, with_scatter=not self._fit.marginal))
+        if self._fit.marginal:
+            return self._finished(self._space.encode(rows, dtype))
+        return self._encode_with_evidence(rows, dtype)
 
     def _encode_with_evidence(self, rows: Rows, dtype: FloatType) -> Items:
-        items = self._space.encode(rows, dtype, with_scatter=True)
+        items = self._space.encode_with_evidence(rows, dtype)[0]
         # Without the stretch, sets are averages of normalised rows, which have a density.
         columns = {name: column for name, column in items.columns.items() if name != "stretch"}
         return self._finished(Items(columns))

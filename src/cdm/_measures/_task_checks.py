@@ -9,9 +9,9 @@ from scipy import sparse
 
 from cdm._core.probabilities import sum_errors
 from cdm._engine.threads import threads_for
+from cdm._measures._task_base import Loss, check_loss
 from cdm._types import Array, Doubles, Floats, FloatType
 from cdm._validation import answer_dtype, missing_labels
-from cdm.measures._task_base import Loss, check_loss
 
 # By bytes a number. Probabilities often pass through float32 on their way to float64.
 _SUM_TOLERANCE = {2: 1e-2, 4: 1e-4}

@@ -12,6 +12,11 @@ from cdm._engine.items import Items
 from cdm._engine.scores import Scores
 from cdm._fitting.calibration import Calibration
 from cdm._fitting.mixture import MixtureFit, fit_mixture
+from cdm._measures._evidence import EvidenceMeasure
+from cdm._measures._gaussian import ShrinkageSetting
+from cdm._measures._gaussian_space import GaussianSpace
+from cdm._measures._gaussian_training import Settings
+from cdm._measures._mixture_space import MixtureSpace, space_from_params
 from cdm._progress import progress
 from cdm._saveable import saved_as
 from cdm._types import Doubles, FloatType, Indices, Labels, Rows
@@ -23,11 +28,6 @@ from cdm._validation import (
     class_codes,
     record_columns,
 )
-from cdm.measures._evidence import EvidenceMeasure
-from cdm.measures._gaussian import ShrinkageSetting
-from cdm.measures._gaussian_space import GaussianSpace
-from cdm.measures._gaussian_training import Settings
-from cdm.measures._mixture_space import MixtureSpace, space_from_params
 
 
 @saved_as("MixtureCDM")

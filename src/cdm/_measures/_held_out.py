@@ -7,10 +7,10 @@ import numpy as np
 
 from cdm._fitting.calibration import Calibration, HeldOut, fit_calibration
 from cdm._fitting.folds import check_class_sizes, class_folds, report_too_few_classes
+from cdm._measures._ratio import RatioMeasure
 from cdm._progress import Advance
 from cdm._types import Indices, Mask, Rows
 from cdm._validation import check_option
-from cdm.measures._ratio import RatioMeasure
 
 CalibrateSetting: TypeAlias = Literal["auto"] | bool
 

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from cdm._measures._task_base import loss_matrix
 from cdm._types import Array, Doubles, Indices, Labels
 from cdm._validation import class_codes
-from cdm.measures._task_base import loss_matrix
 
 
 def classes_and_loss(y: Labels, n_rows: int, loss: Any) -> tuple[Array, Indices, Doubles | None]:
