@@ -83,6 +83,7 @@ def lint(arguments: list[str]) -> None:
         "-m", "cython_lint", *sorted(ROOT.glob("src/**/*.pyx")), *sorted(ROOT.glob("src/**/*.pxd"))
     )
     python("-m", "mypy")
+    python("-m", "mypy", "--strict", "--config-file=", "tests/typing/user_script.py")
     stubtest = ["--mypy-config-file", "pyproject.toml", "--allowlist", "tools/stubtest.txt"]
     python("-m", "mypy.stubtest", *stubtest, "cdm._core")
 
