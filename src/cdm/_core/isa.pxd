@@ -8,6 +8,7 @@ cdef extern from "kernels.h" nogil:
         OCTAVE_BITS
         HISTOGRAM_BINS
         MIX_WIDTH
+        RUN_WORDS
 
     ctypedef struct Product "cdm_product":
         const void* queries
@@ -47,6 +48,7 @@ cdef extern from "kernels.h" nogil:
         int64_t words
         int rows
         const int32_t* starts
+        const int32_t* slacks
         const float* row_steps
         const float* row_biases
         int per_score
@@ -82,7 +84,7 @@ cdef extern from "kernels.h" nogil:
         void (*squared_differences)(const Tasks*) noexcept nogil
         void (*mix_rows)(const double*, const double*, int64_t, int64_t, double*) noexcept nogil
         void (*features)(const Features*) noexcept nogil
-        int query_limit
+        int short_sums
         double bound_cost
         double (*spin)(int64_t) noexcept nogil
 

@@ -14,17 +14,21 @@ cimport cython
 from cpython.object cimport PyObject
 from cython.parallel cimport prange
 from libc.math cimport ceil, fabs, log, sqrt
-from libc.stdint cimport int8_t, int32_t, uint8_t, uint64_t
+from libc.stdint cimport int8_t, int32_t, uint8_t, uint16_t, uint64_t
 
 from cdm._core.bilinear cimport Bilinear
 from cdm._core.form cimport Form, Holder, Tile, first_bits, read, real, whole_lines, write
-from cdm._core.isa cimport MR, NR, Bound, lowest_bit
+from cdm._core.isa cimport MR, NR, RUN_WORDS, Bound, lowest_bit
 
 import numpy as np
 
 cdef enum:
     ENTRY_LIMIT = 127
     ENTRY_ZERO = 128  # entry codes are unsigned
+    # Where sums are 16 bits, `cdm_bound` limits a query's codes and their sizes in half a run.
+    SHORT_LIMIT = 63
+    RUN = 4 * RUN_WORDS
+    HALF_RUN_LIMIT = 32767 // ENTRY_LIMIT - RUN // 4  # rounding may add a half to each
 
 # Beyond this, a sum of code products could overflow 32 bits.
 MAX_DEPTH = 32768
@@ -103,7 +107,8 @@ cdef class Bounds(Holder):
     cdef float* query_steps
     cdef float* query_biases
     cdef int32_t* starts
-    cdef Py_ssize_t width, columns_at, panel_bytes
+    cdef int32_t* slacks
+    cdef Py_ssize_t width, runs, columns_at, panel_bytes
     cdef double rounding
 
     def __init__(self, Bilinear form not None, codes, steps, double longest):
@@ -112,6 +117,7 @@ cdef class Bounds(Holder):
             raise ValueError("This form cannot be screened.")
         self.form = form
         self.width = padded(form.depth)
+        self.runs = (self.width + RUN - 1) // RUN if form.variant.short_sums else 1
         self.columns_at = NR * self.width
         self.panel_bytes = self.columns_at + whole_lines(sizeof(Columns))
         # Relative error that covers the bound's float32 arithmetic and the exact score's own.
@@ -121,7 +127,8 @@ cdef class Bounds(Holder):
         self.query_codes = <int8_t*>self.make((n, self.width), np.int8)
         self.query_steps = <float*>self.make((n,), np.float32)
         self.query_biases = <float*>self.make((n, form.n_groups), np.float32)
-        self.starts = <int32_t*>self.make((n,), np.int32)
+        self.starts = <int32_t*>self.make((n, self.runs), np.int32)
+        self.slacks = <int32_t*>self.make((n,), np.int32)
         longest = min(longest + sqrt(form.depth) / 2, ENTRY_LIMIT * sqrt(form.depth))
         with nogil:
             for row in range(n):
@@ -130,26 +137,50 @@ cdef class Bounds(Holder):
     cdef inline float raised(self, double bias) noexcept nogil:
         return <float>(bias + fabs(bias) * self.rounding)
 
+    cdef float query_step(self, const char* query) noexcept nogil:
+        cdef double size, largest = 0, heaviest = 0
+        cdef double halves[2]
+        cdef Py_ssize_t k
+        for k in range(self.form.depth):
+            if k % RUN == 0:
+                halves[0] = halves[1] = 0
+            size = fabs(read(query, k, self.form.wide))
+            halves[k // 2 % 2] += size
+            largest, heaviest = max(largest, size), max(heaviest, halves[k // 2 % 2])
+        if not self.form.variant.short_sums:
+            return step_for(largest, ENTRY_LIMIT)
+        return max(step_for(largest, SHORT_LIMIT), step_for(heaviest, HALF_RUN_LIMIT))
+
+    cdef void set_starts(self, Py_ssize_t row) noexcept nogil:
+        cdef const int8_t* codes = self.query_codes + row * self.width
+        cdef int32_t* starts = self.starts + row * self.runs
+        cdef Py_ssize_t k
+        if self.form.variant.short_sums:
+            for k in range(self.width):
+                (<uint16_t*>starts)[k // RUN * 2 + k // 2 % 2] -= ENTRY_ZERO * codes[k]
+        else:
+            starts[0] = self.slacks[row]
+            for k in range(self.width):
+                starts[0] -= ENTRY_ZERO * codes[k]
+
     cdef void encode_query(self, Py_ssize_t row, double longest) noexcept nogil:
         cdef Py_ssize_t k, depth = self.form.depth, n_groups = self.form.n_groups
         cdef bint wide = self.form.wide
         cdef const char* query = self.form.queries + row * depth * self.form.itemsize
-        cdef double largest = 0, total = 0, taxicab = 0, squares = 0, errors = 0
+        cdef double taxicab = 0, squares = 0, errors = 0
         cdef double value, code, inverse, slack
-        for k in range(depth):
-            largest = max(largest, fabs(read(query, k, wide)))
-        self.query_steps[row] = step_for(largest, self.form.variant.query_limit)
+        self.query_steps[row] = self.query_step(query)
         inverse = 1 / <double>self.query_steps[row]
         for k in range(depth):
             value = read(query, k, wide) * inverse
             code = nearest(value)
             self.query_codes[row * self.width + k] = <int8_t>code
-            total += code
             taxicab += fabs(value)
             squares += value * value
             errors += (value - code) * (value - code)
         slack = taxicab / 2 + (sqrt(errors) + self.rounding * sqrt(squares)) * longest
-        self.starts[row] = <int32_t>(ceil(slack * (1 + self.rounding)) - ENTRY_ZERO * total)
+        self.slacks[row] = <int32_t>ceil(slack * (1 + self.rounding))
+        self.set_starts(row)
         for k in range(row * n_groups, (row + 1) * n_groups):
             self.query_biases[k] = self.raised(self.form.row_bias[k])
 
@@ -177,7 +208,8 @@ cdef class Bounds(Holder):
         job.panel = panel
         job.words = self.width // 4
         job.rows = tile.rows
-        job.starts = self.starts + tile.row
+        job.starts = self.starts + tile.row * self.runs
+        job.slacks = self.slacks + tile.row
         job.row_steps = self.query_steps + tile.row
         job.row_biases = biases
         job.per_score = n_groups > 1

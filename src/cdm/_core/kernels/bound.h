@@ -4,7 +4,6 @@
 #define WORDS_PER_STRIP (VECTORS * WORDS_PER_VECTOR)
 
 typedef int32_t ints __attribute__((vector_size(VECTOR_BYTES)));
-typedef int16_t shorts __attribute__((vector_size(VECTOR_BYTES)));
 
 INLINE ints load_words(const uint8_t *source) {
     ints words;
@@ -12,88 +11,97 @@ INLINE ints load_words(const uint8_t *source) {
     return words;
 }
 
-INLINE ints splat_word(const int8_t *source) {
+INLINE ints splat_word(const void *source) {
     int32_t word;
     memcpy(&word, source, sizeof word);
     return word + (ints){0};
 }
 
-/* add_products: to each lane, the products of STEP words of unsigned entry codes and signed query
- * codes. Without VNNI four products meet in 16 bits, so the query's codes stay below 32. */
+/* add_products: to each lane, the products of a word of unsigned entry codes and one of signed
+ * query codes. Without VNNI a lane is two 16-bit sums, which wrap until their run ends.
+ * With intrinsics in place of the assembly, GCC copies every sum to another register and back. */
 #if defined(__AVX512VNNI__)
-#define STEP 1
-#define QUERY_LIMIT 127
+#define SHORT_SUMS 0
 #define BOUND_COST 0.25
 
-INLINE ints add_products(ints sums, const ints *entries, const ints *query) {
-    /* With the intrinsic, GCC copies every sum to another register and back. */
-    __asm__("vpdpbusd %2, %1, %0" : "+v"(sums) : "v"(entries[0]), "v"(query[0]));
+INLINE ints add_products(ints sums, ints entries, ints query) {
+    __asm__("vpdpbusd %2, %1, %0" : "+v"(sums) : "v"(entries), "v"(query));
     return sums;
 }
+
+INLINE ints widened(ints sums) { return sums; }
 #elif defined(__AVX2__)
-#define STEP 2
-#define QUERY_LIMIT 31
+#define SHORT_SUMS 1
 #define BOUND_COST 0.45
 
-#if defined(__AVX512F__)
-#define WIDE(name) _mm512_##name
-typedef __m512i native;
-#else
-#define WIDE(name) _mm256_##name
-typedef __m256i native;
-#endif
-
-INLINE ints add_products(ints sums, const ints *entries, const ints *query) {
-    shorts pairs = (shorts)WIDE(maddubs_epi16)((native)entries[0], (native)query[0]) +
-                   (shorts)WIDE(maddubs_epi16)((native)entries[1], (native)query[1]);
-    sums += (ints)WIDE(madd_epi16)((native)pairs, WIDE(set1_epi16)(1));
-    /* Pin the sum, or GCC computes every product first and spills them. */
-    __asm__("" : "+v"(sums));
+INLINE ints add_products(ints sums, ints entries, ints query) {
+    ints products;
+    __asm__("vpmaddubsw %3, %2, %1; vpaddw %1, %0, %0"
+            : "+v"(sums), "=v"(products)
+            : "v"(entries), "v"(query));
     return sums;
 }
+
+INLINE ints widened(ints sums) {
+#if defined(__AVX512F__)
+    return (ints)_mm512_madd_epi16((__m512i)sums, _mm512_set1_epi16(1));
 #else
-#define STEP 2
-#define QUERY_LIMIT 31
+    return (ints)_mm256_madd_epi16((__m256i)sums, _mm256_set1_epi16(1));
+#endif
+}
+#else
+#define SHORT_SUMS 1
 #define BOUND_COST 1.0
 
+typedef int16_t shorts __attribute__((vector_size(VECTOR_BYTES)));
 typedef uint32_t unsigned_ints __attribute__((vector_size(VECTOR_BYTES)));
 typedef uint16_t unsigned_shorts __attribute__((vector_size(VECTOR_BYTES)));
 
-INLINE ints add_products(ints sums, const ints *entries, const ints *query) {
-    shorts pairs = {0};
-    UNROLL for (int i = 0; i < STEP; i++) {
-        unsigned_shorts codes = (unsigned_shorts)entries[i];
-        pairs += (shorts)(codes & 255) * ((shorts)((unsigned_shorts)query[i] << 8) >> 8);
-        pairs += (shorts)(codes >> 8) * ((shorts)query[i] >> 8);
-    }
-    return sums + ((ints)((unsigned_ints)pairs << 16) >> 16) + ((ints)pairs >> 16);
+INLINE ints add_products(ints sums, ints entries, ints query) {
+    unsigned_shorts codes = (unsigned_shorts)entries;
+    unsigned_shorts even = (unsigned_shorts)((shorts)((unsigned_shorts)query << 8) >> 8);
+    unsigned_shorts odd = (unsigned_shorts)((shorts)query >> 8);
+    return (ints)((unsigned_shorts)sums + (codes & 255) * even + (codes >> 8) * odd);
 }
+
+INLINE ints widened(ints sums) { return ((ints)((unsigned_ints)sums << 16) >> 16) + (sums >> 16); }
 #endif
 
 INLINE int bound_strip(const cdm_bound *job, int first, int height, int column,
                        const double *floors, uint64_t *hits, int per_score) {
-    const int64_t words = job->words;
+    const int64_t words = job->words, run_words = SHORT_SUMS ? RUN_WORDS : words;
+    const int64_t runs = SHORT_SUMS ? (words + RUN_WORDS - 1) / RUN_WORDS : 1;
     const uint8_t *entries = (const uint8_t *)job->panel + 4 * column * words;
     const int8_t *queries = job->queries + 4 * first * words;
     ints sums[MR][VECTORS];
 
-    UNROLL for (int r = 0; r < height; r++) {
-        UNROLL for (int v = 0; v < VECTORS; v++) sums[r][v] = job->starts[first + r] + (ints){0};
-    }
-    for (int64_t k = 0; k < words; k += STEP) {
+    int64_t run = 0;
+    do {
+        const int64_t stop = run == runs - 1 ? words : (run + 1) * run_words;
+        ints partial[MR][VECTORS];
         UNROLL for (int r = 0; r < height; r++) {
-            ints query[STEP], codes[STEP];
-            UNROLL for (int i = 0; i < STEP; i++) {
-                query[i] = splat_word(queries + 4 * (r * words + k + i));
-            }
+            ints start = splat_word(job->starts + (first + r) * runs + run);
+            UNROLL for (int v = 0; v < VECTORS; v++) partial[r][v] = start;
+        }
+        _Pragma("GCC unroll 2") for (int64_t k = run * run_words; k < stop; k++) {
+            ints codes[VECTORS];
             UNROLL for (int v = 0; v < VECTORS; v++) {
-                UNROLL for (int i = 0; i < STEP; i++) {
-                    codes[i] = load_words(entries + ((k + i) * VECTORS + v) * VECTOR_BYTES);
+                codes[v] = load_words(entries + (k * VECTORS + v) * VECTOR_BYTES);
+            }
+            UNROLL for (int r = 0; r < height; r++) {
+                ints query = splat_word(queries + 4 * (r * words + k));
+                UNROLL for (int v = 0; v < VECTORS; v++) {
+                    partial[r][v] = add_products(partial[r][v], codes[v], query);
                 }
-                sums[r][v] = add_products(sums[r][v], codes, query);
             }
         }
-    }
+        UNROLL for (int r = 0; r < height; r++) {
+            ints slack = SHORT_SUMS ? splat_word(job->slacks + first + r) : (ints){0};
+            UNROLL for (int v = 0; v < VECTORS; v++) {
+                sums[r][v] = (run ? sums[r][v] : slack) + widened(partial[r][v]);
+            }
+        }
+    } while (++run < runs);
 
     int any = 0;
     UNROLL for (int r = 0; r < height; r++) {

@@ -65,13 +65,21 @@ typedef struct {
 } cdm_real_kernels;
 
 /* An upper bound on a tile of a bilinear form, from 8-bit codes:
- * (starts[r] + <query r, entry c>) * row_steps[r] * column_steps[c] + both biases. */
+ * (slack + <query r, entry c - 128>) * row_steps[r] * column_steps[c] + both biases.
+ *
+ * A variant with 32-bit sums takes one start a row: the slack, less 128 times the query's sum.
+ * One with `short_sums` adds the low and the high half of each word apart, in 16 bits, for a run of
+ * RUN_WORDS words. It takes `slacks`, and for each run a start whose halves are -128 times their
+ * own sums. No query code may then exceed 63, nor a half's sum of their sizes 32767 / 127. */
+enum { RUN_WORDS = 16 };
+
 typedef struct {
-    const int8_t *queries; /* rows x words x 4, no larger than the variant's query_limit */
+    const int8_t *queries; /* rows x words x 4 */
     const void *panel;     /* of unsigned bytes, packed four at a time as if they were floats */
-    int64_t words;         /* even */
+    int64_t words;
     int rows;
     const int32_t *starts;
+    const int32_t *slacks;
     const float *row_steps;
     const float *row_biases; /* rows, or rows x NR if per_score */
     int per_score;
@@ -118,7 +126,7 @@ typedef struct {
     void (*mix_rows)(const double *shares, const double *rows, int64_t count, int64_t width,
                      double *out);
     void (*features)(const cdm_features *job);
-    int query_limit;
+    int short_sums;
     double bound_cost; /* of a tile of bounds, as a share of a float tile */
     /* Run multiply-adds from registers alone, to measure the peak. Returns how many. */
     double (*spin)(int64_t rounds);

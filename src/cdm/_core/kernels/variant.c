@@ -46,7 +46,7 @@ const cdm_kernels JOIN(cdm, VARIANT) = {
     .squared_differences = squared_differences,
     .mix_rows = mix_rows,
     .features = features,
-    .query_limit = QUERY_LIMIT,
+    .short_sums = SHORT_SUMS,
     .bound_cost = BOUND_COST,
     .spin = spin,
 };
