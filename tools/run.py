@@ -79,9 +79,7 @@ def lint(arguments: list[str]) -> None:
     install("lint")
     python("-m", "ruff", "check", ".")
     python("-m", "ruff", "format", "--check", ".")
-    python(
-        "-m", "cython_lint", *sorted(ROOT.glob("src/**/*.pyx")), *sorted(ROOT.glob("src/**/*.pxd"))
-    )
+    python("-m", "cython_lint.cython_lint", *sorted(ROOT.glob("src/**/*.p[yx][xd]")))
     python("-m", "mypy")
     python("-m", "mypy", "--strict", "--config-file=", "tests/typing/user_script.py")
     stubtest = ["--mypy-config-file", "pyproject.toml", "--allowlist", "tools/stubtest.txt"]

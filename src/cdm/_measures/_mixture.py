@@ -69,10 +69,10 @@ class MixtureCDM(EvidenceMeasure):
     Attributes
     ----------
     n_components_ : int
-    weights_ : ndarray of shape (n_components_,)
+    weights_ : ndarray of shape (n_components,)
         After `fit`, descending.
-    means_ : ndarray of shape (n_components_, n_features)
-    betweens_, withins_ : ndarray of shape (n_components_, n_features, n_features)
+    means_ : ndarray of shape (n_components, n_features)
+    betweens_, withins_ : ndarray of shape (n_components, n_features, n_features)
         The covariances after shrinkage. They are built when asked for. With more than 64
         columns, components differ only along the 64 leading Fisher directions, or fewer.
     shrinkage_ : (float, float)
