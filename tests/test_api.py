@@ -18,7 +18,17 @@ LAYERS = [
     {"_fitting"},
     {"_engine"},
     {"_core", "metrics"},
-    {"_atomic", "_columns", "_progress", "_roc", "_saveable", "_types", "_validation", "_wrapping"},
+    {
+        "_atomic",
+        "_classes",
+        "_columns",
+        "_progress",
+        "_roc",
+        "_saveable",
+        "_types",
+        "_validation",
+        "_wrapping",
+    },
 ]
 
 

@@ -222,3 +222,9 @@ def test_bad_input_is_named_and_changes_nothing():
 @parametrize_with_checks([cdm.BatchClassifier()])
 def test_scikit_learn(estimator, check):
     check(estimator)
+
+
+def test_labels_of_mixed_types_are_scored():
+    X, y = np.arange(8.0)[:, None] ** 2, [1] * 4 + ["1"] * 4
+    classifier = cdm.BatchClassifier(shrinkage=0).fit(X, y)
+    assert classifier.score(X[[0, 7]], ["1", "1"]) == 0.5

@@ -18,6 +18,7 @@ import cdm
 
 from cases import every
 from reference import neighbours as reference
+from support.batches import batches
 from support.checks import assert_precise
 from support.data import PAPER, classes, draw
 from support.machine import machines, seeds
@@ -197,3 +198,23 @@ def inapplicable(estimator):
 )
 def test_scikit_learn(estimator, check):
     check(estimator)
+
+
+def test_pairs_learnt_within_batches_classify_within_batches():
+    X, y, batch = batches(np.random.default_rng(0), 120, 10)
+    known = np.arange(len(y)) % 10 < 7
+    measure = cdm.PairCDM(penalty=1.0)
+    classifier = cdm.NeighborsClassifier(measure, 1).fit(X[known], y[known], batch=batch[known])
+    by_hand = measure.fit(X[known], y[known], batch=batch[known]).similarity(X[~known], X[known])
+    by_hand[batch[~known, None] != batch[known]] = -np.inf
+    predicted = classifier.predict(X[~known], batch=batch[~known])
+    assert np.array_equal(predicted, y[known][by_hand.argmax(axis=1)])
+    assert np.mean(predicted == y[~known]) > classifier.score(X[~known], y[~known]) + 0.2
+
+
+def test_a_loss_with_rewards_gives_negative_distances_and_no_graph():
+    (X, y), measure = classes(2), cdm.PosteriorCDM(loss=-np.eye(2))
+    classifier = cdm.NeighborsClassifier(measure, 3).fit(X, y)
+    assert_precise(classifier.kneighbors(X)[0], np.sort(classifier.measure_.distance(X))[:, :3])
+    with pytest.raises(ValueError, match="negative distances"):
+        cdm.NeighborsTransformer(measure).fit_transform(X, y)

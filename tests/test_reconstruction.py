@@ -22,6 +22,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.utils.estimator_checks import parametrize_with_checks
 from sklearn.utils.validation import validate_data
 
+import cdm
 from cdm._fitting import orientation, posteriors
 from cdm._fitting.partial_labels import choose_references
 from cdm._reconstruction import ReconstructionClassifier, reconstruct_posteriors
@@ -367,7 +368,7 @@ class TestClassifier:
         assert capsys.readouterr().err == ""
         ReconstructionClassifier(exact, verbose=True).fit(P, y).predict(P)
         shown = capsys.readouterr().err
-        assert all(step in shown for step in ("Factorising", "Orienting", "Classifying"))
+        assert all(step in shown for step in ("factorising", "orienting", "classifying"))
 
     @pytest.mark.parametrize(
         ("change", "error", "message"),
@@ -388,3 +389,15 @@ class TestClassifier:
         with pytest.raises(error, match=message):
             classifier.fit(P, y + 1)
         assert classifier.predict(P[:3]).tolist() == [0, 1, 2]
+
+
+def test_a_measure_shows_its_progress_and_checks_even_no_rows(capsys):
+    measure = FrozenEstimator(cdm.GaussianCDM.from_params([0], [[25]], [[1]]))
+    X, y = np.array([[-5], [-4], [4], [5]], "f4"), [0, 0, 1, 1]
+    classifier = cdm.ReconstructionClassifier(measure, verbose=True).fit(X, y)
+    assert "scoring" in capsys.readouterr().err
+    assert classifier.predict_proba(X[:0]).dtype == "f4"
+    with pytest.raises(ValueError, match="has 2 features"):
+        classifier.predict(np.empty((0, 2)))
+    with pytest.raises(ValueError, match="prior must be"):
+        classifier.set_params(prior=np.array([0.5, 0.5])).fit(X, y)

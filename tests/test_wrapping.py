@@ -1,10 +1,13 @@
 import numpy as np
 import pytest
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, clone
 from sklearn.exceptions import NotFittedError
 from sklearn.frozen import FrozenEstimator
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
-from cdm._wrapping import fitted_copy, unfrozen
+import cdm
+from cdm._wrapping import copy_to_fit, fitted_copy, unfrozen
 
 X, y = np.arange(4.0).reshape(4, 1), [0, 0, 1, 1]
 
@@ -62,3 +65,34 @@ def test_a_frozen_measure_must_be_fitted():
 def test_only_estimator_instances_are_taken(measure):
     with pytest.raises(TypeError, match="measure must be an estimator instance"):
         fitted_copy(measure, X, y)
+
+
+KNOWN = cdm.GaussianCDM.from_params([0], [[4]], [[1]])
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: cdm.CompressionCDM().recalibrate(["abab", "baba", "cdcd", "dcdc"], y),
+        lambda: cdm.CohortNormalized(FrozenEstimator(KNOWN), X).recalibrate(X, y),
+        lambda: cdm.Preprocessed(FunctionTransformer(), FrozenEstimator(KNOWN)).recalibrate(X, y),
+        lambda: cdm.Preprocessed(StandardScaler(), KNOWN),
+        lambda: cdm.FamilyCDM([KNOWN, cdm.NormalGammaCDM()]),
+        lambda: cdm.PosteriorCDM(make_pipeline(StandardScaler().fit(X), Recorder())),
+    ],
+)
+def test_discarding_a_calibration_or_a_fitted_part_warns(make):
+    measure = make()
+    with pytest.warns(UserWarning, match="FrozenEstimator"):
+        copy_to_fit(measure, "measure", 1)
+
+
+@pytest.mark.parametrize(
+    "make", [cdm.NeighborsClassifier, cdm.NeighborsTransformer, cdm.ReconstructionClassifier]
+)
+def test_the_clone_that_cross_validation_makes_warns_of_a_lost_fit(make):
+    with pytest.warns(UserWarning, match="fitted GaussianCDM") as caught:
+        clone(make(KNOWN))
+    assert caught[0].filename == __file__
+    for kept in (FrozenEstimator(KNOWN), cdm.GaussianCDM(), cdm.TaskCDM([Recorder().fit(X, y)])):
+        clone(make(kept))

@@ -107,6 +107,19 @@ def read_table(X: Rows, name: str) -> Table:
     return Table(columns, (len(array), len(columns)), answer_dtype(array))
 
 
+def as_array(table: Table) -> Array:
+    """An array that `read_table` reads alike. Times become numbers, and missing values None."""
+    columns = table.columns
+    kinds = {column.values.dtype.kind if column.present.all() else "O" for column in columns}
+    if len(kinds) == 1 and kinds <= set("biuf"):
+        return np.column_stack([column.values for column in columns])
+    cells = np.full(table.shape, None)
+    for place, column in enumerate(columns):
+        holds_times = column.values.dtype.kind in "Mm"
+        cells[column.present, place] = column.numbers("") if holds_times else column.values
+    return cells
+
+
 def _is_half(series: nw.Series[Any]) -> bool:
     return str(series.to_native().dtype).lower() == "float16"
 

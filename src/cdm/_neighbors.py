@@ -4,41 +4,28 @@ from typing import Any, Literal, Self
 
 import numpy as np
 from scipy import sparse
-from sklearn.base import (
-    BaseEstimator,
-    ClassifierMixin,
-    ClassNamePrefixFeaturesOutMixin,
-    TransformerMixin,
-)
+from sklearn.base import ClassifierMixin, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.validation import check_is_fitted
 
+from cdm._classes import accuracy, check_discrete
 from cdm._gallery.gallery import Gallery
 from cdm._measures._base import Measure, checked_measure
 from cdm._types import Array, Floats, Indices, Labels, Rows
-from cdm._validation import check_count, check_labels, class_codes, count_rows, log_odds
+from cdm._validation import check_count, class_codes, count_rows, log_odds
 from cdm._voting import Batches, choose_n_neighbors, vote_shares, winners
-from cdm._wrapping import ColumnsOfPart, batch_argument, fitted_copy, unfrozen
+from cdm._wrapping import FitsMeasure, batch_argument, fitted_copy, unfrozen
 
 
-class _NeighborsBase(ColumnsOfPart, BaseEstimator):  # type: ignore[misc]
-    measure: Any
-    measure_: Any
+class _NeighborsBase(FitsMeasure):
     _gallery: Gallery
 
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        if isinstance(self.measure, BaseEstimator):
-            tags.input_tags = get_tags(self.measure).input_tags
-        return tags
-
-    def _first_part(self) -> Any:
-        return self.measure_
-
     def _distances(self, similarity: Floats, prior: float) -> Floats:
-        """Values from 0 up that fall as the similarity rises."""
-        if unfrozen(self.measure_)._similarity_is_minus_loss:
-            return np.maximum(-similarity, 0)
+        """Values that fall as the similarity rises: from 0 up, unless a loss holds rewards."""
+        measure = unfrozen(self.measure_)
+        if measure._similarity_is_minus_loss:
+            has_rewards = not getattr(measure, "_non_negative", True)
+            return -similarity if has_rewards else np.maximum(-similarity, 0)
         return np.asarray(np.logaddexp(0, -log_odds(prior) - similarity))
 
 
@@ -96,7 +83,7 @@ class NeighborsClassifier(ClassifierMixin, _NeighborsBase):  # type: ignore[misc
         checked_measure(self.measure)
         n_rows = count_rows(X)
         classes, codes = class_codes(y, n_rows)
-        _check_discrete(classes)
+        check_discrete(classes)
         automatic = isinstance(self.n_neighbors, str) and self.n_neighbors == "auto"
         count = 1 if automatic else _check_n_neighbors(self.n_neighbors, n_rows)
         batches = None if batch is None else Batches(batch, n_rows)
@@ -132,10 +119,7 @@ class NeighborsClassifier(ClassifierMixin, _NeighborsBase):  # type: ignore[misc
         self, X: Rows, y: Labels, sample_weight: Any = None, *, batch: Labels | None = None
     ) -> float:
         """The share of rows that `predict` gets right."""
-        predicted = self.predict(X, batch=batch)
-        return float(
-            np.average(predicted == check_labels(y, len(predicted)), weights=sample_weight)
-        )
+        return accuracy(y, self.predict(X, batch=batch), sample_weight)
 
     def kneighbors(
         self,
@@ -274,6 +258,11 @@ class NeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _N
         return self._graph(distances, np.column_stack([np.arange(len(distances)), found.index]))
 
     def _graph(self, distances: Floats, index: Indices) -> sparse.csr_array:
+        if (distances < 0).any():
+            raise ValueError(
+                'The loss of measure gives negative distances, which metric="precomputed" refuses. '
+                "Add a constant to the loss so that none of it is negative; the ranks stay."
+            )
         # Most of scikit-learn refuses 64-bit indices.
         dtype = sparse.get_index_dtype(maxval=max(index.size, self.n_samples_fit_))
         starts = np.arange(0, index.size + 1, index.shape[1], dtype=dtype)
@@ -290,11 +279,3 @@ def _check_n_neighbors(value: Any, n_rows: int, spare: bool = False) -> int:
             "Lower it."
         )
     return count
-
-
-def _check_discrete(classes: Array) -> None:
-    if (
-        classes.dtype.kind == "f"
-        and not (np.isfinite(classes) & (classes == classes.round())).all()
-    ):
-        raise ValueError("Unknown label type: y is continuous. Pass class labels.")

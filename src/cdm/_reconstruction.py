@@ -10,15 +10,17 @@ from typing import Any, Literal, Self
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.optimize import minimize_scalar
-from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.utils import Tags, _safe_indexing, gen_batches, get_tags, indexable
+from sklearn.base import ClassifierMixin
+from sklearn.utils import _safe_indexing, gen_batches, indexable
 from sklearn.utils.validation import _num_samples, check_is_fitted
 
 from cdm._fitting.partial_labels import choose_references, encode
 from cdm._fitting.posteriors import Reconstruction, reconstruct
+from cdm._measures._base import Measure
 from cdm._progress import progress
 from cdm._types import Array, Floats, Indices, Labels, Rows
-from cdm._wrapping import fitted_copy, unfrozen
+from cdm._validation import answer_dtype
+from cdm._wrapping import FitsMeasure, fitted_copy, unfrozen
 
 _DECISIVE_ODDS = 10
 _PAIRS_PER_BLOCK = 2**20
@@ -86,7 +88,7 @@ def reconstruct_posteriors(
     return result.posteriors.astype(matrix.dtype, copy=False)
 
 
-class ReconstructionClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+class ReconstructionClassifier(ClassifierMixin, FitsMeasure):  # type: ignore[misc]
     """Classify by the posteriors that a measure's ``p_same`` implies (Breuel, sections 3-4).
 
     ``fit`` applies `reconstruct_posteriors` to a set of reference rows. A new row's posterior
@@ -167,7 +169,9 @@ class ReconstructionClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[
         prior = self._choose_prior(measure, X, codes, chosen)
         impute = self.diagonal == "impute"
         result = reconstruct(
-            _ask(measure, references, references, prior, skip_diagonal=impute),
+            _ask(
+                measure, references, references, prior, skip_diagonal=impute, verbose=self.verbose
+            ),
             codes[chosen],
             impute=impute,
             per_class=self.labels_per_class,
@@ -185,10 +189,13 @@ class ReconstructionClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[
         (X,) = indexable(X)
         n_rows = _num_samples(X)
         if n_rows == 0:
+            if isinstance(unfrozen(self.measure_), Measure):  # A callable may refuse no rows.
+                dtype = _ask(self.measure_, X, self.references_, self.prior_).dtype
+                return np.empty((0, len(self.classes_)), dtype)
             return np.empty((0, len(self.classes_)))
         block_rows = max(1, _PAIRS_PER_BLOCK // _num_samples(self.references_))
         blocks = []
-        with progress(self.verbose, "Classifying", n_rows, "row") as advance:
+        with progress(self.verbose, "classifying", n_rows, "row") as advance:
             for block in gen_batches(n_rows, block_rows):
                 rows = _safe_indexing(X, np.arange(block.start, block.stop))
                 try:
@@ -206,24 +213,9 @@ class ReconstructionClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[
         likeliest = self.predict_proba(X).argmax(axis=1)
         return np.asarray(self.classes_[likeliest])
 
-    @property
-    def n_features_in_(self) -> int:
-        """The number of columns, if the fitted measure records it."""
-        return int(self.measure_.n_features_in_)
-
-    @property
-    def feature_names_in_(self) -> Array:
-        """The names of the columns, if the fitted measure records them."""
-        return np.asarray(self.measure_.feature_names_in_)
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        if isinstance(self.measure, BaseEstimator):
-            tags.input_tags = get_tags(self.measure).input_tags
-        return tags
-
     def _check_parameters(self, n_classes: int) -> None:
-        if self.prior != "auto" and not (isinstance(self.prior, Real) and 0 < self.prior < 1):
+        automatic = isinstance(self.prior, str) and self.prior == "auto"
+        if not automatic and not (isinstance(self.prior, Real) and 0 < self.prior < 1):
             raise ValueError(f"prior must be 'auto' or between 0 and 1, got {self.prior!r}.")
         if not isinstance(self.max_references, Integral) or self.max_references < 2 * n_classes:
             raise ValueError(
@@ -244,7 +236,7 @@ class ReconstructionClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[
         # Chosen counts say nothing of the shares, but unlabelled pairs are a mixture of same
         # and different pairs whose weight is the prior.
         rows = _safe_indexing(X, chosen[codes[chosen] < 0])
-        matrix = _ask(measure, rows, rows, 0.5, skip_diagonal=True)
+        matrix = _ask(measure, rows, rows, 0.5, skip_diagonal=True, verbose=self.verbose)
         even = np.clip(matrix[np.triu_indices(len(matrix), 1)].astype(np.float64), 0, 1)
         best = minimize_scalar(
             lambda prior: -np.log(prior * even + (1 - prior) * (1 - even)).sum(),
@@ -274,9 +266,17 @@ def _takes_prior(measure: Any) -> bool:
 
 
 def _ask(
-    measure: Any, X: Rows, Y: Rows, prior: float | None, *, skip_diagonal: bool = False
+    measure: Any,
+    X: Rows,
+    Y: Rows,
+    prior: float | None,
+    *,
+    skip_diagonal: bool = False,
+    verbose: bool = False,
 ) -> Floats:
     options = {} if prior is None else {"prior": prior}
+    if verbose and isinstance(unfrozen(measure), Measure):
+        options["verbose"] = True
     name = "The measure's p_same"
     matrix = _as_floats(_p_same_of(measure)(X, Y, **options), name)
     expected = _num_samples(X), _num_samples(Y)
@@ -293,8 +293,7 @@ def _as_floats(values: Any, name: str) -> Floats:
         raise ValueError(f"{name} must be a matrix, with rows of equal length.") from error
     if array.dtype.kind not in "biuf":
         raise TypeError(f"{name} must be a dense matrix of real numbers, got dtype {array.dtype}.")
-    single = array.dtype.kind == "f" and array.dtype.itemsize <= 4
-    return array.astype(np.float32 if single else np.float64, copy=False)
+    return array.astype(answer_dtype(array), copy=False)
 
 
 def _check_probabilities(matrix: Floats, name: str, *, skip_diagonal: bool) -> None:

@@ -184,3 +184,10 @@ def test_bad_scores_leave_the_file(file_of, trials, scores, error, message):
     with pytest.raises(error, match=message):
         kaldi.write_scores(path, trials, scores)
     assert path.read_bytes() == b"earlier"
+
+
+@pytest.mark.parametrize("read", [kaldi.read_utt2spk, kaldi.read_spk2utt])
+def test_lines_that_a_spreadsheet_quoted_whole_are_refused(read, tmp_path):
+    (tmp_path / "table").write_text('"a b"\n"c d"\n')
+    with pytest.raises(ValueError, match="quotation marks"):
+        read(tmp_path / "table")

@@ -167,3 +167,9 @@ def test_the_example_identifies_its_machines(capsys):
 @parametrize_with_checks([cdm.FamilyCDM([cdm.NormalGammaCDM()], calibrate=False)])
 def test_scikit_learn(estimator, check):
     check(estimator)
+
+
+@pytest.mark.parametrize("real", [cdm.MixtureCDM(2), cdm.FamilyCDM([cdm.GaussianCDM()])])
+def test_mixtures_and_nested_families_are_held_to_one_subject(real):
+    with pytest.raises(ValueError, match="describes real vectors"):
+        cdm.FamilyCDM([real, cdm.BernoulliCDM()]).fit(np.eye(4), [0, 0, 1, 1])

@@ -1,17 +1,21 @@
 """Preprocessed against transforming by hand, and CohortNormalized against its definition."""
 
 import inspect
+import pickle
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy import sparse
 from sklearn.compose import make_column_transformer
 from sklearn.exceptions import NotFittedError
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.frozen import FrozenEstimator
 from sklearn.impute import SimpleImputer
+from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
@@ -194,6 +198,61 @@ def test_galleries_of_a_cohort_in_a_frame_compare():
     measure = cdm.CohortNormalized(cdm.GaussianCDM(**PAPER), frame[50:]).fit(frame, y)
     first, second = cdm.Gallery(measure, frame[:3]), cdm.Gallery(measure, frame[3:5])
     assert_precise(second.similarity(first), measure.similarity(frame[:3], frame[3:5]))
+
+
+FRAME = pd.DataFrame(X).add_prefix("x")
+MIXED = FRAME.assign(
+    word=[None if i % 7 == 0 else f"w{label % 4}" for i, label in enumerate(y)],
+    code=pd.Categorical(y % 3),
+    day=pd.Timestamp("2020") + pd.to_timedelta(y, "D"),
+    flag=y % 2 == 0,
+)
+
+
+@pytest.mark.parametrize(
+    ("inner", "rows"),
+    [
+        (cdm.GaussianCDM(**PAPER), FRAME),
+        (cdm.GaussianCDM(**PAPER), FRAME.astype({"x0": int, "x1": "f4"})),
+        (cdm.Preprocessed(VectorTransformer(), cdm.GaussianCDM(**PAPER)), pl.DataFrame(X)),
+        (cdm.FeatureCDM(p=1), MIXED),
+        (cdm.MultinomialCDM(calibrate=False), sparse.csc_matrix(np.abs(X).round())),
+        (cdm.CompressionCDM(), pd.Series([str(row) for row in X])),
+    ],
+)
+def test_a_cohort_of_any_type_is_saved_and_pickled(inner, rows, tmp_path):
+    measure, some = cdm.CohortNormalized(inner, rows[::5], top=9).fit(rows, y), rows[:6]
+    gallery = cdm.Gallery(measure, some)
+    cdm.save(gallery, tmp_path / "gallery")
+    loaded = cdm.load(tmp_path / "gallery")
+    assert_precise(loaded.similarity(some), measure.similarity(some))
+    assert_precise(loaded.similarity(gallery), measure.similarity(some))
+    assert type(pickle.loads(pickle.dumps(measure)).cohort) is type(rows)
+
+
+def test_saving_does_not_hide_a_cohort_with_reordered_columns(tmp_path):
+    measure = cdm.CohortNormalized(cdm.GaussianCDM(**PAPER).fit(FRAME, y), FRAME.iloc[:, ::-1])
+    with pytest.raises(TypeError, match="DataFrame"):
+        cdm.save(measure, tmp_path / "measure")
+
+
+@pytest.mark.parametrize(
+    "inner", [cdm.TaskCDM([lambda rows: rows["x0"] > 0]), cdm.PosteriorCDM(LogisticRegression())]
+)
+def test_a_normalised_measure_that_reads_frames_is_recalibrated(inner):
+    measure = cdm.CohortNormalized(inner, FRAME[::5]).fit(FRAME, y % 2)
+    assert measure.recalibrate(FRAME, y).p_same(FRAME[:2]).shape == (2, 2)
+
+
+def test_the_transformer_may_take_images():
+    images, flatten = X.reshape(-1, 2, 2), FunctionTransformer(lambda rows: rows.reshape(-1, 4))
+    measure = cdm.Preprocessed(flatten, cdm.GaussianCDM(**PAPER)).fit(images, y)
+    assert_precise(measure.similarity(images), GAUSSIAN.similarity(X))
+
+
+def test_a_loss_with_rewards_keeps_its_negative_distances():
+    inner = cdm.PosteriorCDM(loss=-np.eye(2)).fit(X, y % 2)
+    assert_precise(cdm.Preprocessed(VectorTransformer(), inner).distance(X), inner.distance(X))
 
 
 @pytest.mark.parametrize(

@@ -9,6 +9,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from cdm._batches.estimation import fit_style
 from cdm._batches.model import StyleModel
+from cdm._classes import accuracy, check_discrete
 from cdm._engine import sinks
 from cdm._engine.scores import Tiled
 from cdm._fitting.model import model_from_covariances
@@ -132,8 +133,7 @@ class BatchClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         rows = check_matrix(X, "X")
         check_training_shape(rows.shape)
         classes, codes = class_codes(y, len(rows))
-        if classes.dtype.kind == "f" and (np.isinf(classes) | (classes != classes.round())).any():
-            raise ValueError("Input y contains infinity or continuous values. Pass class labels.")
+        check_discrete(classes)
         if len(classes) < 2:
             raise ValueError("y has only 1 class. Pass at least two classes.")
         batches = np.zeros_like(codes)
@@ -220,9 +220,7 @@ class BatchClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self, X: Rows, y: Labels, sample_weight: ArrayLike | None = None, *, batch: Labels = None
     ) -> float:
         """The share of rows that `predict` gets right."""
-        from sklearn.metrics import accuracy_score  # slow to import
-
-        return float(accuracy_score(y, self.predict(X, batch), sample_weight=sample_weight))
+        return accuracy(y, self.predict(X, batch), sample_weight)
 
     def p_same(
         self, X: Rows, Y: Rows | None = None, *, pairs: Any = None, verbose: bool = False

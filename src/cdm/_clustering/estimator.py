@@ -4,8 +4,7 @@ import copy
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClusterMixin
-from sklearn.utils import Tags, get_tags
+from sklearn.base import ClusterMixin
 
 from cdm._clustering import rules
 from cdm._clustering.clusters import Clusters, check_finite
@@ -18,12 +17,13 @@ from cdm._measures._base import Measure, fitted_measure
 from cdm._progress import Advance, progress, silent
 from cdm._types import Indices, Labels, Rows
 from cdm._validation import by_first_appearance, check_count, count_rows, record_columns
+from cdm._wrapping import TakesMeasure
 
 # The matrix and its working copies then stay near 1 GB.
 _MOST_ROWS_IN_A_MATRIX = 6000
 
 
-class Clustering(ClusterMixin, BaseEstimator):  # type: ignore[misc]
+class Clustering(ClusterMixin, TakesMeasure):  # type: ignore[misc]
     """Group rows with a fitted measure, and find how many groups there are when not told.
 
     Clusters merge by average linkage while their mean log ratio exceeds half the log of their
@@ -82,12 +82,6 @@ class Clustering(ClusterMixin, BaseEstimator):  # type: ignore[misc]
         twin: Self = super().__sklearn_clone__()
         twin.measure = copy.deepcopy(self.measure)
         return twin
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        if isinstance(self.measure, BaseEstimator):
-            tags.input_tags = get_tags(self.measure).input_tags
-        return tags
 
     def fit(self, X: Rows, y: Labels = None) -> Self:
         """Cluster ``X``, of shape ``(n, n_features)`` with ``n`` from 1 up. ``y`` is ignored."""

@@ -79,7 +79,7 @@ def orient(
     tightest = max(noise, TIGHTEST_SLACK)
     slacks = [*np.geomspace(max(LOOSEST_SLACK, tightest), tightest, 3), tightest]
     candidates = []
-    with progress(verbose, "Orienting", 2 * len(slacks), "stage") as advance:
+    with progress(verbose, "orienting", 2 * len(slacks), "stage") as advance:
         for axes in _starts(coordinates, codes, per_class):
             for slack in slacks:
                 axes, settled = _rotate(objective, axes, slack)

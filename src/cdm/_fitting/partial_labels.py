@@ -5,7 +5,9 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import column_or_1d
 
+from cdm._classes import check_discrete
 from cdm._types import Array, Indices, Labels, Mask
+from cdm._validation import missing_labels
 
 
 def encode(y: Labels, n_rows: int, unlabelled: Any) -> tuple[Array, Indices]:
@@ -29,10 +31,7 @@ def encode(y: Labels, n_rows: int, unlabelled: Any) -> tuple[Array, Indices]:
         ) from error
     if classes.dtype == object:
         classes = np.array(classes.tolist())
-    if classes.dtype.kind == "f" and not np.all(
-        np.isfinite(classes) & (classes == classes.round())
-    ):
-        raise ValueError("Unknown label type: y is continuous. Give classes, not measurements.")
+    check_discrete(classes)
     if len(classes) < 2:
         raise ValueError(
             f"y names {len(classes)} class(es), but at least two are needed. Label at least one "
@@ -66,11 +65,8 @@ def choose_references(codes: Indices, limit: int) -> Indices:
 
 def _known(labels: Array, unlabelled: Any) -> Mask:
     """Say which rows have a label; a missing one is an error unless NaN is the marker."""
-    if labels.dtype == object:
-        missing = np.array([_is_missing(label) for label in labels], dtype=bool)
-    else:
-        missing = labels != labels
-    if unlabelled is not None and _is_missing(unlabelled):
+    missing = missing_labels(labels)
+    if unlabelled is not None and missing_labels(np.array([unlabelled], object))[0]:
         return ~missing
     if missing.any():
         raise ValueError(
@@ -81,8 +77,3 @@ def _known(labels: Array, unlabelled: Any) -> Mask:
         return ~missing
     # An array of strings has turned a marker of -1 into "-1".
     return np.asarray(labels != (str(unlabelled) if labels.dtype.kind == "U" else unlabelled))
-
-
-def _is_missing(label: Any) -> bool:
-    differs = label != label  # True for NaN; neither true nor false for pandas' NA
-    return label is None or not isinstance(differs, bool | np.bool_) or bool(differs)

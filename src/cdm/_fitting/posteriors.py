@@ -86,7 +86,7 @@ def _leading_eigenpairs(
         np.fill_diagonal(centred, 0)
     block, previous = np.random.default_rng(0).standard_normal((2, len(centred), width))
     image = centred @ block
-    with progress(verbose, "Factorising", None, "round") as advance:
+    with progress(verbose, "factorising", None, "round") as advance:
         for _ in range(MAX_ROUNDS):
             basis = np.linalg.qr(np.hstack([block, image, previous])).Q
             basis_image = centred @ basis

@@ -1,11 +1,17 @@
 """Adaptive symmetric score normalisation."""
 
+import copyreg
 import operator
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import Any, Self
 
 import numpy as np
+from scipy import sparse
 from sklearn.base import BaseEstimator
 
+from cdm._columns import as_array, read_table
 from cdm._engine import sinks
 from cdm._engine.items import Items
 from cdm._engine.scores import Affine, Scores
@@ -43,7 +49,7 @@ class CohortNormalized(MeasureWrapper):
     cohort : array-like of shape (n_cohort, n_features)
         At least two rows, from the domain of use but not of the classes to be compared. They are
         encoded once, so pass a new array rather than changing this one in place. `cdm.save`
-        writes an array or a list, but no frame.
+        writes a frame as an array, once the measure is fitted.
     top : int
         At least 2. A smaller cohort is used whole, which is plain symmetric normalisation.
 
@@ -79,8 +85,23 @@ class CohortNormalized(MeasureWrapper):
         self.measure_, self._encoded, self._calibration = measure, encoded, None
         return self
 
-    def __getstate__(self) -> dict[str, Any]:
+    def _state(self) -> dict[str, Any]:
         return {name: value for name, value in super().__getstate__().items() if name != "_encoded"}
+
+    def __getstate__(self) -> dict[str, Any]:
+        """For `cdm.save`, whose files hold no frames."""
+        state = self._state()
+        if not isinstance(self.cohort, np.ndarray | list | tuple):
+            # The names of the columns are lost, so a cohort that fails their check stays as it is.
+            with suppress(TypeError, ValueError):
+                self._check_fitted()
+                self._check_rows(self.cohort, "cohort")
+                state["cohort"] = _plain(self.cohort)
+        return state
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Pickles and copies keep the cohort as it was given: the measure may need a frame."""
+        return copyreg.__newobj__, (type(self),), self._state()  # type: ignore[attr-defined]
 
     @property
     def _gives_ratios(self) -> bool:
@@ -164,11 +185,31 @@ class CohortNormalized(MeasureWrapper):
         return encoded[1]
 
     def _encode_cohort(self, inner: Measure) -> tuple[list[Any], Items]:
-        rows = inner._check_rows(self.cohort, "cohort")
-        if rows.shape[0] < 2:
-            raise ValueError(f"cohort has {rows.shape[0]} row(s). A deviation needs at least 2.")
-        items = inner._enrol(inner._encode(rows, FLOAT64))
+        with _allowing_no_names(self.cohort, inner):
+            rows = inner._check_rows(self.cohort, "cohort")
+            if (n_rows := rows.shape[0]) < 2:
+                raise ValueError(f"cohort has {n_rows} row(s). A deviation needs at least 2.")
+            items = inner._enrol(inner._encode(rows, FLOAT64))
         return [self.cohort, *_attributes(inner)], items
+
+
+def _plain(cohort: Rows) -> Rows:
+    if sparse.issparse(cohort):
+        return sparse.csr_array(cohort)  # type: ignore[call-overload]
+    if hasattr(cohort, "columns"):
+        return as_array(read_table(cohort, "cohort"))
+    return cohort.to_list() if hasattr(cohort, "to_list") else cohort
+
+
+@contextmanager
+def _allowing_no_names(cohort: Rows, inner: Measure) -> Iterator[None]:
+    """A frame comes back from a file as an array, which is no cause for a warning."""
+    if hasattr(cohort, "columns") or not hasattr(inner, "feature_names_in_"):
+        yield
+        return
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "X does not have valid feature names")
+        yield
 
 
 def _attributes(estimator: BaseEstimator) -> list[Any]:

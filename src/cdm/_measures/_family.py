@@ -8,7 +8,7 @@ Items hold each family's own columns, ``log_posterior`` ``(m, n_families)`` and 
 """
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -33,6 +33,7 @@ from cdm._measures._held_out import (
     check_classes,
     held_out_calibration,
 )
+from cdm._measures._mixture import MixtureCDM
 from cdm._measures._multinomial import MultinomialCDM
 from cdm._measures._normal_gamma import NormalGammaCDM
 from cdm._progress import progress, silent
@@ -44,6 +45,7 @@ from cdm._wrapping import fitted_copy, unfrozen
 _BLOCK_SHAPE = (48, 64)
 _EVIDENCE_IS_OF = {
     GaussianCDM: "real vectors",
+    MixtureCDM: "real vectors",
     NormalGammaCDM: "real vectors",
     MultinomialCDM: "sequences of words",
     BernoulliCDM: "binary vectors",
@@ -128,7 +130,7 @@ class FamilyCDM(EvidenceMeasure):
                 "measures must be a list of one or more evidence measures, such as "
                 f"[cdm.GaussianCDM(), cdm.NormalGammaCDM()], not {self.measures!r}."
             )
-        _check_same_subject([unfrozen(part) for part in self.measures])
+        _check_same_subject(self.measures)
         with progress(self.verbose, "fitting", None, "step") as advance:
             whole = FamilyCDM(self.measures)
             whole.measures_ = []
@@ -242,10 +244,19 @@ def _is_list_of_families(measures: Any) -> bool:
     return all(isinstance(unfrozen(part), EvidenceMeasure) for part in measures)
 
 
-def _check_same_subject(parts: list[EvidenceMeasure]) -> None:
+def _families(measures: Sequence[Any]) -> Iterator[EvidenceMeasure]:
+    """Those listed, with the members of any `FamilyCDM` among them in its place."""
+    for part in map(unfrozen, measures):
+        if isinstance(part, FamilyCDM) and _is_list_of_families(part.measures):
+            yield from _families(part.measures)
+        else:
+            yield part
+
+
+def _check_same_subject(measures: Sequence[Any]) -> None:
     subjects = {
         subject: type(part).__name__
-        for part in parts
+        for part in _families(measures)
         for family, subject in _EVIDENCE_IS_OF.items()
         if isinstance(part, family)
     }

@@ -139,7 +139,7 @@ class Preprocessed(MeasureWrapper):
             shape: tuple[int, ...] = getattr(X, "shape", ())
             if len(shape) == 2:
                 check_column_count(self, shape[1], name)
-            elif shape and _holds_numbers(X):
+            elif len(shape) == 1 and _holds_numbers(X):
                 check_matrix(X, name)
         source = X.tocsr() if hasattr(X, "tocsr") else X
         return _RawRows(source, name, range(_num_samples(X)))

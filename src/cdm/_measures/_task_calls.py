@@ -1,6 +1,7 @@
 """Handing rows to the user's own functions and estimators."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -8,8 +9,26 @@ from scipy import sparse
 from sklearn.utils import _safe_indexing
 
 from cdm._measures._task_checks import as_outputs
-from cdm._types import Array, FloatType, Rows
+from cdm._types import Array, FloatType, Indices, Rows
 from cdm._validation import answer_dtype, check_column_count, check_column_names, check_matrix
+
+
+@dataclass(frozen=True)
+class _FrameRows:
+    """A frame that is indexed by row, as checked rows must be. pandas would look for columns."""
+
+    frame: Rows
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(self.frame.shape)
+
+    def __getitem__(self, which: slice | Indices) -> "_FrameRows":
+        return _FrameRows(self.frame.iloc[which])
+
+
+def _as_given(rows: Rows) -> Rows:
+    return rows.frame if isinstance(rows, _FrameRows) else rows
 
 
 def task_rows(X: Rows, name: str, *, finite: bool) -> Rows:
@@ -45,10 +64,11 @@ def fitted_task_rows(measure: Any, X: Rows, name: str, *, finite: bool) -> Rows:
     rows = task_rows(X, name, finite=finite)
     if known and len(rows.shape) > 1:
         check_column_count(measure, rows.shape[1], name)
-    return rows
+    return _FrameRows(rows) if hasattr(rows, "iloc") else rows
 
 
 def task_dtype(rows: Rows) -> FloatType:
+    rows = _as_given(rows)
     return answer_dtype(np.asarray(rows[:1]) if hasattr(rows, "columns") else rows)
 
 
@@ -70,6 +90,7 @@ def once_a_row(rows: Rows, *, frames: bool) -> Callable[[Callable[[Rows], Any], 
     BLAS rounds a row by its place in the batch, which would stop identical rows from tying.
     ``frames`` says that a frame's values are all that is read of it, and not its index.
     """
+    rows = _as_given(rows)
     distinct, inverse = rows, None
     table = _exact_numbers(rows, frames)
     if table is not None and table.size:

@@ -69,6 +69,11 @@ class MeasureWrapper(ColumnsOfPart, RatioMeasure):
         return self._inner._symmetric
 
     @property
+    def _non_negative(self) -> bool:
+        """As `TaskMeasure`'s."""
+        return self._similarity_is_minus_loss and getattr(self._inner, "_non_negative", True)
+
+    @property
     def _pools(self) -> bool:
         return self._inner._pools
 
@@ -101,7 +106,7 @@ class MeasureWrapper(ColumnsOfPart, RatioMeasure):
     ) -> Floats:
         values = self.similarity(X, Y, pairs=pairs, verbose=verbose)
         np.negative(values, out=values)
-        return np.maximum(values, 0, out=values) if self._similarity_is_minus_loss else values
+        return np.maximum(values, 0, out=values) if self._non_negative else values
 
     def _one_minus_loss(
         self, X: Rows, Y: Rows | None = None, *, pairs: Any = None, verbose: bool = False

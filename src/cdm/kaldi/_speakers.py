@@ -8,7 +8,7 @@ from cdm.kaldi._files import FilePath, file_name, quote, read_file
 from cdm.kaldi._keys import decode_keys, first_repeat
 from cdm.kaldi._words import split_lines, split_table
 
-_QUOTED_OR_COMMENT = re.compile(rb'\s*("[^"\s]+"|#)\s')
+_QUOTED_OR_COMMENT = re.compile(rb'\s*("[^"\n]+"|#)\s')
 
 
 def read_utt2spk(path: FilePath) -> dict[str, str]:

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from cdm._atomic import atomic_write
 from cdm._types import Floats
+from cdm._validation import answer_dtype
 from cdm.kaldi._ark import is_ark, read_ark
 from cdm.kaldi._files import FilePath, file_name, read_file
 from cdm.kaldi._keys import check_keys, decode_keys, encode_keys, first_repeat
@@ -141,5 +142,4 @@ def _check_vectors(X: ArrayLike, n_keys: int) -> Floats:
     if not (finite := np.isfinite(array)).all():
         row, column = np.argwhere(~finite)[0]
         raise ValueError(f"X has NaN or infinity in row {row}, column {column}. Drop that row.")
-    is_single = array.dtype.kind == "f" and array.itemsize <= 4
-    return array.astype("<f4" if is_single else "<f8", copy=False)
+    return array.astype(answer_dtype(array).newbyteorder("<"), copy=False)
