@@ -147,9 +147,11 @@ def as_labels(labels: Labels, name: str) -> Array:
     except ValueError:
         raise ValueError(f"{name} is ragged. Pass one string or number a row.") from None
     if isinstance(labels, list | tuple) and array.dtype.kind in "USf":
-        kinds = {isinstance(label, str) + 2 * isinstance(label, Integral) for label in labels}
-        if len(kinds) > 1 or (array.dtype.kind == "f" and kinds == {2}):
-            array = np.array(labels, dtype=object)
+        # NumPy turns numbers into text, rounds large integers, drops trailing zero bytes and
+        # garbles enumerations, any of which can make one label of two.
+        objects = np.array(labels, dtype=object)
+        if array.tolist() != objects.tolist():
+            array = objects
     if array.ndim == 2 and array.shape[1] == 1:
         warnings.warn(
             f"A column-vector {name} was passed when a 1d array was expected. Use {name}.ravel().",
@@ -227,7 +229,10 @@ def class_codes(y: Labels, n_rows: int, name: str = "y") -> tuple[Array, Indices
 
 
 def check_pairs(pairs: Any, shape: tuple[int, int]) -> Indices:
-    array = np.asarray(pairs)
+    try:
+        array = np.asarray(pairs)
+    except ValueError:
+        raise ValueError("pairs is ragged. Pass two row numbers for each pair.") from None
     if array.shape in {(0,), (0, 2)}:
         return np.empty((0, 2), np.int64)
     if array.dtype.kind not in "iu":

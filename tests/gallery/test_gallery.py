@@ -1,5 +1,7 @@
 """Labels, growth, errors, identification and vectors."""
 
+import enum
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -172,3 +174,38 @@ def test_vectors_have_the_similarities_as_inner_products(dtype, labels, extra):
     gallery = cdm.Gallery(MEASURE, X[:7].astype(dtype), labels)
     assert gallery.vectors().shape == (len(gallery), 5 + extra)
     assert_precise(gallery.query_vectors(X) @ gallery.vectors().T, gallery.similarity(X), dtype)
+
+
+@pytest.mark.parametrize("labels", [None, [0, 1, 2], [0.0, 1.0, 2.0]])
+def test_a_mask_is_not_taken_for_the_labels_0_and_1(labels):
+    gallery = cdm.Gallery(MEASURE, X[:3], labels)
+    with pytest.raises(TypeError, match=r"gallery.labels\[mask\]"):
+        gallery.remove(gallery.labels > 1)
+    assert len(gallery) == 3
+    assert cdm.Gallery(MEASURE, X[:2], [True, False]).index(False) == 1
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        list(enum.Enum("Person", {"ADA": "a", "BO": "b"}, type=str)),
+        [b"digest", b"digest\0"],
+        [b"1.5", 1.5],
+    ],
+)
+def test_labels_that_numpy_would_merge_stay_apart(labels):
+    gallery = cdm.Gallery(MEASURE, X[:2], labels)
+    assert gallery.labels.tolist() == labels
+    assert [gallery.index(label) for label in labels] == [0, 1]
+
+
+def test_ragged_pairs_are_named_in_the_error():
+    with pytest.raises(ValueError, match="pairs is ragged"):
+        cdm.Gallery(MEASURE, X).similarity(X, pairs=[(0, 1), (2,)])
+
+
+def test_display_settings_do_not_make_another_measure():
+    measure = cdm.GaussianCDM.from_params(*MODEL)
+    first = cdm.Gallery(measure, X[:3])
+    second = cdm.Gallery(measure.set_params(verbose=True).set_output(transform="pandas"), X[:3])
+    np.testing.assert_array_equal(first.similarity(second), first.similarity(first))

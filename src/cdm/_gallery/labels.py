@@ -59,6 +59,12 @@ class EntryLabels:
 
     def index(self, labels: Labels) -> Indices:
         wanted = as_labels(labels, "labels")
+        numbered = self.values is None or self.values.dtype.kind in "iuf"
+        if wanted.dtype.kind == "b" and numbered and len(wanted):
+            raise TypeError(
+                "labels holds booleans, which would be read as the labels 0 and 1. "
+                "For a mask, pass gallery.labels[mask]."
+            )
         positions = self.find(wanted)
         if (positions < 0).any():
             raise ValueError(

@@ -12,6 +12,9 @@ from cdm._gallery.entries import Entries
 from cdm._gallery.row_sets import RowSets
 from cdm._types import Indices, Rows
 
+# Settings of an estimator that have no bearing on its scores.
+_COSMETIC = {"verbose", "_sklearn_output_config"}
+
 
 class Queries:
     """Rows, or the entries of a gallery, to be scored against ``entries``."""
@@ -67,7 +70,8 @@ def _same(a: Any, b: Any) -> bool:
     if isinstance(a, list | tuple):
         return len(a) == len(b) and all(map(_same, a, b))
     if isinstance(a, dict):
-        return a.keys() == b.keys() and all(_same(a[key], b[key]) for key in a)
+        keys = a.keys() - _COSMETIC
+        return keys == b.keys() - _COSMETIC and all(_same(a[key], b[key]) for key in keys)
     if is_dataclass(a):
         return all(_same(getattr(a, field.name), getattr(b, field.name)) for field in fields(a))
     # Functions have no state, and are copied by reference.
