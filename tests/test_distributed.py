@@ -7,6 +7,8 @@ import time
 
 import dask.array as da
 import numpy as np
+import pandas as pd
+import polars as pl
 import pytest
 from dask.distributed import Client, LocalCluster
 
@@ -137,3 +139,16 @@ def test_rows_that_are_lost_for_good_give_an_error_not_a_partial_answer(
     gallery = ShardedGallery(MEASURE, rows, client=cluster)
     with pytest.raises(RuntimeError, match="lost with a worker"):
         search_while_a_worker_dies(gallery, cluster, tmp_path, monkeypatch)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("library", [pd, pl])
+@pytest.mark.parametrize("labels", [None, Y])
+def test_shards_check_the_columns_of_a_frame(library, labels, client):
+    frame = library.DataFrame({f"x{j}": column for j, column in enumerate(X.T)})
+    measure = cdm.GaussianCDM(**PAPER).fit(frame, Y)
+    found = ShardedGallery(measure, frame, labels, client=client).search(frame[:5])
+    expected = cdm.Gallery(measure, frame, labels).search(frame[:5])
+    np.testing.assert_array_equal(found.label, expected.label)
+    with pytest.raises(ValueError, match="Y has other columns"):
+        ShardedGallery(measure, frame[list(frame.columns)[::-1]], labels, client=client)

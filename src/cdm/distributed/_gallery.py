@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import narwhals as nw
 import numpy as np
 
 from cdm._gallery.gallery import Gallery
@@ -53,20 +54,21 @@ class ShardedGallery:
         self._measure, self._client = fitted_measure(measure)._scoring_copy(), client
         rows, self._starts = _tasks.row_chunks(Y, "Y")
         own, blocks = _tasks.shared(self._measure), _tasks.blocks_of(rows)
+        header = _tasks.shared(_header(Y))
         blocks = [
-            _tasks.task(_checked, own, block, start)
+            _tasks.task(_checked, own, header, block, start)
             for block, start in zip(blocks, self._starts.tolist(), strict=False)
         ]
         self._labels: Array | None = None
         if labels is None:
-            shards = [_tasks.task(Gallery, own, block) for block in blocks]
+            shards = [_tasks.task(_enrolled, own, header, block) for block in blocks]
         else:
             if _tasks.is_lazy(labels):
                 labels = _tasks.compute(labels, client, False)
             checked = check_labels(labels, len(rows), "labels")
             self._labels, codes = by_first_appearance(checked, "labels")
             self._labels.flags.writeable = False
-            self._starts, shards = _shards_of_sets(own, blocks, self._starts, codes)
+            self._starts, shards = _shards_of_sets(own, header, blocks, self._starts, codes)
         self._shards = _tasks.persist(shards, client, verbose)
         # A cluster works in the background: wait, so that bad rows are reported here.
         _tasks.compute(_tasks.task(sum, [_tasks.task(len, s) for s in self._shards]), client, False)
@@ -98,13 +100,40 @@ class ShardedGallery:
         return SearchResult(similarity, index, labels)
 
 
-def _checked(measure: Measure, rows: Array, first_row: int) -> Array:
-    measure._check_rows(rows, f"Y[{first_row}:]" if first_row else "Y")
+def _header(Y: Rows) -> Rows | None:
+    """A frame with the named columns of ``Y`` and no rows; None if it has no such columns."""
+    # A Dask frame describes itself by an empty pandas one.
+    frame = nw.from_native(getattr(Y, "_meta", Y), eager_only=True, pass_through=True)
+    if isinstance(frame, nw.DataFrame) and all(isinstance(name, str) for name in frame.columns):
+        return frame.head(0).to_native()
+    return None
+
+
+def _under(header: Rows | None, rows: Array) -> Rows:
+    """A chunk with the column names that it lost in a Dask array, for the measure to check."""
+    if header is None:
+        return rows
+    frame = nw.from_native(header, eager_only=True)
+    return nw.from_numpy(rows, frame.columns, backend=frame.implementation).to_native()
+
+
+def _checked(measure: Measure, header: Rows | None, rows: Array, first_row: int) -> Array:
+    measure._check_rows(_under(header, rows), f"Y[{first_row}:]" if first_row else "Y")
     return rows
 
 
+def _enrolled(
+    measure: Measure, header: Rows | None, rows: Array, labels: Indices | None = None
+) -> Gallery:
+    return Gallery(measure, _under(header, rows), labels)
+
+
 def _shards_of_sets(
-    measure: _tasks.Task, blocks: list[_tasks.Task], row_starts: Indices, codes: Indices
+    measure: _tasks.Task,
+    header: _tasks.Task,
+    blocks: list[_tasks.Task],
+    row_starts: Indices,
+    codes: Indices,
 ) -> tuple[Indices, list[_tasks.Task]]:
     """Runs of entries with about a chunk's rows each: where they start, and their galleries."""
     rows_before = np.concatenate([[0], np.cumsum(np.bincount(codes))])
@@ -118,7 +147,8 @@ def _shards_of_sets(
     shards = []
     for parts in pieces:
         rows = _tasks.task(np.concatenate, [piece for piece, _ in parts])
-        shards.append(_tasks.task(Gallery, measure, rows, np.concatenate([c for _, c in parts])))
+        labels = np.concatenate([own for _, own in parts])
+        shards.append(_tasks.task(_enrolled, measure, header, rows, labels))
     return starts, shards
 
 
