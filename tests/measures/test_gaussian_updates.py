@@ -7,9 +7,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.linalg import eigh
+from sklearn.utils import estimator_html_repr
 
 import cdm
 from cdm._fitting import summary
+from cdm._fitting.model import GaussianModel
 
 from support.data import PAPER, classes, draw, random_model
 from support.machine import seeds
@@ -148,3 +150,23 @@ def test_bad_adaptation_is_named(call, message):
     X, y = classes()
     with pytest.raises(ValueError, match=message):
         call(cdm.GaussianCDM(**PAPER).fit(X, y), X, y)
+
+
+def test_a_notebook_displays_a_measure_without_its_covariances_or_an_error(monkeypatch):
+    X, y = classes(10, 5)
+    fitted, pending = cdm.GaussianCDM().fit(X, y), cdm.GaussianCDM().partial_fit(X[:5], [0] * 5)
+    calls = []
+    monkeypatch.setattr(GaussianModel, "within", calls.append)
+    monkeypatch.setattr(GaussianModel, "between", calls.append)
+    for measure in fitted, pending:
+        assert "GaussianCDM" in estimator_html_repr(measure)
+        assert "similarity" in dir(measure)
+    assert "psi_" in dir(fitted)
+    assert not calls
+
+
+def test_set_output_on_an_adapted_measure_leaves_the_original_alone():
+    X, y = classes(10, 5)
+    measure = cdm.GaussianCDM(**PAPER).set_output(transform="default").fit(X, y)
+    measure.adapt(X).set_output(transform="pandas")
+    assert isinstance(measure.transform(X), np.ndarray)

@@ -254,7 +254,17 @@ class GaussianCDM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, EvidenceMea
         self._check_fitted()
         measure = copy.copy(self)
         measure._chunks = None
+        if hasattr(self, "_sklearn_output_config"):  # set_output changes it in place
+            measure._sklearn_output_config = dict(self._sklearn_output_config)
         return measure
+
+    def __dir__(self) -> list[str]:
+        # To display an estimator or complete a name, a notebook reads every attribute listed here.
+        # That must neither build a square matrix nor fail because the chunks are still too few.
+        names = set(object.__dir__(self)) - {"between_", "within_"}
+        if self._trained is None:
+            names = {n for n in names if not isinstance(getattr(type(self), n, None), property)}
+        return [name for name in names if hasattr(self, name)]
 
     @property
     def mean_(self) -> Doubles:
