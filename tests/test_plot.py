@@ -138,3 +138,8 @@ def test_without_matplotlib_the_error_names_the_extra():
     )
     result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert "canonical-distance[plot]" in result.stderr.splitlines()[-1]
+
+
+def test_a_spectrum_of_one_direction_has_whole_ticks(ax):
+    plot.spectrum(SimpleNamespace(psi_=[4.0]), ax=ax)
+    assert not (ax.get_xticks() % 1).any()

@@ -7,7 +7,6 @@ is accepted as "same" when its score is at or above the threshold.
 import math
 from dataclasses import dataclass
 from functools import cached_property
-from numbers import Real
 from typing import Self
 
 import numpy as np
@@ -16,6 +15,7 @@ from scipy.optimize import isotonic_regression
 from scipy.special import expit, logit, ndtr
 
 from cdm._types import Array, Doubles, Indices, Mask
+from cdm._validation import check_number, log_odds
 
 # Rates a 200th of a deviation apart, which is less than the width of a line.
 _DET_GRID = ndtr(np.linspace(-6, 6, 2401))
@@ -34,22 +34,15 @@ class Costs:
     cost_false_alarm: float = 1.0
 
     def __post_init__(self) -> None:
-        for name, limit, wanted in [
-            ("prior", 1, "a probability strictly between 0 and 1"),
-            ("cost_miss", math.inf, "a positive, finite number"),
-            ("cost_false_alarm", math.inf, "a positive, finite number"),
-        ]:
-            value = getattr(self, name)
-            if not isinstance(value, Real):
-                raise TypeError(f"{name} must be {wanted}, got {type(value).__name__}.")
-            if not 0 < float(value) < limit:
-                raise ValueError(f"{name} must be {wanted}, got {value}.")
+        log_odds(self.prior)
+        for name in ("cost_miss", "cost_false_alarm"):
+            if not 0 < (cost := check_number(getattr(self, name), name)) < math.inf:
+                raise ValueError(f"{name} must be a positive, finite number, not {cost}.")
 
     @property
     def threshold(self) -> float:
         """The log ratio at which accepting and rejecting cost the same."""
-        odds_against = math.log(1 - float(self.prior)) - math.log(self.prior)
-        return odds_against + (math.log(self.cost_false_alarm) - math.log(self.cost_miss))
+        return math.log(self.cost_false_alarm) - math.log(self.cost_miss) - log_odds(self.prior)
 
     def normalised(self, miss: Doubles, false_alarm: Doubles) -> Doubles:
         """The cost of these error rates over that of the better fixed answer."""
@@ -180,13 +173,13 @@ def _quantiles(scores: Doubles, counts: Indices) -> Doubles:
 
 def reliability_curve(counts: ScoreCounts, prior_log_odds: float) -> tuple[Doubles, Doubles]:
     """The claimed and the observed log odds of "same", in bins of neighbouring scores."""
-    log_odds = np.clip(counts.scores + prior_log_odds, -_MAX_LOG_ODDS, _MAX_LOG_ODDS)
-    starts = _bin_starts(counts, np.searchsorted(log_odds, np.arange(-13.5, 14)))
+    logits = np.clip(counts.scores + prior_log_odds, -_MAX_LOG_ODDS, _MAX_LOG_ODDS)
+    starts = _bin_starts(counts, np.searchsorted(logits, np.arange(-13.5, 14)))
     same = counts.same * (expit(prior_log_odds) / counts.same.sum())
     different = counts.different * (expit(-prior_log_odds) / counts.different.sum())
     weights = same + different
     # The mean probability, not the mean score, is what equals the frequency under calibration.
-    claimed = np.add.reduceat(weights * expit(log_odds), starts) / np.add.reduceat(weights, starts)
+    claimed = np.add.reduceat(weights * expit(logits), starts) / np.add.reduceat(weights, starts)
     observed = np.log(np.add.reduceat(same, starts)) - np.log(np.add.reduceat(different, starts))
     return logit(claimed), observed
 

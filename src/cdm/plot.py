@@ -10,7 +10,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import expit, logit, ndtr, ndtri
 
-from cdm._roc import Costs, ScoreCounts, det_curve, reliability_curve, score_densities
+from cdm._roc import ScoreCounts, det_curve, reliability_curve, score_densities
+from cdm._validation import log_odds
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -32,7 +33,7 @@ def det(
     """Draw the detection error trade-off: misses against false alarms, on normal-deviate axes.
 
     A dot marks the equal error rate. It lies on the convex hull, so with few trials it can be
-    below the curve.
+    below the curve. A rate of zero is off these axes, so trials with no error draw nothing.
 
     Parameters
     ----------
@@ -166,7 +167,7 @@ def reliability(
     >>> from cdm import plot
     >>> ax = plot.reliability([0, 1, 0, 1], [-2, -1, 1, 2], prior=0.1)
     """
-    prior_log_odds = -Costs(prior).threshold
+    prior_log_odds = log_odds(prior)
     claimed, observed = reliability_curve(ScoreCounts.from_trials(same, scores), prior_log_odds)
     decades = int(np.clip(np.ceil(np.abs([claimed, observed]).max() / np.log(10)), 2, 6))
 
@@ -255,7 +256,9 @@ def spectrum(
     ax.yaxis.set_major_locator(LogLocator(subs=[1, 2, 5] if top < 300 * bottom else [1]))
     ax.yaxis.set_major_formatter("{x:g}")
     ax.yaxis.set_minor_formatter("")
-    ax.xaxis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))
+    ax.xaxis.set_major_locator(
+        MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10], min_n_ticks=1)
+    )
     return _finish(ax, "Direction", "Between-class / within-class variance", "upper right")
 
 
