@@ -285,3 +285,16 @@ def test_from_params_refuses_what_is_no_covariance(bad):
 )
 def test_scikit_learn(estimator, check):
     check(estimator)
+
+
+@pytest.mark.parametrize(("n_classes", "size", "n_columns"), [(5, 3, 200), (8, 2, 300)])
+def test_few_classes_in_many_columns_are_calibrated(n_classes, size, n_columns):
+    gaps = []
+    for seed in range(3):
+        rng = np.random.default_rng(seed)
+        y = np.arange(n_classes + 30).repeat(size)
+        X = 0.45 * rng.normal(size=(y[-1] + 1, n_columns))[y] + rng.normal(size=(len(y), n_columns))
+        seen = y < n_classes
+        report = cdm.evaluate(cdm.GaussianCDM().fit(X[seen], y[seen]), X[~seen], y[~seen])
+        gaps.append(report.cllr - report.min_cllr)
+    assert np.mean(gaps) < 0.15

@@ -15,7 +15,7 @@ from cdm._fitting.shrinkage import Shrinkage, in_mixed_units, shrunk_model
 from cdm._fitting.splits import Split, make_splits
 from cdm._fitting.statistics import ClassStatistics, class_statistics
 from cdm._progress import Advance
-from cdm._types import Array, Indices
+from cdm._types import Array, Doubles, Indices
 
 # Near centred cosine, since a few classes say little about the next one.
 _FALLBACK = (0.87, 0.8)
@@ -115,7 +115,10 @@ def fit_gaussian_from_statistics(
     model = shrunk_model(estimate, chosen.shrinkage, rank)
     calibration = None
     if calibrate and splits:
-        calibration = fit_calibration(_held_out(splits, chosen, model, rank, marginal, advance))
+        n_classes = int(np.count_nonzero(statistics.sizes))
+        calibration = fit_calibration(
+            _held_out(splits, n_classes, chosen, model, rank, marginal, advance)
+        )
     return GaussianFit(model, estimate, chosen.shrinkage, chosen.length_norm, calibration, n_iter)
 
 
@@ -133,6 +136,7 @@ def fold_model(
 
 def _held_out(
     splits: list[Split],
+    n_classes: int,
     chosen: Candidate,
     final: GaussianModel,
     rank: int | None,
@@ -141,6 +145,7 @@ def _held_out(
 ) -> Iterator[HeldOut]:
     for split in splits:
         model = fold_model(split, chosen.shrinkage, final, rank)
+        model = replace(model, mean=_fold_mean(split, n_classes, final))
         if model.psi.any():
             # The level of psi varies with the classes left out, and would shift all the scores.
             level = np.clip(final.psi.mean() / model.psi.mean(), 0.5, 2.0)
@@ -149,6 +154,19 @@ def _held_out(
             model, split.rows, split.fold.codes, length_norm=chosen.length_norm, marginal=marginal
         )
         advance(1)
+
+
+def _fold_mean(split: Split, n_classes: int, final: GaussianModel) -> Doubles:
+    """A centre that is as far off for the fold's classes as the final mean is for new ones.
+
+    All rows share the error of the mean, so it makes any two look alike: their product gains
+    1 / C of the variance of a class mean if C classes were averaged. Among many columns that
+    outweighs the spread of the scores. The fold's own mean errs more than the final one, which
+    for these classes errs the other way. The point between them that gives 1 / C is returned.
+    """
+    share = len(split.fold.classes) / n_classes
+    step = share / (1 + np.sqrt(1 - share**2))
+    return np.asarray(split.estimate.mean + step * (final.mean - split.estimate.mean))
 
 
 def check_statistics(statistics: ClassStatistics) -> None:
