@@ -32,7 +32,7 @@ def test_blocks_and_merges_match_the_definition(n_rows, n_columns, cut, offset, 
     X[:, -1] = np.arange(n_rows) < cut
     X[:, 0] = 0.1
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(statistics, "_BLOCK_VALUES", 1)
+        patch.setattr("cdm._engine.blocks._BLOCK_VALUES", 1)
         patch.setattr(statistics, "MAX_SQUARE", max_square)
         check(class_statistics(X, codes, 6), X, codes)
         first = class_statistics(X[:cut], codes[:cut], codes[:cut].max(initial=0) + 1)

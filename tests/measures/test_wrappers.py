@@ -232,7 +232,7 @@ def test_a_cohort_of_any_type_is_saved_and_pickled(inner, rows, tmp_path):
 
 def test_saving_does_not_hide_a_cohort_with_reordered_columns(tmp_path):
     measure = cdm.CohortNormalized(cdm.GaussianCDM(**PAPER).fit(FRAME, y), FRAME.iloc[:, ::-1])
-    with pytest.raises(TypeError, match="DataFrame"):
+    with pytest.raises(ValueError, match="same order"):
         cdm.save(measure, tmp_path / "measure")
 
 

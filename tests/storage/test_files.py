@@ -8,9 +8,11 @@ import struct
 import zlib
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from sklearn.base import clone
 
 import cdm
 from cdm._storage import container
@@ -162,3 +164,17 @@ def test_swapped_arguments_are_explained(tmp_path):
 
 def test_the_version_is_written(good):
     assert struct.unpack_from("<I", good, 8) == (container.VERSION,)
+
+
+def test_parameters_that_are_pandas_objects_are_saved(folder):
+    X, y = pd.DataFrame({"a": np.arange(40.0) % 7, "b": np.arange(40) % 4}), np.arange(40) % 2
+    for measure in [
+        cdm.FeatureCDM(categorical=X.columns[1:]),
+        cdm.PosteriorCDM(loss=pd.DataFrame([[0, 3], [1, 0]])),
+        cdm.Preprocessed(cdm.kaldi.VectorTransformer(X.mean()), cdm.PosteriorCDM()),
+    ]:
+        expected = measure.fit(X, y).similarity(X)
+        cdm.save(measure, folder / "pandas")
+        loaded = cdm.load(folder / "pandas")
+        assert np.array_equal(loaded.similarity(X), expected)
+        assert np.array_equal(clone(loaded).fit(X, y).similarity(X), expected)

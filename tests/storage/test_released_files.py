@@ -99,5 +99,6 @@ if __name__ == "__main__":
         path, X = HERE / f"version{VERSION}" / f"{name}.cdm", queries_for(name)
         if not path.exists():
             saved = measure if name == "chunks" else cdm.Gallery(measure, X, LABELS)
-            cdm.save(saved, path)
+            # Scoring comes first, so that the file holds the model of a partial fit.
             path.with_suffix(".json").write_text(json.dumps(saved.similarity(X).tolist()) + "\n")
+            cdm.save(saved, path)

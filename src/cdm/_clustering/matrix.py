@@ -6,7 +6,7 @@ from scipy.sparse.csgraph import connected_components
 from scipy.spatial.distance import squareform
 
 from cdm._clustering.clusters import Clusters, Worth
-from cdm._engine.projection import row_blocks
+from cdm._engine.blocks import row_blocks
 from cdm._types import Doubles, Floats, Indices
 
 

@@ -4,8 +4,6 @@ BLAS rounds a row differently by its place in the batch and by the thread count,
 identical rows from tying.
 """
 
-from collections.abc import Iterator
-
 import numpy as np
 
 from cdm._core import rowwise
@@ -16,13 +14,7 @@ from cdm._engine.scores import SLAB_WORK, Compiled
 from cdm._engine.threads import threads_for
 from cdm._types import FLOAT32, FLOAT64, Array, Doubles, Floats
 
-_BLOCK_VALUES = 2**17
-
-
-def row_blocks(n_rows: int, n_columns: int) -> Iterator[slice]:
-    """Cut rows into blocks that stay in cache. No rows give one empty block."""
-    step = max(_BLOCK_VALUES // max(n_columns, 1), 256)
-    return (slice(start, start + step) for start in range(0, max(n_rows, 1), step))
+_SLAB_VALUES = 2**21
 
 
 def project(rows: Doubles, directions: Doubles) -> Doubles:
@@ -51,7 +43,7 @@ def project_into(
     cost = 2 * depth * (8 + (0 if directions is None else len(directions)))
     threads = threads_for(len(rows) * cost)
     # Short enough for Ctrl-C, and for a copy of rows that the core cannot read as they are.
-    step = max(min(int(threads * SLAB_WORK / cost), 16 * _BLOCK_VALUES // depth), 1)
+    step = max(min(int(threads * SLAB_WORK / cost), _SLAB_VALUES // depth), 1)
     dtype = FLOAT32 if rows.dtype == FLOAT32 else FLOAT64
     for start in range(0, len(rows), step):
         slab = slice(start, start + step)

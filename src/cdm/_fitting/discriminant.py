@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import softmax
 
-from cdm._engine.projection import centred, project, row_blocks
+from cdm._engine.blocks import row_blocks
+from cdm._engine.projection import centred, project
 from cdm._fitting.statistics import ClassStatistics
 from cdm._saveable import saved_as
 from cdm._types import Array, Doubles

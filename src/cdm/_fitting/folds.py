@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cdm._fitting.statistics import row_blocks
+from cdm._engine.blocks import row_blocks
 from cdm._types import Array, Doubles, Indices
 
 # Two classes to learn from and two to compare.

@@ -12,9 +12,10 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
+from cdm._engine.blocks import row_blocks
 from cdm._fitting.folds import positions_in_class, row_keys, rows_a_class
 from cdm._fitting.pair_sets import AllPairs, ListedPairs, sample_pairs
-from cdm._fitting.statistics import class_sums, row_blocks
+from cdm._fitting.statistics import class_sums
 from cdm._types import Array, Doubles, Indices, Mask
 
 N_FOLDS = 3

@@ -9,13 +9,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from cdm._engine.blocks import row_blocks
 from cdm._fitting.calibration import HeldOut
 from cdm._fitting.estimate import Estimate
 from cdm._fitting.folds import positions_in_class, rows_a_class
 from cdm._fitting.mixture_em import Classes, Mixture
 from cdm._fitting.model import NULL, GaussianModel, LowRankProjection
 from cdm._fitting.scoring import length_factors, set_scores
-from cdm._fitting.statistics import row_blocks
 from cdm._types import Array, Doubles, Indices
 
 MAX_HEAD = 64

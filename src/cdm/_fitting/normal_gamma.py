@@ -7,8 +7,8 @@ import numpy as np
 from scipy.special import digamma, polygamma
 from sklearn.exceptions import ConvergenceWarning
 
+from cdm._engine.blocks import row_blocks
 from cdm._engine.items import sum_by_owner
-from cdm._fitting.statistics import row_blocks
 from cdm._saveable import saved_as
 from cdm._types import Array, Doubles, Indices, Mask
 

@@ -1,16 +1,15 @@
 """What a Gaussian fit needs to know of its rows: class sizes, class means and pooled scatter."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 from scipy import sparse
 
+from cdm._engine.blocks import row_blocks
 from cdm._types import Array, Doubles, Indices, Mask
 
 # Beyond this many columns, a square matrix is formed only if the rows are at least as many.
 MAX_SQUARE = 2048
-_BLOCK_VALUES = 2**18
 
 
 @dataclass(frozen=True)
@@ -47,12 +46,6 @@ class ClassStatistics:
         return np.asarray((within + between) / self.sizes.sum())
 
 
-def row_blocks(n_rows: int, n_columns: int) -> Iterator[slice]:
-    """Cut rows into blocks that fit the cache, yet are tall enough for a fast product."""
-    step = max(_BLOCK_VALUES // max(n_columns, 1), min(n_columns, 1024))
-    return (slice(start, start + step) for start in range(0, n_rows, step))
-
-
 def class_sums(rows: Doubles, codes: Indices, n_classes: int) -> Doubles:
     """Add up the rows of each class."""
     n_rows = len(codes)
@@ -84,7 +77,7 @@ def class_statistics(
         )
         residuals = np.asarray(X[order[block]], dtype=np.float64, order="C")
         if not varying.all():
-            varying |= (residuals != X[order[0]]).any(axis=0)
+            varying |= (residuals != X[order[:1]]).any(axis=0)
         # Measuring from one of its own rows keeps a column that is constant in a class exact.
         origins = residuals[first]
         residuals -= origins[local]

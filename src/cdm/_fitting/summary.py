@@ -10,8 +10,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from cdm._engine.blocks import row_blocks
 from cdm._fitting.folds import positions_in_class
-from cdm._fitting.statistics import ClassStatistics, class_statistics, merge_statistics, row_blocks
+from cdm._fitting.statistics import ClassStatistics, class_statistics, merge_statistics
 from cdm._types import Array, Indices
 from cdm._validation import by_first_appearance, joined_labels
 

@@ -156,7 +156,10 @@ def checked_measure(measure: Any) -> Measure:
     """The measure, fitted or not, that an argument is or that it freezes."""
     inner = unfrozen(measure)
     if not isinstance(inner, Measure):
-        raise TypeError(f"measure must be a measure such as cdm.GaussianCDM(), not {inner!r}.")
+        raise TypeError(
+            f"measure must be a measure such as cdm.GaussianCDM(), not {inner!r}. "
+            "To put a transformer before one, use cdm.Preprocessed."
+        )
     return inner
 
 

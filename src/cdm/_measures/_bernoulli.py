@@ -21,8 +21,9 @@ from numpy.typing import ArrayLike
 from cdm._core.counts import SharedCounts, summed_overlaps
 from cdm._core.rescaled import Rescaled
 from cdm._engine.bilinear import BilinearScores, Term, plain_entries, with_codes
+from cdm._engine.blocks import row_blocks
 from cdm._engine.items import Items, sum_by_owner
-from cdm._engine.projection import project, row_blocks
+from cdm._engine.projection import project
 from cdm._engine.scores import Compiled, Scores, Tiled
 from cdm._fitting.beta import fit_beta
 from cdm._fitting.folds import row_keys

@@ -4,7 +4,7 @@ import copyreg
 import operator
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from typing import Any, Self
 
 import numpy as np
@@ -90,14 +90,11 @@ class CohortNormalized(MeasureWrapper):
 
     def __getstate__(self) -> dict[str, Any]:
         """For `cdm.save`, whose files hold no frames."""
-        state = self._state()
-        if not isinstance(self.cohort, np.ndarray | list | tuple):
-            # The names of the columns are lost, so a cohort that fails their check stays as it is.
-            with suppress(TypeError, ValueError):
-                self._check_fitted()
-                self._check_rows(self.cohort, "cohort")
-                state["cohort"] = _plain(self.cohort)
-        return state
+        if hasattr(self.cohort, "columns"):
+            # Their names will be lost, so this is the last chance to check them.
+            self._check_fitted()
+            self._check_rows(self.cohort, "cohort")
+        return self._state() | {"cohort": _plain(self.cohort)}
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Pickles and copies keep the cohort as it was given: the measure may need a frame."""

@@ -20,8 +20,9 @@ from functools import cached_property
 import numpy as np
 
 from cdm._engine.bilinear import Term, fit_float32, lengths_column, narrowed, with_codes
+from cdm._engine.blocks import row_blocks
 from cdm._engine.items import Items, sum_by_owner
-from cdm._engine.projection import centred, project, project_into, row_blocks, squares
+from cdm._engine.projection import centred, project, project_into, squares
 from cdm._fitting.calibration import Calibration
 from cdm._fitting.model import GaussianModel, LowRankProjection
 from cdm._saveable import saved_as

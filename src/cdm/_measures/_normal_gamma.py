@@ -17,8 +17,9 @@ from numpy.typing import ArrayLike
 
 from cdm._core.counts import summed_overlaps
 from cdm._core.spreads import Spreads
+from cdm._engine.blocks import row_blocks
 from cdm._engine.items import Items, sum_by_owner
-from cdm._engine.projection import centred, row_blocks
+from cdm._engine.projection import centred
 from cdm._engine.scores import Compiled, Scores
 from cdm._fitting.folds import row_keys
 from cdm._fitting.normal_gamma import NormalGammaPrior, class_moments, fit_normal_gamma

@@ -9,8 +9,9 @@ from numpy.typing import ArrayLike
 from sklearn.utils import check_random_state
 
 from cdm._engine.bilinear import BilinearScores, Term, with_codes
+from cdm._engine.blocks import row_blocks
 from cdm._engine.items import Items
-from cdm._engine.projection import row_blocks, squares
+from cdm._engine.projection import squares
 from cdm._engine.scores import Scores
 from cdm._engine.table import collected
 from cdm._fitting.lessons import LEAST_CLASSES, BatchLesson, Lesson, PairLesson

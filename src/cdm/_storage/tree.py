@@ -9,6 +9,7 @@ from dataclasses import fields, is_dataclass
 from typing import Any
 
 import numpy as np
+from narwhals.dependencies import is_into_dataframe, is_into_series, is_pandas_index
 from scipy import sparse
 from sklearn.frozen import FrozenEstimator
 
@@ -40,6 +41,9 @@ def flatten(obj: Any) -> tuple[Any, list[Array]]:
             return ["array" if isinstance(value, np.ndarray) else "scalar", len(arrays) - 1]
         if isinstance(value, np.ndarray) and value.dtype.kind in "OT":
             return ["objects", value.shape, each(value.flat)]
+        if is_into_dataframe(value) or is_into_series(value) or is_pandas_index(value):
+            # Only a parameter can be one, such as a loss matrix, and it is read by position.
+            return node(np.asarray(value))
         if kind is sparse.csr_array:
             return ["csr", value.shape, each([value.data, value.indices, value.indptr])]
         if kind is FrozenEstimator:
