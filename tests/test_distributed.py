@@ -29,7 +29,7 @@ def lazy(array, chunks=(70, 2)):
 
 @pytest.fixture(scope="module")
 def cluster():
-    options = {"n_workers": 2, "threads_per_worker": 1, "dashboard_address": None}
+    options = {"n_workers": 2, "threads_per_worker": 1, "dashboard_address": "127.0.0.1:0"}
     with (
         LocalCluster(host="127.0.0.1", silence_logs=60, **options) as local,
         Client(local, set_as_default=False) as client,

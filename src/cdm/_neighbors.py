@@ -264,7 +264,7 @@ class NeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _N
                 "Add a constant to the loss so that none of it is negative; the ranks stay."
             )
         # Most of scikit-learn refuses 64-bit indices.
-        dtype = sparse.get_index_dtype(maxval=max(index.size, self.n_samples_fit_))
+        dtype = np.int32 if max(index.size, self.n_samples_fit_) < 2**31 else np.int64
         starts = np.arange(0, index.size + 1, index.shape[1], dtype=dtype)
         arrays = distances.ravel(), index.ravel().astype(dtype), starts
         return sparse.csr_array(arrays, shape=(len(index), self.n_samples_fit_))

@@ -175,7 +175,9 @@ def missing_labels(labels: Array) -> Array:
         labels = labels.astype(object)
     if labels.dtype.kind != "O":
         return np.asarray(labels != labels)
-    return np.asarray(np.frompyfunc(_is_missing, 1, 1)(labels), dtype=bool)
+    # Some builds of Python set the invalid flag when they compare a NaN.
+    with np.errstate(invalid="ignore"):
+        return np.asarray(np.frompyfunc(_is_missing, 1, 1)(labels), dtype=bool)
 
 
 def _is_missing(label: Any) -> bool:

@@ -153,7 +153,7 @@ def test_block_maxima(seed, dtype):
         lambda: Bilinear(np.ones((2, 3), "i8"), np.ones((2, 3), "i8")),
         lambda: Bilinear(np.ones((3, 2)).T, np.ones((2, 3))),
         lambda: Bilinear(np.ones((2, 3)), np.ones((2, 3)), np.ones((2, 1)), np.ones(1)),
-        lambda: Dense(np.zeros(17, "u1")[1:].view("f8").reshape(1, 2)),
+        lambda: Matrix(np.zeros(17, "u1")[1:].view("f8").reshape(1, 2), 1, 1),
         lambda: LogSumExp([Dense(np.ones((2, 3))), Dense(np.ones((2, 4)))]),
         lambda: Scan(Dense(np.ones((2, 3)), 1, 0), Matrix(np.ones((2, 3)), 1, 1)),
         lambda: listed(Dense(np.ones((2, 3))), np.array([[0, 3]]), np.ones(1), 1),

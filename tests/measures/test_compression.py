@@ -28,7 +28,7 @@ texts = st.lists(st.text(max_size=30) | st.binary(max_size=30), min_size=6, max_
 @pytest.mark.parametrize(
     ("name", "compress"), [("zlib", partial(zlib.compress, level=9)), ("bz2", bz2.compress)]
 )
-@settings(max_examples=settings().max_examples // 2)
+@settings(max_examples=settings.default.max_examples // 2)
 @given(X=texts, machine=machines)
 def test_rows_and_sets_match_the_reference(name, compress, X, machine):
     measure, evidence = cdm.CompressionCDM(name), partial(reference.compression, compress=compress)

@@ -58,7 +58,7 @@ any_family = pytest.mark.parametrize("draw", [any_multinomial, any_bernoulli, an
 
 
 @any_family
-@settings(max_examples=settings().max_examples // 2)
+@settings(max_examples=settings.default.max_examples // 2)
 @given(seed=seeds, machine=machines, dtype=dtypes, n_entries=st.sampled_from([1, 63, 65, 131]))
 def test_pairs_match_the_reference(draw, seed, machine, dtype, n_entries):
     rng = np.random.default_rng(seed)
@@ -76,7 +76,7 @@ def test_pairs_match_the_reference(draw, seed, machine, dtype, n_entries):
 
 
 @any_family
-@settings(max_examples=settings().max_examples // 2)
+@settings(max_examples=settings.default.max_examples // 2)
 @given(seed=seeds, machine=machines, dtype=dtypes)
 def test_sets_match_the_reference(draw, seed, machine, dtype):
     rng = np.random.default_rng(seed)

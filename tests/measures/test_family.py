@@ -56,7 +56,7 @@ def bit_parts(rng):
 
 
 @pytest.mark.parametrize("draw", [real_parts, with_own_part, count_parts, bit_parts])
-@settings(max_examples=settings().max_examples // 4)
+@settings(max_examples=settings.default.max_examples // 4)
 @given(seed=seeds, machine=machines, dtype=st.sampled_from([np.float32, np.float64]))
 def test_sets_match_the_reference(draw, seed, machine, dtype):
     X, parts = draw(np.random.default_rng(seed))

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.datasets import make_moons
 from sklearn.neighbors import KNeighborsClassifier
@@ -17,7 +17,6 @@ from support.checks import assert_above, assert_precise, assert_top_k
 from support.machine import machines, seeds
 
 
-@settings(max_examples=40)
 @given(
     seeds,
     machines,

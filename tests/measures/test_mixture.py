@@ -67,7 +67,7 @@ def fitted_to_three():
     return cdm.MixtureCDM().fit(*sample(THREE, [5] * 400))
 
 
-@settings(max_examples=25)
+@settings(max_examples=5 * settings.default.max_examples // 8)
 @given(machines, priors(), dtypes, seeds)
 def test_pairs_and_sets_of_any_sizes_are_scored_exactly(machine, prior, dtype, seed):
     X, y = sample(prior, np.random.default_rng(seed).integers(1, 6, 4), seed)
@@ -84,7 +84,7 @@ def test_pairs_and_sets_of_any_sizes_are_scored_exactly(machine, prior, dtype, s
     assert_precise(matrix[tuple(np.transpose(pairs))], exact, dtype)
 
 
-@settings(max_examples=25)
+@settings(max_examples=5 * settings.default.max_examples // 8)
 @given(priors(), seeds)
 def test_the_evidence_is_the_joint_density(prior, seed):
     rows, measure = sample(prior, [2, 1, 2], seed)[0], cdm.MixtureCDM.from_params(*prior)
@@ -215,7 +215,7 @@ def test_components_that_differ_only_in_spread_are_found():
     np.testing.assert_allclose(np.trace(measure.withins_, axis1=1, axis2=2), [0.2, 4], rtol=0.15)
 
 
-@settings(max_examples=15)
+@settings(max_examples=3 * settings.default.max_examples // 8)
 @given(seeds, st.booleans(), st.booleans(), st.sampled_from([0.0, 1.0, 30.0]))
 def test_the_likelihood_never_falls(seed, shared, plug_in, n_imagined):
     rng = np.random.default_rng(seed)

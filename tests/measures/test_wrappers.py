@@ -89,7 +89,7 @@ def test_a_gallery_transforms_a_block_at_a_time(monkeypatch):
     assert_precise(gallery.similarity(X[:3]), GAUSSIAN.similarity(X[:3], rows))
 
 
-@settings(max_examples=10)
+@settings(max_examples=settings.default.max_examples // 4)
 @given(seeds, machines)
 def test_a_kaldi_transform_of_a_row_ignores_the_rows_beside_it(seed, machine):
     rng = np.random.default_rng(seed)
@@ -125,7 +125,7 @@ def test_probabilities_are_present_exactly_when_they_have_a_meaning():
                 gallery.identify(X, prior_new=0.1)
 
 
-@settings(max_examples=20)
+@settings(max_examples=settings.default.max_examples // 2)
 @given(
     seeds, st.sampled_from([GAUSSIAN, LOPSIDED]), st.integers(2, 14), st.integers(1, 2), machines
 )

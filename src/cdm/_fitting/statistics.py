@@ -84,7 +84,7 @@ def class_statistics(
         shifts = class_sums(residuals, local, len(classes)) / counts[:, None]
         residuals -= shifts[local]
         block_means = origins + shifts
-        if earlier := int(sizes[classes[0]]):
+        if earlier := int(sizes[classes[:1]].sum()):
             count = int(counts[0])
             gap = means[classes[0]] - block_means[0]
             block_means[0] += gap * (earlier / (earlier + count))
