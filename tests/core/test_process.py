@@ -33,7 +33,7 @@ def run(code, **environment):
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="no fork")
-def test_a_forked_child_can_use_threads():
+def test_a_forked_child_can_search():
     code = """
     import os, signal
     gallery = cdm.Gallery(measure, X)

@@ -8,8 +8,10 @@ import os
 cdef extern from "openmp.h" nogil:
     int cdm_openmp_version()
     int cdm_requested_threads()
+    bint cdm_child_can_use_threads()
     void cdm_release_threads()
 
+cdef bint alone = False
 cdef const Kernels* chosen = NULL
 
 
@@ -52,11 +54,16 @@ def openmp_version():
 
 
 def requested_threads():
-    return cdm_requested_threads()
+    return 1 if alone else cdm_requested_threads()
 
 
 def release_threads():
     cdm_release_threads()
+
+
+def note_fork():
+    global alone
+    alone = not cdm_child_can_use_threads()
 
 
 def spin(int64_t rounds, int threads):
@@ -70,4 +77,4 @@ def spin(int64_t rounds, int threads):
 
 use(os.environ.get("CDM_ISA") or available()[len(available()) - 1])
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=release_threads)
+    os.register_at_fork(before=release_threads, after_in_child=note_fork)

@@ -9,9 +9,12 @@ static inline int cdm_openmp_version(void) { return 0; }
 static inline int cdm_requested_threads(void) { return 1; }
 #endif
 
-/* libgomp's child hangs on the pool of threads that a fork leaves behind. Other runtimes cope. */
-static inline void cdm_release_threads(void) {
+/* A forked child hangs on the pool of threads that it inherits. libgomp can give the pool up first.
+ * LLVM's runtime cannot, and scikit-learn turns its own remedy off, so there a child stays alone. */
 #if defined(_OPENMP) && defined(_LIBGOMP_OMP_LOCK_DEFINED)
-    omp_pause_resource_all(omp_pause_soft);
+static inline int cdm_child_can_use_threads(void) { return 1; }
+static inline void cdm_release_threads(void) { omp_pause_resource_all(omp_pause_soft); }
+#else
+static inline int cdm_child_can_use_threads(void) { return 0; }
+static inline void cdm_release_threads(void) {}
 #endif
-}
