@@ -88,8 +88,8 @@ def test_pairs_and_sets_of_any_sizes_are_scored_exactly(machine, prior, dtype, s
 @given(priors(), seeds)
 def test_the_evidence_is_the_joint_density(prior, seed):
     rows, measure = sample(prior, [2, 1, 2], seed)[0], cdm.MixtureCDM.from_params(*prior)
-    assert measure.log_evidence(rows) == pytest.approx(reference.log_evidence(rows, *prior))
-    assert measure.log_ratio(rows) == pytest.approx(reference.log_ratio(rows, *prior), abs=1e-7)
+    assert_precise(np.array(measure.log_evidence(rows)), reference.log_evidence(rows, *prior))
+    assert_precise(np.array(measure.log_ratio(rows)), reference.log_ratio(rows, *prior))
     for found, expected in zip(parameters(measure), prior, strict=True):
         np.testing.assert_allclose(found, expected, atol=1e-8)
 
