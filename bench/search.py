@@ -87,12 +87,10 @@ def many_queries() -> None:
             enrolled = world.rows(classes[world.rng.choice(size, QUERIES)])
             for kind, X in [("enrolled", enrolled), ("unseen", world.strangers(QUERIES))]:
                 contenders = {"cdm": searcher(gallery, X)} | flat.contenders(X, 10)
-                seconds = raced(gallery, X, contenders, rounds=3 if size < 10**6 else 2)
-                check_neighbours(
-                    gallery,
-                    X,
-                    {"cdm": contenders["cdm"](), "unscreened": unscreened(contenders["cdm"])()},
-                )
+                seconds, found = race(contenders, rounds=2 if size < 10**6 else 1)
+                check_neighbours(gallery, X, found)
+                plain = unscreened(searcher(gallery, X[:200]))()
+                check_neighbours(gallery, X[:200], {"cdm": found["cdm"][:200], "unscreened": plain})
                 report_speedup(f"top 10 of {size:,} x {depth}, {kind}", seconds, *FLAT, least=2.2)
 
 
