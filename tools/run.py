@@ -23,8 +23,10 @@ LINUX = sys.platform == "linux"
 
 def python(*arguments: str | Path, **environment: str) -> None:
     path = f"{SCRIPTS}{os.pathsep}{os.environ.get('PATH', '')}"
+    # Packages are installed without bytecode, so the little that is imported must cache its own.
+    environment |= {"PATH": path, "PYTHONDONTWRITEBYTECODE": ""}
     status = subprocess.call(
-        [SCRIPTS / "python", *arguments], cwd=ROOT, env=os.environ | environment | {"PATH": path}
+        [SCRIPTS / "python", *arguments], cwd=ROOT, env=os.environ | environment
     )
     if status:
         sys.exit(status)
@@ -52,7 +54,7 @@ def install(extra: str) -> None:
         python(*PIP, "install", "--no-deps", "--force-reinstall", *wheels.glob("*.whl"))
         installed = [digest.hexdigest()]
     if extra not in installed:
-        python(*PIP, "install", f"{next(wheels.glob('*.whl'))}[{extra}]")
+        python(*PIP, "install", "--no-compile", f"{next(wheels.glob('*.whl'))}[{extra}]")
         stamp.write_text("\n".join([*installed, extra]))
 
 
