@@ -1,5 +1,7 @@
 """The 8-bit screen must never lose an answer, however hostile the data."""
 
+from unittest import mock
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -7,7 +9,7 @@ from hypothesis import strategies as st
 
 import cdm
 from cdm._core import isa
-from cdm._engine import sinks
+from cdm._engine import screening, sinks
 from cdm._engine.bilinear import BilinearScores, Term, plain_entries, with_codes
 from cdm._engine.items import Items
 from cdm._progress import silent
@@ -22,7 +24,7 @@ def outliers(rng, rows):
 
 def on_rounding_edges(rng, rows):
     """Every element halfway between two codes, erring the same way."""
-    return np.where(np.arange(rows.shape[1]) == 0, 127, np.abs(rows * 30).round() + 0.4999) / 64
+    return np.where(np.arange(rows.shape[1]) == 0, 127, np.abs(rows * 9).round() + 0.4999) / 64
 
 
 ATTACKS = {
@@ -32,6 +34,8 @@ ATTACKS = {
     "duplicates": lambda rng, rows: rows[rng.integers(min(5, len(rows)), size=len(rows))],
     "huge offset": lambda rng, rows: rows + 1e5,
     "one dominant dimension": lambda rng, rows: rows * np.r_[300, np.ones(rows.shape[1] - 1)],
+    "fading dimensions": lambda rng, rows: rows * np.geomspace(1, 1e-4, rows.shape[1]),
+    "rising dimensions": lambda rng, rows: rows * np.geomspace(1e-9, 1, rows.shape[1]),
     "growing": lambda rng, rows: rows * np.geomspace(1e-3, 1e3, len(rows))[:, None],
     "worst first": lambda rng, rows: np.sort(np.abs(rows), axis=0),
     "tiny": lambda rng, rows: rows * 1e-22,
@@ -40,9 +44,16 @@ ATTACKS = {
 }
 
 
-class AlwaysScreened(BilinearScores):
-    def _break_even_share(self):
-        return 1e3
+def always_screened(head_share=1, tail_weight=1.0):
+    """Any head and any weight must give a true bound, however poor the choice."""
+    return mock.patch.multiple(
+        screening.Plan,
+        break_even_share=lambda self: 1e3,
+        head=lambda self, queries, *rest: (
+            max(int(head_share * queries.shape[1]), 1),
+            tail_weight,
+        ),
+    )
 
 
 def hostile_term(rng, attack, n, m, depth, dtype, bias):
@@ -59,16 +70,17 @@ def hostile_term(rng, attack, n, m, depth, dtype, bias):
     seeds,
     st.sampled_from(sorted(ATTACKS)),
     query_counts.filter(bool),
-    depths.filter(bool),
+    depths.filter(bool) | st.sampled_from([64, 150]),
     st.sampled_from([np.dtype("f4"), np.dtype("f8")]),
     st.sampled_from([0, 1, 1e6]),
     st.sampled_from([1, 1, 3]),
+    st.tuples(st.sampled_from([1, 1, 0.9, 0.5, 0]), st.sampled_from([1e-4, 0.02, 1.0])),
 )
-def test_the_screen_changes_no_answer(machine, seed, attack, n, depth, dtype, bias, n_terms):
+def test_the_screen_changes_no_answer(machine, seed, attack, n, depth, dtype, bias, n_terms, head):
     rng, m, k = np.random.default_rng(seed), 333, 4
-    with machine.running():
+    with machine.running(), always_screened(*head):
         terms = [hostile_term(rng, attack, n, m, depth, dtype, bias) for _ in range(n_terms)]
-        scores = AlwaysScreened(terms, dtype)
+        scores = BilinearScores(terms, dtype)
         assert scores.screened(k) is not None
         # The very numbers that rescoring gives, so that even a lost tie shows.
         exact = scores.at(np.argwhere(np.ones((n, m))).copy(), silent).reshape(n, m)
@@ -80,6 +92,25 @@ def test_the_screen_changes_no_answer(machine, seed, attack, n, depth, dtype, bi
     assert sorted(zip(rows, columns, strict=True)) == list(
         map(tuple, np.argwhere(exact >= threshold))
     )
+
+
+@pytest.mark.parametrize("name", isa.available())
+@pytest.mark.parametrize("depth", [4, 70, 300])
+@pytest.mark.parametrize("head_share", [1, 0.5])
+@pytest.mark.parametrize("coarse", ["query", "entry"])
+def test_the_bound_holds_where_it_is_tightest(name, depth, head_share, coarse):
+    """One side is exact in 8 bits; the other's rounding errors all point along it."""
+    rng, dtype = np.random.default_rng(0), np.dtype("f8")
+    level = np.r_[0, np.ones(depth - 1)] * rng.uniform(1, 2, (60, 1))
+    spiked = np.r_[1, np.zeros(depth - 1)] + level * np.geomspace(1e-3, 0.2, 60)[:, None]
+    queries, rows = (spiked, level[:1]) if coarse == "query" else (level[:1], spiked)
+    with Machine(name).running(), always_screened(head_share, 1e-2):
+        entries = with_codes(plain_entries(rows.copy(), np.zeros(len(rows)), dtype))
+        lengths = np.linalg.norm(queries, axis=1)
+        term = Term(queries, lengths, np.zeros((len(queries), 1)), entries)
+        scores, exact = BilinearScores([term], dtype), queries @ rows.T
+        for threshold in exact.ravel() * (1 - 1e-9):
+            assert len(sinks.above(scores, threshold, 60)[0]) == (exact >= threshold).sum()
 
 
 def screen_finishes(gallery, queries, k=5):
@@ -116,6 +147,34 @@ def test_a_large_gallery_is_screened_also_after_rows_outside_its_scale(name, mix
     assert found.label[:, 0].tolist() == [-1, -2]
 
 
+@pytest.mark.parametrize("name", sorted(set(isa.available()) - {"baseline"}))
+def test_a_gallery_sorted_by_class_under_a_steep_spectrum_is_screened(name):
+    rng, psi = np.random.default_rng(0), np.r_[np.geomspace(6, 0.02, 64), np.full(192, 0.02)]
+    measure = cdm.GaussianCDM.from_params(np.zeros(256), np.diag(psi), np.eye(256))
+    rows = (np.sqrt(psi) * rng.normal(size=(150, 256))).repeat(100, axis=0)
+    rows = (rows + rng.normal(size=rows.shape)).astype("f4")
+    with Machine(name).running():
+        assert screen_finishes(cdm.Gallery(measure, rows), rows[::75], k=10)
+
+
+@pytest.mark.parametrize(
+    ("spectrum", "n_queries", "heads"),
+    [
+        (np.r_[np.full(32, 3.0), np.full(96, 1e-3)], 200, [32]),
+        (np.r_[np.full(32, 3.0), np.full(96, 1e-3)], 2, [128]),
+        (np.full(128, 3.0), 200, [120, 128]),
+    ],
+)
+def test_many_queries_skip_the_dimensions_that_hardly_count(spectrum, n_queries, heads):
+    rows = np.random.default_rng(0).normal(size=(20_000, 128)) * np.sqrt(1 + spectrum)
+    measure = cdm.GaussianCDM.from_params(np.zeros(128), np.diag(spectrum), np.eye(128))
+    gallery = cdm.Gallery(measure, rows)
+    with mock.patch.object(screening, "Bounds", wraps=screening.Bounds) as bounds:
+        found = gallery.search(rows[:n_queries], k=3)
+    assert bounds.call_args.args[-2] in heads
+    assert_top_k(found.similarity, found.index, gallery.similarity(rows[:n_queries]))
+
+
 def test_the_screen_steps_aside_when_it_prunes_nothing():
     measure, rows = measure_and_rows(30_000)
     crowd = rows[0] + 1e-3 * rows
@@ -128,4 +187,5 @@ def test_the_screen_steps_aside_when_it_prunes_nothing():
 def test_numbers_too_large_for_the_bound_are_not_screened():
     entries = with_codes(plain_entries(np.full((100, 4), 1e20), np.zeros(100), np.dtype("f8")))
     term = Term(np.ones((1, 4)), np.array([2.0]), np.zeros((1, 1)), Items(entries.columns))
-    assert AlwaysScreened([term], np.dtype("f8")).screened(1) is None
+    with always_screened():
+        assert BilinearScores([term], np.dtype("f8")).screened(1) is None

@@ -46,13 +46,17 @@ cdef extern from "kernels.h" nogil:
         const int8_t* queries
         const void* panel
         int64_t words
+        int64_t panel_words
         int rows
         const int32_t* starts
+        const int32_t* factors
         const int32_t* slacks
         const float* row_steps
+        const float* row_errors
         const float* row_biases
         int per_score
         const float* column_steps
+        const float* column_lengths
         const float* column_biases
 
     ctypedef struct Tasks "cdm_tasks":

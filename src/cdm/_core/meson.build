@@ -39,7 +39,7 @@ directives = [
 modules = [
   'isa', 'loops',
   # Forms
-  'form', 'bilinear', 'logsumexp', 'rescaled', 'screen',
+  'form', 'bilinear', 'logsumexp', 'rescaled', 'bounds', 'screen',
   'per_task', 'lookup', 'local', 'counts', 'spreads',
   # Sinks
   'sink', 'topk', 'threshold', 'softmax', 'histogram',

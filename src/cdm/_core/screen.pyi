@@ -1,19 +1,8 @@
 from collections.abc import Sequence
 from typing import final
 
-from cdm._core.bilinear import Bilinear
-from cdm._core.form import Form, Holder
-from cdm._types import Array, Floats
-
-MAX_DEPTH: int
-
-def encode(
-    entries: Floats, weights: Floats, groups: Array | None, threads: int
-) -> tuple[Array, Floats]: ...
-
-@final
-class Bounds(Holder):
-    def __init__(self, form: Bilinear, codes: Array, steps: Floats, longest: float) -> None: ...
+from cdm._core.bounds import Bounds
+from cdm._core.form import Form
 
 @final
 class Screened(Form):

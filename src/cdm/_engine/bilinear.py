@@ -1,4 +1,4 @@
-"""Bilinear scores: how their entries are stored, which precision they need, and their screen.
+"""Bilinear scores: how their entries are stored, and which precision they need.
 
 Entries are `Items` with the columns
 
@@ -14,10 +14,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cdm._core import isa, screen
+from cdm._core import bounds
 from cdm._core.bilinear import Bilinear
 from cdm._core.form import Form
 from cdm._core.logsumexp import LogSumExp
+from cdm._engine import screening
 from cdm._engine.items import Items
 from cdm._engine.projection import squares
 from cdm._engine.scores import Compiled
@@ -69,7 +70,7 @@ def with_codes(
     vectors = entries["vector"]
     table = np.ones((1, vectors.shape[1])) if weights is None else weights
     threads = threads_for(16 * vectors.size)
-    codes, steps = screen.encode(vectors, table.astype(vectors.dtype), groups, threads)
+    codes, steps = bounds.encode(vectors, table.astype(vectors.dtype), groups, threads)
     return entries.extended(codes=codes, step=steps)
 
 
@@ -90,11 +91,14 @@ class Term:
 
     def magnitude(self) -> float:
         """About twice the largest partial sum of any score; rounding error is in proportion."""
+        longest, largest_bias = self._extremes()
+        return max(_largest(self.query_lengths) * longest, _largest(self.row_bias) + largest_bias)
+
+    def _extremes(self) -> tuple[float, float]:
         entries = self.entries
-        longest, largest_bias = entries.remember(
+        return entries.remember(
             "extremes", lambda: (_largest(entries["length"]), _largest(entries["bias"]))
         )
-        return max(_largest(self.query_lengths) * longest, _largest(self.row_bias) + largest_bias)
 
     def float32_suffices(self, tolerance: float) -> bool:
         if self.entries["vector"].dtype != FLOAT32:
@@ -121,16 +125,10 @@ class Term:
         )
 
     def can_be_screened(self) -> bool:
-        return (
-            "codes" in self.entries.columns
-            and 0 < self.queries.shape[1] <= screen.MAX_DEPTH
-            and max(self.magnitude(), _largest(self.query_lengths)) < _LARGEST_SCREENED
-        )
-
-    def bounds(self, form: Bilinear) -> screen.Bounds:
-        entries = self.entries
-        longest = entries.remember("in steps", lambda: _largest_ratio(entries))
-        return screen.Bounds(form, entries["codes"], entries["step"], longest * (1 + 1e-6))
+        if "codes" not in self.entries.columns or not 0 < self.queries.shape[1] <= bounds.MAX_DEPTH:
+            return False
+        largest = max(self.magnitude(), _largest(self.query_lengths), *self._extremes())
+        return largest < _LARGEST_SCREENED
 
     def query_vectors(self) -> Doubles:
         """With `entry_vectors`, two arrays whose inner products are the scores."""
@@ -160,14 +158,6 @@ def _repeats(rows: Floats) -> bool:
     return bool(repeated.any() and (repeated.sum(axis=1) > 2).any())
 
 
-def _largest_ratio(entries: Items) -> float:
-    step = 2**18
-    return max(
-        _largest(entries["length"][start : start + step] / entries["step"][start : start + step])
-        for start in range(0, len(entries), step)
-    )
-
-
 class BilinearScores(Compiled):
     """One term, or the log-sum-exp of several.
 
@@ -186,20 +176,12 @@ class BilinearScores(Compiled):
         n_queries, n_entries = self.shape
         if not n_queries or not n_entries or not all(t.can_be_screened() for t in self.terms):
             return None
-        share = self._break_even_share()
-        # Even a perfect bound lets through every entry that is among the best k when it is met.
-        unavoidable = (64 + k * (1 + math.log(n_entries / k))) / n_entries if k else 0
-        if 2 * unavoidable >= share:
+        plan = screening.Plan(self.form, max(form.depth for form in self._forms), k)
+        if not plan.pays():
             return None
-        bounds = [term.bounds(form) for term, form in zip(self.terms, self._forms, strict=True)]
-        return screen.Screened(self.form, bounds, share, k)
-
-    def _break_even_share(self) -> float:
-        """The share of pairs that can be rescored before the screen stops saving time."""
-        depth = max(form.depth for form in self._forms)
-        width = 2 if self.form.wide else 1
-        # In multiply-adds of a float32 tile. Reading an entry costs as much as several queries.
-        reading = 6 * depth / self.shape[0]
-        plain = (depth + reading) * width
-        bounded = depth * isa.bound_cost() + reading / 4 + 4
-        return (plain - bounded) / (600 + 4 * depth * width)
+        return plan.screened(
+            [
+                plan.bounds(form, term.queries, term.query_weights, term.entries)
+                for term, form in zip(self.terms, self._forms, strict=True)
+            ]
+        )

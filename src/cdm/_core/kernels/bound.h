@@ -19,6 +19,7 @@ INLINE ints splat_word(const void *source) {
 
 /* add_products: to each lane, the products of a word of unsigned entry codes and one of signed
  * query codes. Without VNNI a lane is two 16-bit sums, which wrap until their run ends.
+ * widened: those two sums, each times its factor, as one of 32 bits.
  * With intrinsics in place of the assembly, GCC copies every sum to another register and back. */
 #if defined(__AVX512VNNI__)
 #define SHORT_SUMS 0
@@ -29,7 +30,7 @@ INLINE ints add_products(ints sums, ints entries, ints query) {
     return sums;
 }
 
-INLINE ints widened(ints sums) { return sums; }
+INLINE ints widened(ints sums, ints factors) { return sums; }
 #elif defined(__AVX2__)
 #define SHORT_SUMS 1
 #define BOUND_COST 0.45
@@ -42,11 +43,11 @@ INLINE ints add_products(ints sums, ints entries, ints query) {
     return sums;
 }
 
-INLINE ints widened(ints sums) {
+INLINE ints widened(ints sums, ints factors) {
 #if defined(__AVX512F__)
-    return (ints)_mm512_madd_epi16((__m512i)sums, _mm512_set1_epi16(1));
+    return (ints)_mm512_madd_epi16((__m512i)sums, (__m512i)factors);
 #else
-    return (ints)_mm256_madd_epi16((__m256i)sums, _mm256_set1_epi16(1));
+    return (ints)_mm256_madd_epi16((__m256i)sums, (__m256i)factors);
 #endif
 }
 #else
@@ -64,14 +65,17 @@ INLINE ints add_products(ints sums, ints entries, ints query) {
     return (ints)((unsigned_shorts)sums + (codes & 255) * even + (codes >> 8) * odd);
 }
 
-INLINE ints widened(ints sums) { return ((ints)((unsigned_ints)sums << 16) >> 16) + (sums >> 16); }
+INLINE ints widened(ints sums, ints factors) {
+    ints low = (ints)((unsigned_ints)sums << 16) >> 16;
+    return low * (factors & 0xffff) + (sums >> 16) * (factors >> 16);
+}
 #endif
 
 INLINE int bound_strip(const cdm_bound *job, int first, int height, int column,
-                       const double *floors, uint64_t *hits, int per_score) {
+                       const float *floors, uint64_t *hits, int per_score) {
     const int64_t words = job->words, run_words = SHORT_SUMS ? RUN_WORDS : words;
     const int64_t runs = SHORT_SUMS ? (words + RUN_WORDS - 1) / RUN_WORDS : 1;
-    const uint8_t *entries = (const uint8_t *)job->panel + 4 * column * words;
+    const uint8_t *entries = (const uint8_t *)job->panel + 4 * column * job->panel_words;
     const int8_t *queries = job->queries + 4 * first * words;
     ints sums[MR][VECTORS];
 
@@ -97,8 +101,9 @@ INLINE int bound_strip(const cdm_bound *job, int first, int height, int column,
         }
         UNROLL for (int r = 0; r < height; r++) {
             ints slack = SHORT_SUMS ? splat_word(job->slacks + first + r) : (ints){0};
+            ints factors = splat_word(job->factors + (first + r) * runs + run);
             UNROLL for (int v = 0; v < VECTORS; v++) {
-                sums[r][v] = (run ? sums[r][v] : slack) + widened(partial[r][v]);
+                sums[r][v] = (run ? sums[r][v] : slack) + widened(partial[r][v], factors);
             }
         }
     } while (++run < runs);
@@ -110,12 +115,13 @@ INLINE int bound_strip(const cdm_bound *job, int first, int height, int column,
         UNROLL for (int v = 0; v < VECTORS; v++) {
             const int at = column + v * WORDS_PER_VECTOR;
             vec_f32 product = __builtin_convertvector(sums[r][v], vec_f32);
-            bounds[v] = product * load_f32(job->column_steps + at) * job->row_steps[row] +
-                        load_f32(job->column_biases + at);
+            product = product * load_f32(job->column_steps + at) +
+                      job->row_errors[row] * load_f32(job->column_lengths + at);
+            bounds[v] = product * job->row_steps[row] + load_f32(job->column_biases + at);
             if (per_score) bounds[v] += load_f32(job->row_biases + row * NR + at);
             best = v ? larger_f32(best, bounds[v]) : bounds[v];
         }
-        vec_f32 floor = splat_f32((float)(floors[row] - (per_score ? 0 : job->row_biases[row])));
+        vec_f32 floor = splat_f32(floors[row]);
         if (__builtin_expect(!at_least_f32(best, floor), 1)) continue;
         UNROLL for (int v = 0; v < VECTORS; v++) {
             hits[row] |= at_least_f32(bounds[v], floor) << (column + v * WORDS_PER_VECTOR);
@@ -126,14 +132,18 @@ INLINE int bound_strip(const cdm_bound *job, int first, int height, int column,
 }
 
 INLINE int bound_strips(const cdm_bound *job, const double *floors, uint64_t *hits, int per_score) {
+    float needed[MR];
+    for (int r = 0; r < job->rows; r++) {
+        needed[r] = (float)(floors[r] - (per_score ? 0 : job->row_biases[r]));
+    }
     int any = 0;
     for (int column = 0; column < NR; column += WORDS_PER_STRIP) {
         if (job->rows == MR) {
-            any |= bound_strip(job, 0, MR, column, floors, hits, per_score);
+            any |= bound_strip(job, 0, MR, column, needed, hits, per_score);
             continue;
         }
         for (int r = 0; r < job->rows; r++) {
-            any |= bound_strip(job, r, 1, column, floors, hits, per_score);
+            any |= bound_strip(job, r, 1, column, needed, hits, per_score);
         }
     }
     return any;

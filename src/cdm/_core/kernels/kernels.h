@@ -64,26 +64,32 @@ typedef struct {
                         double signed_weight, double *row_slope, void *column_slopes);
 } cdm_real_kernels;
 
-/* An upper bound on a tile of a bilinear form, from 8-bit codes:
- * (slack + <query r, entry c - 128>) * row_steps[r] * column_steps[c] + both biases.
+/* An upper bound on a tile of a bilinear form, from 8-bit codes: both biases, plus
+ * row_steps[r] * ((slack + <query r, entry c - 128>) * column_steps[c]
+ *                 + row_errors[r] * column_lengths[c]).
  *
  * A variant with 32-bit sums takes one start a row: the slack, less 128 times the query's sum.
  * One with `short_sums` adds the low and the high half of each word apart, in 16 bits, for a run of
- * RUN_WORDS words. It takes `slacks`, and for each run a start whose halves are -128 times their
- * own sums. No query code may then exceed 63, nor a half's sum of their sizes 32767 / 127. */
+ * RUN_WORDS words. It takes `slacks`, and for each run two pairs of 16-bit numbers: a start, -128
+ * times the sum of each half's codes, and the factors by which those codes count. No query code may
+ * then exceed 63, nor the inner product of two halves 32767. */
 enum { RUN_WORDS = 16 };
 
 typedef struct {
     const int8_t *queries; /* rows x words x 4 */
     const void *panel;     /* of unsigned bytes, packed four at a time as if they were floats */
-    int64_t words;
+    int64_t words;         /* the first of an entry's panel_words, which are all that are read */
+    int64_t panel_words;
     int rows;
     const int32_t *starts;
+    const int32_t *factors;
     const int32_t *slacks;
     const float *row_steps;
+    const float *row_errors;
     const float *row_biases; /* rows, or rows x NR if per_score */
     int per_score;
     const float *column_steps;
+    const float *column_lengths;
     const float *column_biases;
 } cdm_bound;
 
