@@ -188,8 +188,11 @@ def test_an_unfitted_measure_says_so(case):
 
 @every()
 def test_progress_is_shown_only_on_request(case, capsys):
-    measure, (X, _) = case.fitted(), case.rows(0, 5)
+    measure, (X, _), y = case.fitted(), case.rows(0, 5), [0, 0, 1, 1, 1]
     cdm.Gallery(measure, X).search(k=1)
+    measure.score(X, y)
     assert capsys.readouterr() == ("", "")
     measure.similarity(X, verbose=True)
+    assert "100%" in capsys.readouterr().err
+    measure.score(X, y, verbose=True)
     assert "100%" in capsys.readouterr().err

@@ -209,3 +209,16 @@ def test_display_settings_do_not_make_another_measure():
     first = cdm.Gallery(measure, X[:3])
     second = cdm.Gallery(measure.set_params(verbose=True).set_output(transform="pandas"), X[:3])
     np.testing.assert_array_equal(first.similarity(second), first.similarity(first))
+
+
+@pytest.mark.parametrize("prior_new", [0, 0.2])
+@pytest.mark.parametrize("class_prior", [None, [0.5, 0.5, 0]])
+def test_scores_beyond_float32_still_give_the_posterior(prior_new, class_prior):
+    measure = cdm.GaussianCDM.from_params(np.zeros(2), 2 * np.eye(2), np.eye(2))
+    rows = np.array([[1, 0], [0, 2e25], [1e25, 0], [0, -1e25], [1, 1]], np.float32)
+    priors = {"prior_new": prior_new, "class_prior": class_prior}
+    narrow, wide = (
+        cdm.Gallery(measure, own[:3]).posterior(own[2:], **priors)
+        for own in (rows, rows.astype(float))
+    )
+    assert_precise(narrow, wide, np.float32)

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
@@ -173,3 +174,14 @@ def test_scikit_learn(estimator, check):
 def test_mixtures_and_nested_families_are_held_to_one_subject(real):
     with pytest.raises(ValueError, match="describes real vectors"):
         cdm.FamilyCDM([real, cdm.BernoulliCDM()]).fit(np.eye(4), [0, 0, 1, 1])
+
+
+def test_a_parameter_of_a_family_is_named_by_its_position():
+    family = cdm.FamilyCDM([cdm.NormalGammaCDM(), cdm.GaussianCDM()])
+    twin = clone(family).set_params(measures__1__shrinkage=0.3, calibrate=False)
+    assert (twin.measures[1].shrinkage, twin.calibrate) == (0.3, False)
+    assert twin.get_params()["measures__1__shrinkage"] == 0.3
+    assert family.get_params()["measures__1__shrinkage"] == "auto"
+    for key in ("measures__0__shrinkage", "measures__2__calibrate", "measures__shrinkage"):
+        with pytest.raises(ValueError, match="by its position"):
+            family.set_params(**{key: 0.3})

@@ -170,3 +170,22 @@ def test_set_output_on_an_adapted_measure_leaves_the_original_alone():
     measure = cdm.GaussianCDM(**PAPER).set_output(transform="default").fit(X, y)
     measure.adapt(X).set_output(transform="pandas")
     assert isinstance(measure.transform(X), np.ndarray)
+
+
+def test_settings_left_to_the_data_only_after_some_chunks_are_warned_of():
+    X, y = classes(60)
+    measure = cdm.GaussianCDM(shrinkage=0, length_norm=False, calibrate=False)
+    measure.partial_fit(X[:100], y[:100]).set_params(shrinkage="auto")
+    with pytest.warns(UserWarning, match="only the rows from here"):
+        measure.partial_fit(X[100:200], y[100:200])
+    assert np.isfinite(measure.partial_fit(X[200:], y[200:]).similarity(X[:3])).all()
+
+
+def test_recalibrating_shows_progress_on_request(capsys):
+    X, y = classes(60)
+    measure = cdm.GaussianCDM().fit(X[:150], y[:150])
+    quiet = measure.recalibrate(X[150:], y[150:])
+    assert capsys.readouterr().err == ""
+    shown = measure.recalibrate(X[150:], y[150:], verbose=True)
+    assert "100%" in capsys.readouterr().err
+    assert np.array_equal(shown.similarity(X[:4]), quiet.similarity(X[:4]))

@@ -55,6 +55,10 @@ cdef inline Py_ssize_t whole_lines(Py_ssize_t size) noexcept nogil:
     return (size + 63) // 64 * 64
 
 
+cdef inline char* next_line(char* address) noexcept nogil:
+    return address + (-<size_t>address & 63)
+
+
 cdef inline double read(const void* values, Py_ssize_t position, bint wide) noexcept nogil:
     return (<const double*>values)[position] if wide else (<const float*>values)[position]
 

@@ -4,7 +4,7 @@ cimport cython
 from cython.parallel cimport prange, threadid
 from libc.stdint cimport int64_t, uint64_t
 
-from cdm._core.form cimport Form, Holder, Tile, first_bits, is_wide, write
+from cdm._core.form cimport Form, Holder, Tile, first_bits, is_wide, next_line, write
 from cdm._core.isa cimport MR, NR
 from cdm._core.sink cimport Sink, Worker
 
@@ -23,10 +23,6 @@ cdef enum:
 
 cdef inline Py_ssize_t pieces(Py_ssize_t count, Py_ssize_t size) noexcept nogil:
     return (count + size - 1) // size
-
-
-cdef inline char* next_line(char* address) noexcept nogil:
-    return address + (-<size_t>address & 63)
 
 
 @cython.final

@@ -7,7 +7,7 @@ cimport cython
 from cython.parallel cimport prange, threadid
 from libc.math cimport NAN, sqrt
 
-from cdm._core.form cimport Holder, is_wide, real
+from cdm._core.form cimport Holder, is_wide, next_line, real
 from cdm._core.isa cimport MR, NR, Product, RealKernels, active
 
 import numpy as np
@@ -68,7 +68,7 @@ cdef class Projection(Holder):
 
     cdef double* aligned(self, Py_ssize_t count) except NULL:
         cdef char* memory = <char*>self.hold(np.empty(count + 8), np.float64, (count + 8,))
-        return <double*>(memory + (-<size_t>memory & 63))
+        return <double*>next_line(memory)
 
     def apply(self, rows, out, sums, factors, int threads):
         """Write the leading columns of z, ``z**2 @ weights.T``, and the scale of each row."""

@@ -255,11 +255,19 @@ class Gallery:
         priors = class_priors(prior_new, class_prior, len(self))
         similarity = self.similarity(X, verbose=verbose)
         out = sinks.allocate((len(similarity), len(self) + 1), self.dtype)
-        out[:, :-1] = similarity if priors.own is None else similarity + priors.own
-        out[:, -1] = priors.new - priors.shared
-        out -= out.max(axis=1, keepdims=True)
+        with np.errstate(invalid="ignore", over="ignore"):
+            out[:, :-1] = similarity if priors.own is None else similarity + priors.own
+            out[:, -1] = priors.new - priors.shared
+            top = out.max(axis=1, keepdims=True)
+            out -= top
         np.exp(out, out=out)
         out /= out.sum(axis=1, keepdims=True, dtype=np.float64)
+        # Between scores beyond float32 the winner takes all, and `identify` can still tell which.
+        if len(lost := np.flatnonzero(~np.isfinite(top))):
+            found = self.identify(X, prior_new=prior_new, class_prior=class_prior)
+            out[lost] = 0
+            out[lost, found.index[lost]] = 1 - found.p_new[lost]
+            out[lost, -1] = found.p_new[lost]
         return out
 
     def vectors(self) -> Floats:

@@ -136,13 +136,13 @@ class Measure(BaseEstimator, ABC):  # type: ignore[misc]
     ) -> Floats:
         """The expected loss of giving a query its neighbour's label. Shapes as `similarity`."""
 
-    def score(self, X: Rows, y: Labels) -> float:
+    def score(self, X: Rows, y: Labels, *, verbose: bool = False) -> float:
         """One minus the equal error rate over all pairs of rows, for model selection.
 
         To judge a measure on classes that it has not seen, split with
         ``GroupKFold`` and ``groups=y``.
         """
-        return 1 - self._all_pairs(X, y, verbose=False)[0].eer()
+        return 1 - self._all_pairs(X, y, verbose)[0].eer()
 
     def _all_pairs(self, X: Rows, y: Labels, verbose: bool) -> tuple[ScoreCounts, float]:
         """The scores of all pairs of different rows, and the nearest-neighbour error."""
@@ -165,10 +165,6 @@ def checked_measure(measure: Any) -> Measure:
 
 def fitted_measure(measure: Any) -> Measure:
     """The fitted measure that an argument is, or that it freezes."""
-    inner = unfrozen(measure)
-    if not isinstance(inner, Measure):
-        raise TypeError(
-            f"measure must be a fitted measure such as cdm.GaussianCDM().fit(X, y), not {inner!r}."
-        )
+    inner = checked_measure(measure)
     inner._check_fitted()
     return inner

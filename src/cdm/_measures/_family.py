@@ -106,6 +106,29 @@ class FamilyCDM(EvidenceMeasure):
         self.calibrate = calibrate
         self.verbose = verbose
 
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """The parameters; those of the first family are ``measures__0__<name>``, and so on."""
+        params: dict[str, Any] = super().get_params(deep)
+        if deep and _is_list_of_families(self.measures):
+            for position, part in enumerate(self.measures):
+                own = part.get_params().items()
+                params |= {f"measures__{position}__{name}": value for name, value in own}
+        return params
+
+    def set_params(self, **params: Any) -> Self:
+        """Set any of the parameters that `get_params` names."""
+        nested = {key: params.pop(key) for key in list(params) if key.startswith("measures__")}
+        super().set_params(**params)
+        if unknown := sorted(nested.keys() - self.get_params().keys()):
+            raise ValueError(
+                f"Invalid parameter {unknown[0]!r} for FamilyCDM. Name a family by its position, "
+                "as in 'measures__0__shrinkage'; get_params() lists them all."
+            )
+        for key, value in nested.items():
+            _, position, name = key.split("__", 2)
+            self.measures[int(position)].set_params(**{name: value})
+        return self
+
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         if _is_list_of_families(self.measures):

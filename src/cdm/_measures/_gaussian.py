@@ -1,6 +1,7 @@
 """The evidence ratio under a Gaussian prior on class means."""
 
 import copy
+import warnings
 from dataclasses import replace
 from typing import Any, Literal, Self, TypeAlias
 
@@ -181,6 +182,13 @@ class GaussianCDM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, EvidenceMea
         rows = self._check_rows(X, "X") if earlier else check_matrix(X, "X")
         check_training_shape(rows.shape, least_rows=0)
         summary = summarise(rows, *class_codes(y, len(rows)), sampled=settings.holds_out)
+        if earlier and settings.holds_out and not earlier.settings.holds_out:
+            warnings.warn(
+                "The earlier rows came with fixed settings, so no sample of them was kept. "
+                "Settings now at 'auto', and the calibration, will see only the rows from here "
+                "on. To use all, start again from sklearn.base.clone(measure).",
+                stacklevel=2,
+            )
         if len(rows):
             chunks = Chunks(pushed(earlier.summaries if earlier else (), summary), settings)
             if not earlier:

@@ -149,7 +149,7 @@ class PosteriorCDM(TaskMeasure):
             raise AttributeError("estimators_ exists only when an estimator is given.")
         return list(self._models)
 
-    def score(self, X: Rows, y: Labels) -> float:
+    def score(self, X: Rows, y: Labels, *, verbose: bool = False) -> float:
         """One minus the equal error rate over all pairs of rows, for model selection.
 
         For a 2-D ``y`` it is the mean over the tasks, each on the rows that it labels.
@@ -159,7 +159,7 @@ class PosteriorCDM(TaskMeasure):
         for task in labels_by_task(y, len(items))[0]:
             own = items if task.rows is None else items.take(task.rows)
             scores = self._scores(own, own, dtype)
-            rates.append(all_pair_counts(scores, task.codes, self._symmetric, False)[0].eer())
+            rates.append(all_pair_counts(scores, task.codes, self._symmetric, verbose)[0].eer())
         return 1 - float(np.mean(rates))
 
     @property

@@ -99,11 +99,12 @@ class Preprocessed(MeasureWrapper):
         return self
 
     @available_if(lambda self: hasattr(self._inner, "recalibrate"))  # type: ignore[untyped-decorator]
-    def recalibrate(self, X: Rows, y: Labels) -> Self:
+    def recalibrate(self, X: Rows, y: Labels, *, verbose: bool = False) -> Self:
         """Return a copy whose measure is recalibrated on these rows, of classes new to it."""
         self._check_fitted()
         inner: Any = self._inner
-        recalibrated = inner.recalibrate(self._transformed(self._check_rows(X, "X")), y)
+        rows = self._transformed(self._check_rows(X, "X"))
+        recalibrated = inner.recalibrate(rows, y, verbose=verbose)
         twin = copy.deepcopy(self)
         twin.transformer_, twin.measure_ = twin._transformer, recalibrated
         return twin

@@ -1,6 +1,7 @@
 """Measures whose similarity is a log ratio, and can therefore be calibrated."""
 
 from abc import abstractmethod
+from collections.abc import Iterator
 from typing import Any, Self
 
 import numpy as np
@@ -11,6 +12,7 @@ from cdm._engine.scores import Affine, Scores
 from cdm._fitting.calibration import Calibration, HeldOut, fit_calibration
 from cdm._fitting.folds import class_samples, row_keys
 from cdm._measures._base import Measure
+from cdm._progress import Advance, progress
 from cdm._types import FLOAT64, Doubles, Floats, FloatType, Indices, Labels, Rows
 from cdm._validation import class_codes, log_odds
 
@@ -82,7 +84,7 @@ class RatioMeasure(Measure):
         offset = -log_odds(prior)
         return sinks.to_probability(self.similarity(X, Y, pairs=pairs, verbose=verbose), -1, offset)
 
-    def recalibrate(self, X: Rows, y: Labels) -> Self:
+    def recalibrate(self, X: Rows, y: Labels, *, verbose: bool = False) -> Self:
         """Return a copy whose scores are calibrated on these labelled rows.
 
         Only the scale and the offset change, so single rows rank as before. Use classes that
@@ -94,6 +96,8 @@ class RatioMeasure(Measure):
         X : array-like of shape (n, n_features)
         y : array-like of shape (n,)
             At least two classes, one of them with two rows or more.
+        verbose : bool
+            Show a progress bar.
         """
         self._check_fitted()
         rows = self._check_rows(X, "X")
@@ -101,8 +105,14 @@ class RatioMeasure(Measure):
         measure = self._scoring_copy()
         measure._set_calibration(None)
         parts = class_samples(codes, self._row_keys(rows)) if len(codes) else []
-        held_out = (measure._held_out(rows[part.rows], part.codes) for part in parts)
-        measure._set_calibration(fit_calibration(held_out, sets=self._pools))
+
+        def held_out(advance: Advance) -> Iterator[HeldOut]:
+            for part in parts:
+                yield measure._held_out(rows[part.rows], part.codes)
+                advance(1)
+
+        with progress(verbose, "calibrating", len(parts), "sample") as advance:
+            measure._set_calibration(fit_calibration(held_out(advance), sets=self._pools))
         return measure
 
     def _held_out(self, rows: Rows, codes: Indices) -> HeldOut:
