@@ -1,26 +1,29 @@
 """The examples run, and show what they claim to."""
 
 import re
-import subprocess
+import runpy
 import sys
 from pathlib import Path
 
+import matplotlib.pyplot as plt
 import pytest
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
 
 
 @pytest.fixture
-def run(tmp_path, monkeypatch):
+def run(tmp_path, monkeypatch, capsys):
     """Run a script in an empty folder, and return the percentages that it printed."""
-    monkeypatch.setenv("MPLBACKEND", "agg")
+    monkeypatch.chdir(tmp_path)
+    plt.switch_backend("agg")
 
     def percentages(name):
-        command = [sys.executable, EXAMPLES / name]
-        output = subprocess.check_output(command, cwd=tmp_path, text=True, encoding="utf-8")
-        return [float(number) for number in re.findall(r"([\d.]+)%", output)]
+        monkeypatch.setattr(sys, "argv", [name])
+        runpy.run_path(str(EXAMPLES / name), run_name="__main__")
+        return [float(number) for number in re.findall(r"([\d.]+)%", capsys.readouterr().out)]
 
-    return percentages
+    yield percentages
+    plt.close("all")
 
 
 def test_the_quick_start_beats_cosine(run, tmp_path):

@@ -155,3 +155,12 @@ def test_bad_applications(argument, value):
 def test_a_prior_of_one_is_refused():
     with pytest.raises(ValueError, match="strictly between"):
         metrics.bayes_threshold(prior=1)
+
+
+@pytest.mark.parametrize("metric", [metrics.cllr, metrics.dcf])
+def test_probabilities_given_for_log_ratios_are_warned_of(metric):
+    same, probabilities = np.arange(50) > 30, np.linspace(0, 1, 50)
+    with pytest.warns(UserWarning, match="not its p_same"):
+        metric(same, probabilities)
+    assert metric(same, probabilities - 0.5) > 0
+    assert metrics.eer(same, probabilities) == 0

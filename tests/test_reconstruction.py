@@ -1,5 +1,6 @@
 import runpy
 import tracemalloc
+import warnings
 from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
@@ -16,6 +17,7 @@ from scipy.linalg import helmert
 from scipy.optimize import approx_fprime
 from scipy.special import expit, logit
 from sklearn.base import BaseEstimator
+from sklearn.datasets import load_digits
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
@@ -401,3 +403,10 @@ def test_a_measure_shows_its_progress_and_checks_even_no_rows(capsys):
         classifier.predict(np.empty((0, 2)))
     with pytest.raises(ValueError, match="prior must be"):
         classifier.set_params(prior=np.array([0.5, 0.5])).fit(X, y)
+
+
+def test_a_p_same_that_is_no_product_of_posteriors_is_warned_of():
+    X, y = load_digits(return_X_y=True)
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        ReconstructionClassifier(cdm.GaussianCDM(), max_references=500).fit(X[:900], y[:900])
+    assert any("Use cdm.NeighborsClassifier" in str(warning.message) for warning in caught)

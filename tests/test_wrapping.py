@@ -81,6 +81,7 @@ KNOWN = cdm.GaussianCDM.from_params([0], [[4]], [[1]])
         lambda: cdm.PosteriorCDM(make_pipeline(StandardScaler().fit(X), Recorder())),
     ],
 )
+@pytest.mark.filterwarnings("ignore:y has only . classes")
 def test_discarding_a_calibration_or_a_fitted_part_warns(make):
     measure = make()
     with pytest.warns(UserWarning, match="FrozenEstimator"):

@@ -11,6 +11,7 @@ import subprocess
 import sys
 import tempfile
 import venv
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -79,13 +80,16 @@ def quickstart(arguments: list[str]) -> None:
 def lint(arguments: list[str]) -> None:
     """run ruff, cython-lint, mypy and stubtest"""
     install("lint")
-    python("-m", "ruff", "check", ".")
-    python("-m", "ruff", "format", "--check", ".")
-    python("-m", "cython_lint.cython_lint", *sorted(ROOT.glob("src/**/*.p[yx][xd]")))
-    python("-m", "mypy")
-    python("-m", "mypy", "--strict", "--config-file=", "tests/typing/user_script.py")
-    stubtest = ["--mypy-config-file", "pyproject.toml", "--allowlist", "tools/stubtest.txt"]
-    python("-m", "mypy.stubtest", *stubtest, "cdm._core")
+    options = ["--mypy-config-file", "pyproject.toml", "--allowlist", "tools/stubtest.txt"]
+    # stubtest takes as long as all the others, and shares no cache with them.
+    with ThreadPoolExecutor() as pool:
+        stubs = pool.submit(python, "-m", "mypy.stubtest", *options, "cdm._core")
+        python("-m", "ruff", "check", ".")
+        python("-m", "ruff", "format", "--check", ".")
+        python("-m", "cython_lint.cython_lint", *sorted(ROOT.glob("src/**/*.p[yx][xd]")))
+        python("-m", "mypy")
+        python("-m", "mypy", "--strict", "--config-file=", "tests/typing/user_script.py")
+        stubs.result()
 
 
 def docs(arguments: list[str]) -> None:

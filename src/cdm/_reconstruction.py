@@ -168,16 +168,18 @@ class ReconstructionClassifier(ClassifierMixin, FitsMeasure):  # type: ignore[mi
         references = _safe_indexing(X, chosen)
         prior = self._choose_prior(measure, X, codes, chosen)
         impute = self.diagonal == "impute"
+        p_same = _ask(
+            measure, references, references, prior, skip_diagonal=impute, verbose=self.verbose
+        )
         result = reconstruct(
-            _ask(
-                measure, references, references, prior, skip_diagonal=impute, verbose=self.verbose
-            ),
+            p_same,
             codes[chosen],
             impute=impute,
             per_class=self.labels_per_class,
             verbose=self.verbose,
         )
         _warn_if_undecided(result, classes)
+        _warn_if_beaten_by_neighbours(result, p_same, codes[chosen])
         self.classes_, self.measure_, self.prior_ = classes, measure, prior
         self.references_, self.log_odds_ = references, result.log_odds
         self._reconstruction = result
@@ -334,6 +336,24 @@ def _warn_if_undecided(result: Reconstruction, classes: Array) -> None:
             f"The labels cannot decide which class is which among {doubtful}: they favour the "
             f"chosen naming over another by only {np.exp(result.log_odds):.2g} to 1. Label more "
             "rows of these classes, the less ambiguous the better.",
+            UserWarning,
+            stacklevel=3,
+        )
+
+
+def _warn_if_beaten_by_neighbours(result: Reconstruction, p_same: Floats, codes: Indices) -> None:
+    """A true P(same) gives the Bayes rule, which the nearest neighbour cannot beat."""
+    labelled = np.flatnonzero(codes >= 0)
+    among, truth = p_same[np.ix_(labelled, labelled)], codes[labelled]
+    np.fill_diagonal(among, -np.inf)
+    own = result.posteriors[labelled].argmax(axis=1) != truth
+    neighbours = truth[among.argmax(axis=1)] != truth
+    excess = own.sum() - neighbours.sum()
+    if excess > max(0.05 * len(truth), 4 * np.sqrt((own != neighbours).sum())):
+        warnings.warn(
+            f"The reconstruction gets {own.mean():.0%} of the labelled rows wrong, and their "
+            f"nearest neighbours only {neighbours.mean():.0%}: this p_same is no product of these "
+            "classes' posteriors. Use cdm.NeighborsClassifier with this measure.",
             UserWarning,
             stacklevel=3,
         )

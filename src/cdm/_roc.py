@@ -5,6 +5,7 @@ is accepted as "same" when its score is at or above the threshold.
 """
 
 import math
+import warnings
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
@@ -17,6 +18,8 @@ from scipy.special import expit, logit, ndtr
 from cdm._types import Array, Doubles, Indices, Mask
 from cdm._validation import check_number, log_odds
 
+# Log ratios with this many values are all but sure to have a negative one.
+_MANY_LEVELS = 20
 # Rates a 200th of a deviation apart, which is less than the width of a line.
 _DET_GRID = ndtr(np.linspace(-6, 6, 2401))
 # The share of each tail that a histogram leaves out, so that a few outliers cannot flatten it.
@@ -79,6 +82,19 @@ class ScoreCounts:
         same_counts = np.zeros_like(totals)
         same_counts[np.searchsorted(distinct, of_same)] = counts
         return cls(distinct.astype(np.float64, copy=False), same_counts, totals - same_counts)
+
+    @classmethod
+    def from_log_ratios(cls, same: ArrayLike, scores: ArrayLike) -> Self:
+        """`from_trials`, for a caller that judges calibration and not just order."""
+        counts = cls.from_trials(same, scores)
+        levels = counts.scores
+        if len(levels) >= _MANY_LEVELS and levels[0] >= 0 and levels[-1] <= 1:
+            warnings.warn(
+                "All scores lie between 0 and 1, as probabilities do, but they are read as log "
+                "ratios. Pass the measure's similarity, not its p_same or distance.",
+                stacklevel=3,
+            )
+        return counts
 
     @cached_property
     def hull(self) -> "ScoreCounts":

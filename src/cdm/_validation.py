@@ -61,9 +61,10 @@ def _to_matrix(X: Rows, name: str) -> Array:
         raise TypeError(f"{name} holds {array.dtype}. Convert it to real numbers.")
     if array.ndim != 2:
         remedy = "1, -1) if it is one row" if array.ndim < 2 else f"len({name}), -1)"
+        reshaped = name if isinstance(X, np.ndarray) else f"np.asarray({name})"
         raise ValueError(
             f"{name} must be 2-D, one row an item, but has shape {array.shape}. "
-            f"Reshape your data with {name}.reshape({remedy}."
+            f"Reshape your data with {reshaped}.reshape({remedy}."
         )
     return np.asarray(array)
 

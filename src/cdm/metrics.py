@@ -58,7 +58,7 @@ def cllr(same: ArrayLike, scores: ArrayLike) -> float:
     >>> round(metrics.cllr([0, 1, 0, 1], [-2.0, -1.0, 1.0, 2.0]), 3)
     1.039
     """
-    return ScoreCounts.from_trials(same, scores).cllr()
+    return ScoreCounts.from_log_ratios(same, scores).cllr()
 
 
 def min_cllr(same: ArrayLike, scores: ArrayLike) -> float:
@@ -122,7 +122,7 @@ def dcf(
     1.0
     """
     costs = Costs(prior, cost_miss, cost_false_alarm)
-    return ScoreCounts.from_trials(same, scores).dcf(costs)
+    return ScoreCounts.from_log_ratios(same, scores).dcf(costs)
 
 
 def min_dcf(

@@ -168,7 +168,8 @@ def reliability(
     >>> ax = plot.reliability([0, 1, 0, 1], [-2, -1, 1, 2], prior=0.1)
     """
     prior_log_odds = log_odds(prior)
-    claimed, observed = reliability_curve(ScoreCounts.from_trials(same, scores), prior_log_odds)
+    counts = ScoreCounts.from_log_ratios(same, scores)
+    claimed, observed = reliability_curve(counts, prior_log_odds)
     decades = int(np.clip(np.ceil(np.abs([claimed, observed]).max() / np.log(10)), 2, 6))
 
     ax = _axes(ax, square=True)

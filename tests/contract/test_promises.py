@@ -126,6 +126,7 @@ def test_evaluate_agrees_with_the_metrics_of_the_matrix(case, monkeypatch):
 
 
 @every()
+@pytest.mark.filterwarnings("ignore:y has only . classes")
 def test_recalibrate_is_an_increasing_affine_map_of_a_copy(case):
     measure, (X, y) = case.fitted(), case.rows(0, 24)
     assert hasattr(measure, "recalibrate") != measure._similarity_is_minus_loss

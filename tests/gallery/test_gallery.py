@@ -222,3 +222,14 @@ def test_scores_beyond_float32_still_give_the_posterior(prior_new, class_prior):
         for own in (rows, rows.astype(float))
     )
     assert_precise(narrow, wide, np.float32)
+
+
+@pytest.mark.parametrize(("first", "second", "absent"), [("ada", "bo", "a"), (7, 3, "7")])
+def test_one_label_enrols_all_its_rows_and_is_then_in_the_gallery(first, second, absent):
+    gallery = cdm.Gallery(MEASURE, X[:2], first)
+    assert second not in gallery
+    gallery.add(X[2:5], second)
+    spelt_out = cdm.Gallery(MEASURE, X[:5], 2 * [first] + 3 * [second])
+    assert_precise(gallery.similarity(X[5:8]), spelt_out.similarity(X[5:8]))
+    assert (first in gallery, second in gallery, absent in gallery) == (True, True, False)
+    assert [number in cdm.Gallery(MEASURE, X[:2]) for number in (-1, 1, 2)] == [False, True, False]

@@ -5,6 +5,7 @@ import tracemalloc
 from functools import partial
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -312,3 +313,11 @@ def test_from_params_refuses_what_is_no_prior(bad):
 @parametrize_with_checks([cdm.MultinomialCDM(), cdm.BernoulliCDM(), cdm.NormalGammaCDM()])
 def test_scikit_learn(estimator, check):
     check(estimator)
+
+
+@pytest.mark.parametrize("gaps", [0, 1])
+def test_counts_may_be_a_sparse_frame(gaps):
+    X = np.random.default_rng(0).poisson(1.0, (8, 5))
+    frame = pd.DataFrame(X).astype(pd.SparseDtype(int, gaps))
+    measure = cdm.MultinomialCDM.from_params(np.full(5, 0.3))
+    assert np.array_equal(measure.similarity(frame), measure.similarity(X))

@@ -135,6 +135,7 @@ def test_parts_that_cannot_be_mixed_are_refused(measures, message):
     assert not hasattr(measure, "weights_")
 
 
+@pytest.mark.filterwarnings("ignore:y has only . classes")
 def test_a_users_family_scores_as_the_same_built_in_one():
     X, y = spreads(6, 3)
     own, built_in = OwnSpherical(), cdm.GaussianCDM.from_params([0] * 4, 9 * np.eye(4), np.eye(4))

@@ -189,3 +189,11 @@ def test_recalibrating_shows_progress_on_request(capsys):
     shown = measure.recalibrate(X[150:], y[150:], verbose=True)
     assert "100%" in capsys.readouterr().err
     assert np.array_equal(shown.similarity(X[:4]), quiet.similarity(X[:4]))
+
+
+def test_recalibrating_on_few_classes_is_warned_of():
+    X, y = classes(60)
+    measure = cdm.GaussianCDM().fit(X[:150], y[:150])
+    with pytest.warns(UserWarning, match="only 9 classes"):
+        measure.recalibrate(X[255:], y[255:])
+    measure.recalibrate(X[250:], y[250:])

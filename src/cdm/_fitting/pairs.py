@@ -16,8 +16,8 @@ from cdm._fitting.scoring import length_factors
 from cdm._fitting.shrinkage import shrunk_model
 from cdm._fitting.statistics import class_statistics
 from cdm._progress import Advance
+from cdm._roc import ScoreCounts
 from cdm._types import Doubles, Indices
-from cdm.metrics import cllr, eer
 
 _PENALTIES = (100.0, 10.0, 1.0, 0.1, 0.01, 1e-3, 1e-4)
 _FEW_CLASSES_SHRINKAGE = 0.2
@@ -56,7 +56,8 @@ class Fold:
 
     def errors(self, parameters: Doubles | None = None) -> Doubles:
         scores, same = self.scores(parameters), self.pairs.same
-        return np.asarray(np.log(np.array([eer(same, scores), cllr(same, scores)]) + _FLOORS))
+        counts = ScoreCounts.from_trials(same, scores)
+        return np.asarray(np.log(np.array([counts.eer(), counts.cllr()]) + _FLOORS))
 
 
 def generative_start(

@@ -21,6 +21,7 @@ from cdm._progress import progress
 from cdm._saveable import saved_as
 from cdm._types import Array, Floats, FloatType, Indices, Labels, Rows
 from cdm._validation import (
+    as_labels,
     by_first_appearance,
     check_count,
     check_labels,
@@ -89,6 +90,9 @@ class Gallery:
     def __len__(self) -> int:
         return len(self._labels)
 
+    def __contains__(self, label: object) -> bool:
+        return bool(self._labels.find(as_labels([label], "label"))[0] >= 0)
+
     def __repr__(self) -> str:
         return f"<Gallery of {len(self):,} entries, {self.dtype}, {self._entries.measure!r}>"
 
@@ -105,7 +109,8 @@ class Gallery:
     def add(self, Y: Rows, labels: Labels | None = None, *, verbose: bool = False) -> None:
         """Enrol more rows. Those of a known label join its entry, as if enrolled at once.
 
-        The cost is in proportion to the new rows. Pass labels either always or never.
+        The cost is in proportion to the new rows. Pass labels either always or never; a single
+        label stands for all the rows.
         """
         self._add(self._entries.measure._check_rows(Y, "Y"), labels, verbose)
 
@@ -116,6 +121,7 @@ class Gallery:
             codes = np.arange(n_rows)
             positions, extended = n_entries + codes, self._labels.extended(n_rows)
         else:
+            labels = [labels] * n_rows if _is_one_label(labels) else labels
             distinct, codes = by_first_appearance(check_labels(labels, n_rows, "labels"), "labels")
             positions = self._labels.find(distinct)
             new = positions < 0
@@ -144,7 +150,7 @@ class Gallery:
     def index(self, labels: Labels) -> int | Indices: ...
     def index(self, labels: Labels) -> int | Indices:
         """The position of a label's entry, or an array of those of several."""
-        if isinstance(labels, str | bytes) or not np.iterable(labels):
+        if _is_one_label(labels):
             return int(self._labels.index([labels])[0])
         return self._labels.index(labels if hasattr(labels, "__getitem__") else list(labels))
 
@@ -304,3 +310,7 @@ class Gallery:
                 f"{method} needs evidence ratios, which {type(self._entries.measure).__name__} "
                 "does not give. Use search, or a measure such as GaussianCDM."
             )
+
+
+def _is_one_label(labels: Labels) -> bool:
+    return isinstance(labels, str | bytes) or not np.iterable(labels)

@@ -158,7 +158,7 @@ def checked_measure(measure: Any) -> Measure:
     if not isinstance(inner, Measure):
         raise TypeError(
             f"measure must be a measure such as cdm.GaussianCDM(), not {inner!r}. "
-            "To put a transformer before one, use cdm.Preprocessed."
+            "In place of a Pipeline use cdm.Preprocessed, and of a search its best_estimator_."
         )
     return inner
 

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
+from narwhals.dependencies import is_pandas_dataframe
 from numpy.typing import ArrayLike
 from scipy import sparse
 from sklearn.utils import Tags
@@ -105,6 +106,8 @@ class MultinomialCDM(ConjugateMeasure):
         return np.array(self._fitted_prior().alpha)
 
     def _check_values(self, X: Rows, name: str) -> Rows:
+        if is_pandas_dataframe(X) and len(X.columns) and hasattr(X, "sparse"):
+            X = _frame_as_sparse(X)
         rows = _check_sparse(X, name) if sparse.issparse(X) else check_matrix(X, name)
         values = rows if isinstance(rows, np.ndarray) else rows.data
         if values.size and not 0 <= float(values.min()) <= float(values.max()) <= LARGEST:
@@ -180,6 +183,13 @@ def _summed(counts: Any, owners: Indices, n_owners: int) -> Any:
     sums.sort_indices()
     shape = n_owners, counts.shape[1]
     return sparse.csr_array((sums.data, used[sums.indices], sums.indptr), shape)
+
+
+def _frame_as_sparse(frame: Any) -> Any:
+    """pandas drops whatever fills the gaps, which only for zeros is harmless."""
+    if all(dtype.fill_value == 0 for dtype in frame.dtypes):
+        return frame.sparse.to_coo()
+    return frame.sparse.to_dense()
 
 
 def _check_sparse(X: Any, name: str) -> Any:

@@ -1,5 +1,6 @@
 """Measures whose similarity is a log ratio, and can therefore be calibrated."""
 
+import warnings
 from abc import abstractmethod
 from collections.abc import Iterator
 from typing import Any, Self
@@ -15,6 +16,9 @@ from cdm._measures._base import Measure
 from cdm._progress import Advance, progress
 from cdm._types import FLOAT64, Doubles, Floats, FloatType, Indices, Labels, Rows
 from cdm._validation import class_codes, log_odds
+
+# With fewer, a calibration is often worse than none.
+_FEW_CLASSES = 10
 
 
 class RatioMeasure(Measure):
@@ -95,7 +99,7 @@ class RatioMeasure(Measure):
         ----------
         X : array-like of shape (n, n_features)
         y : array-like of shape (n,)
-            At least two classes, one of them with two rows or more.
+            At least two classes, one of them with two rows or more. Under ten gives a warning.
         verbose : bool
             Show a progress bar.
         """
@@ -113,6 +117,12 @@ class RatioMeasure(Measure):
 
         with progress(verbose, "calibrating", len(parts), "sample") as advance:
             measure._set_calibration(fit_calibration(held_out(advance), sets=self._pools))
+        if (n_classes := int(codes.max()) + 1) < _FEW_CLASSES:
+            warnings.warn(
+                f"y has only {n_classes} classes, so the calibration is rough and may be worse "
+                "than the one it replaces. Use twenty classes or more.",
+                stacklevel=2,
+            )
         return measure
 
     def _held_out(self, rows: Rows, codes: Indices) -> HeldOut:
