@@ -18,6 +18,9 @@ cdef enum:
     MOST_PANELS = 32
     # Queries in one task. Each task loads every panel again, so fewer waste more.
     TASK_ROWS = 170 * MR
+    # A matrix keeps no state for a query, so its tasks are cut by columns too. That loads no panel
+    # more often, and leaves a thread less to wait for at the end of a slab.
+    MATRIX_CUTS = 8
     LOOK_AHEAD = 6
 
 
@@ -71,7 +74,7 @@ cdef class Scan(Holder):
     ):
         """Scan one slab. False means that the form or the sink halted it."""
         cdef int threads = self.sink.threads, parts = self.sink.parts
-        cdef Py_ssize_t task, tasks, size, start
+        cdef Py_ssize_t task, bands, cuts, height, width, top, left
         first_row = max(first_row, self.form.first_row)
         first_column = max(first_column, self.form.first_column)
         row_stop = min(row_stop, self.form.first_row + self.form.n_rows)
@@ -80,21 +83,24 @@ cdef class Scan(Holder):
             return True
 
         if parts > 1:
-            size = NR * pieces(pieces(column_stop - first_column, NR), parts)
+            width = NR * pieces(pieces(column_stop - first_column, NR), parts)
             for task in prange(parts, nogil=True, num_threads=threads, schedule="static"):
-                start = first_column + task * size
+                left = first_column + task * width
                 self.block(
                     Worker(threadid(), task), first_row, row_stop,
-                    start, min(start + size, column_stop),
+                    left, min(left + width, column_stop),
                 )
         else:
-            tasks = threads * pieces(row_stop - first_row, threads * TASK_ROWS)
-            size = MR * pieces(pieces(row_stop - first_row, MR), tasks)
-            for task in prange(tasks, nogil=True, num_threads=threads, schedule="dynamic"):
-                start = first_row + task * size
+            bands = threads * pieces(row_stop - first_row, threads * TASK_ROWS)
+            cuts = MATRIX_CUTS if self.direct else 1
+            height = MR * pieces(pieces(row_stop - first_row, MR), bands)
+            width = NR * pieces(pieces(column_stop - first_column, NR), cuts)
+            for task in prange(bands * cuts, nogil=True, num_threads=threads, schedule="dynamic"):
+                top = first_row + task % bands * height
+                left = first_column + task // bands * width
                 self.block(
-                    Worker(threadid(), 0), start, min(start + size, row_stop),
-                    first_column, column_stop,
+                    Worker(threadid(), 0), top, min(top + height, row_stop),
+                    left, min(left + width, column_stop),
                 )
         return not self.halted
 

@@ -13,7 +13,7 @@ INLINE vec TYPED(half_bias)(const cdm_product *job, int row, int column, enum bi
 
 /* Rows first to first + height of the strip that starts at `column`. */
 INLINE int TYPED(strip)(const cdm_product *job, int first, int height, int column,
-                        const double *floors, uint64_t *hits, enum biases biases) {
+                        const double *floors, uint64_t *hits, enum biases biases, int last) {
     const int64_t depth = job->depth;
     const real *entries = (const real *)job->panel + column * depth;
     const real *queries[MR];
@@ -34,7 +34,7 @@ INLINE int TYPED(strip)(const cdm_product *job, int first, int height, int colum
     _Pragma("GCC unroll 2") for (int64_t k = 0; k < depth; k++) {
         vec step[VECTORS];
         /* The next tile's queries follow these, and may be far from the cache. */
-        if (height == MR) __builtin_prefetch(queries[0] + MR * (depth + k), 0, 2);
+        if (last) __builtin_prefetch(queries[0] + MR * (depth + k), 0, 2);
         UNROLL for (int v = 0; v < VECTORS; v++) step[v] = load(entries + k * STRIP + v * LANES);
         UNROLL for (int r = 0; r < height; r++) {
             vec query = splat(queries[r][k]);
@@ -67,12 +67,14 @@ INLINE int TYPED(strips)(const cdm_product *job, const double *floors, uint64_t 
                          enum biases biases) {
     int any = 0;
     for (int column = 0; column < NR; column += STRIP) {
-        if (job->rows > 2) {
-            any |= TYPED(strip)(job, 0, MR, column, floors, hits, biases);
-            continue;
-        }
-        for (int r = 0; r < job->rows; r++) {
-            any |= TYPED(strip)(job, r, 1, column, floors, hits, biases);
+        if (job->rows <= 2) {
+            for (int r = 0; r < job->rows; r++) {
+                any |= TYPED(strip)(job, r, 1, column, floors, hits, biases, 0);
+            }
+        } else if (column + STRIP < NR) {
+            any |= TYPED(strip)(job, 0, MR, column, floors, hits, biases, 0);
+        } else {
+            any |= TYPED(strip)(job, 0, MR, column, floors, hits, biases, 1);
         }
     }
     return any;
