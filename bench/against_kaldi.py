@@ -106,6 +106,7 @@ def trials(binaries: Path) -> None:
         contenders = {
             "cdm": process(folder, sys.executable, "-c", SCORE_TRIALS),
             "import": process(folder, sys.executable, "-c", "import cdm"),
+            "sklearn": process(folder, sys.executable, "-c", "import sklearn.base"),
             "Kaldi": process(folder, scorer, "plda", "ark:x.ark", "ark:x.ark", "trials", "theirs"),
         }
         seconds = race(contenders, rounds=3)[0]
@@ -113,6 +114,7 @@ def trials(binaries: Path) -> None:
     agree(np.allclose(ours, theirs, rtol=1e-6, atol=1e-4), "scores")
     report_speedup("1,000,000 trials, files to file, whole process", seconds, "Kaldi", least=5)
     report("of which starting Python and importing", seconds["import"], " s")
+    report("the same for scikit-learn alone", seconds["sklearn"], " s")
 
 
 if __name__ == "__main__":

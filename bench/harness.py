@@ -40,15 +40,23 @@ def main(jobs: Mapping[str, Callable[..., None]], description: str, folder: str 
 def race(
     contenders: Mapping[str, Callable[[], Any]], rounds: int = 5
 ) -> tuple[dict[str, float], dict[str, Any]]:
-    """The best seconds and the output of each. They take turns, so that drift hits all alike."""
-    seconds, outputs = dict.fromkeys(contenders, np.inf), {}
+    """The best seconds and the output of each."""
+    seconds, outputs = laps(contenders, rounds)
+    return {name: min(times) for name, times in seconds.items()}, outputs
+
+
+def laps(
+    contenders: Mapping[str, Callable[[], Any]], rounds: int
+) -> tuple[dict[str, list[float]], dict[str, Any]]:
+    """Every time and the output of each. They take turns, so that drift hits all alike."""
+    seconds, outputs = {name: [] for name in contenders}, {}
     for _ in range(rounds):
         for name, run in contenders.items():
             outputs.pop(name, None)
             time.sleep(_PAUSE)
             start = time.perf_counter()
             outputs[name] = run()
-            seconds[name] = min(seconds[name], time.perf_counter() - start)
+            seconds[name].append(time.perf_counter() - start)
     return seconds, outputs
 
 

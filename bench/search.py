@@ -11,7 +11,17 @@ from threadpoolctl import threadpool_limits
 import cdm
 
 from gaussian_data import FlatIndexes, World, check_neighbours
-from harness import extra_memory, main, race, report, report_speedup, settled_memory, unscreened
+from harness import (
+    agree,
+    extra_memory,
+    laps,
+    main,
+    race,
+    report,
+    report_speedup,
+    settled_memory,
+    unscreened,
+)
 from scoring import fma_peak
 
 FLAT = "IndexFlatIP", "IndexFlatL2"
@@ -52,7 +62,7 @@ def float_scan() -> None:
         )
 
 
-def threads_and_memory() -> None:
+def memory() -> None:
     world = World(128)
     Y, X = world.strangers(200_000), world.strangers(QUERIES)
     before = settled_memory()
@@ -64,17 +74,31 @@ def threads_and_memory() -> None:
         most=1.4,
     )
     report("memory of a search", extra_memory(searcher(gallery, X))[0], " MB", most=64)
-    for name, search in [
-        ("", searcher(gallery, X)),
-        (", unscreened", unscreened(searcher(gallery, X))),
+
+
+def two_threads() -> None:
+    """On a shared host one core is quiet more often than both, so best times understate the gain.
+
+    The medians are given too, and BLAS shows what the machine allows.
+    """
+    world = World(128)
+    gallery, X = cdm.Gallery(world.measure, world.strangers(200_000)), world.strangers(QUERIES)
+    square = world.rng.random((3000, 3000), np.float32)
+    for name, run, least in [
+        ("search", searcher(gallery, X), 1.8),
+        ("unscreened search", unscreened(searcher(gallery, X)), 1.8),
+        ("NumPy's product", lambda: square @ square, None),
     ]:
 
-        def alone(search=search):
+        def alone(run=run):
             with threadpool_limits(1):
-                return search()
+                return run()
 
-        seconds = raced(gallery, X, {"cdm": search, "one thread": alone}, rounds=7)
-        report_speedup(f"two threads against one{name}", seconds, "one thread", least=1.8)
+        seconds, outputs = laps({"two": run, "one": alone}, rounds=15)
+        agree(np.allclose(outputs["two"], outputs["one"], rtol=1e-5 if least is None else 0), name)
+        for kind, pick in ("best", min), ("median", np.median):
+            gain = pick(seconds["one"]) / pick(seconds["two"])
+            report(f"{name}, two threads against one, {kind}", gain, "x", least=least)
 
 
 def many_queries() -> None:
@@ -168,11 +192,11 @@ def memory_mapped() -> None:
         expected = gallery.search(X).index
         cdm.save(gallery, path)
         del gallery
-        memory, found = extra_memory(lambda: cdm.load(path, mmap=True).search(X).index)
+        used, found = extra_memory(lambda: cdm.load(path, mmap=True).search(X).index)
         check_neighbours(cdm.load(path, mmap=True), X, {"cdm": found, "in memory": expected})
-        report(f"loading and searching {path.stat().st_size / 1e9:.1f} GB", memory, " MB", most=300)
+        report(f"loading and searching {path.stat().st_size / 1e9:.1f} GB", used, " MB", most=300)
 
 
 if __name__ == "__main__":
-    jobs = [float_scan, threads_and_memory, many_queries, one_query, large_k, nothing_pruned]
+    jobs = [float_scan, memory, two_threads, many_queries, one_query, large_k, nothing_pruned]
     main({job.__name__: job for job in [*jobs, scaling, memory_mapped]}, __doc__)
