@@ -1,18 +1,12 @@
 import numpy as np
 
+import cdm
 from cdm._fitting.gaussian import fit_gaussian
 from cdm._fitting.scoring import held_out_scorer
+from cdm._fitting.statistics import class_statistics
+from cdm._measures._gaussian_training import checked_settings
 from cdm._progress import silent
 
-AUTO = {
-    "shrinkage": "auto",
-    "length_norm": "auto",
-    "calibrate": "auto",
-    "rank": None,
-    "method": "em",
-    "marginal": True,
-    "advance": silent,
-}
 EXACT = {"shrinkage": 0, "length_norm": False, "calibrate": False}
 
 
@@ -28,8 +22,9 @@ def mixing(n_columns):
     return np.random.default_rng(1).normal(size=(n_columns, n_columns))
 
 
-def fit(X, codes, **settings):
-    return fit_gaussian(X, codes, codes.max() + 1, **(AUTO | settings))
+def fit(X, codes, statistics=None, **settings):
+    statistics = statistics or class_statistics(X, codes, codes.max() + 1)
+    return fit_gaussian(statistics, X, codes, checked_settings(cdm.GaussianCDM(**settings)), silent)
 
 
 def scores(fitted, X):

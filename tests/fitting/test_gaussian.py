@@ -4,13 +4,12 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from cdm._fitting.gaussian import fit_gaussian_from_statistics
 from cdm._fitting.model import LowRankProjection
 from cdm._fitting.scoring import set_scores
 from cdm._fitting.statistics import class_statistics, merge_statistics
 from cdm.metrics import cllr, eer, min_cllr
 
-from .helpers import AUTO, EXACT, draw, fit, mixing, scores, trials
+from .helpers import EXACT, draw, fit, mixing, scores, trials
 
 PSI = np.geomspace(6, 0.1, 6)
 X, CODES = draw([1, 3, 4, 6, 9] * 8, PSI)
@@ -48,7 +47,7 @@ def test_a_constant_column_is_ignored_even_if_it_varies_later(baseline):
 def test_merged_statistics_give_the_same_fit(baseline):
     settings, expected = baseline
     merged = merge_statistics(*(class_statistics(X[k::2], CODES[k::2], 40) for k in (0, 1)))
-    fitted = fit_gaussian_from_statistics(merged, X, CODES, **AUTO | settings)
+    fitted = fit(X, CODES, merged, **settings)
     assert_allclose(scores(fitted, TEST), expected, atol=1e-8)
 
 
@@ -58,7 +57,7 @@ def test_a_sample_is_enough_for_the_automatic_settings(n_sampled_classes):
     rows = rows @ mixing(6)
     sample = np.arange(0, 8 * n_sampled_classes, 2)
     statistics = class_statistics(rows, codes, 300)
-    fitted = fit_gaussian_from_statistics(statistics, rows[sample], codes[sample], **AUTO)
+    fitted = fit(rows[sample], codes[sample], statistics)
     exact = trials(scores(fit(rows, codes, **EXACT), TEST), TEST_CODES)
     assert cllr(*trials(scores(fitted, TEST), TEST_CODES)) < 1.1 * cllr(*exact)
 

@@ -13,14 +13,33 @@ from cdm._fitting.scoring import held_out_scorer
 from cdm._fitting.selection import Candidate, choose_settings
 from cdm._fitting.shrinkage import Shrinkage, in_mixed_units, shrunk_model
 from cdm._fitting.splits import Split, make_splits
-from cdm._fitting.statistics import ClassStatistics, class_statistics
+from cdm._fitting.statistics import ClassStatistics
 from cdm._progress import Advance
+from cdm._saveable import saved_as
 from cdm._types import Array, Doubles, Indices
 
 # Near centred cosine, since a few classes say little about the next one.
 _FALLBACK = (0.87, 0.8)
 # A fold can be singular although the whole is not, and no shrinkage was asked for.
 _SINGULAR_FOLD_WITHIN = 0.01
+
+
+@saved_as("GaussianSettings")
+@dataclass(frozen=True)
+class Settings:
+    """The checked parameters of a fit."""
+
+    shrinkage: str | tuple[float, float]
+    length_norm: str | bool
+    calibrate: str | bool
+    rank: int | None
+    method: str
+    marginal: bool
+
+    @property
+    def holds_out(self) -> bool:
+        """Whether the fit needs rows, and not only their statistics."""
+        return "auto" in (self.shrinkage, self.length_norm) or bool(self.calibrate)
 
 
 @dataclass(frozen=True)
@@ -43,44 +62,10 @@ class GaussianFit:
 
 
 def fit_gaussian(
-    X: Array,
-    codes: Indices,
-    n_classes: int,
-    *,
-    shrinkage: str | float | tuple[float, float],
-    length_norm: str | bool,
-    calibrate: str | bool,
-    rank: int | None,
-    method: str,
-    marginal: bool,
-    advance: Advance,
-) -> GaussianFit:
-    """Fit the model to finite rows with class codes below `n_classes`."""
-    return fit_gaussian_from_statistics(
-        class_statistics(X, codes, n_classes),
-        X,
-        codes,
-        shrinkage=shrinkage,
-        length_norm=length_norm,
-        calibrate=calibrate,
-        rank=rank,
-        method=method,
-        marginal=marginal,
-        advance=advance,
-    )
-
-
-def fit_gaussian_from_statistics(
     statistics: ClassStatistics,
     sample: Array,
     sample_codes: Indices,
-    *,
-    shrinkage: str | float | tuple[float, float],
-    length_norm: str | bool,
-    calibrate: str | bool,
-    rank: int | None,
-    method: str,
-    marginal: bool,
+    settings: Settings,
     advance: Advance,
 ) -> GaussianFit:
     """Fit the model to statistics, holding out classes of a sample of the rows behind them.
@@ -89,35 +74,34 @@ def fit_gaussian_from_statistics(
     from each of up to 1,000 random classes, and more rows a class when the classes are few.
     """
     check_statistics(statistics)
-    estimate, n_iter = estimate_covariances(statistics, method, advance)
-    mixed_units = in_mixed_units(estimate)
-    settings = None
-    if not isinstance(shrinkage, str):
-        within, between = np.broadcast_to(shrinkage, 2)
-        settings = Shrinkage(float(within), float(between), mixed_units)
-    normalise = None if length_norm == "auto" else bool(length_norm)
+    estimate, n_iter = estimate_covariances(statistics, settings.method, advance)
+    mixed_units, rank = in_mixed_units(estimate), settings.rank
+    shrinkage = None
+    if not isinstance(settings.shrinkage, str):
+        shrinkage = Shrinkage(*settings.shrinkage, mixed_units)
+    normalise = None if settings.length_norm == "auto" else bool(settings.length_norm)
 
     splits = []
-    if settings is None or normalise is None or calibrate:
-        splits = make_splits(statistics, sample, sample_codes, method, advance)
+    if settings.holds_out:
+        splits = make_splits(statistics, sample, sample_codes, settings.method, advance)
         if not splits:
             fallback = (
                 f"Settings left at 'auto' fall back to shrinkage={_FALLBACK}, length_norm=False "
                 "and calibrate=False"
             )
-            report_too_few_classes(calibrate, fallback, stacklevel=5)
-    if splits and (settings is None or normalise is None):
+            report_too_few_classes(settings.calibrate, fallback, stacklevel=5)
+    if splits and (shrinkage is None or normalise is None):
         chosen = choose_settings(
-            splits, settings, normalise, mixed_units=mixed_units, rank=rank, advance=advance
+            splits, shrinkage, normalise, mixed_units=mixed_units, rank=rank, advance=advance
         )
     else:
-        chosen = Candidate(settings or Shrinkage(*_FALLBACK, mixed_units), bool(normalise))
+        chosen = Candidate(shrinkage or Shrinkage(*_FALLBACK, mixed_units), bool(normalise))
     model = shrunk_model(estimate, chosen.shrinkage, rank)
     calibration = None
-    if calibrate and splits:
+    if settings.calibrate and splits:
         n_classes = int(np.count_nonzero(statistics.sizes))
         calibration = fit_calibration(
-            _held_out(splits, n_classes, chosen, model, rank, marginal, advance)
+            _held_out(splits, n_classes, chosen, model, rank, settings.marginal, advance)
         )
     return GaussianFit(model, estimate, chosen.shrinkage, chosen.length_norm, calibration, n_iter)
 

@@ -9,7 +9,7 @@ from sklearn.exceptions import ConvergenceWarning
 from cdm._fitting import mixture_em
 from cdm._fitting.calibration import Calibration, fit_calibration
 from cdm._fitting.folds import row_keys
-from cdm._fitting.gaussian import GaussianFit, fit_gaussian_from_statistics, fold_model
+from cdm._fitting.gaussian import GaussianFit, Settings, fit_gaussian, fold_model
 from cdm._fitting.mixture_basis import MixtureBasis, Sampler, head_size
 from cdm._fitting.mixture_em import Classes, Mixture
 from cdm._fitting.mixture_selection import (
@@ -48,32 +48,16 @@ def fit_mixture(
     X: Array,
     codes: Indices,
     n_classes: int,
+    settings: Settings,
+    advance: Advance,
     *,
     n_components: int | None,
     shared: bool,
     seed: int,
-    shrinkage: str | float | tuple[float, float],
-    length_norm: str | bool,
-    calibrate: str | bool,
-    rank: int | None,
-    method: str,
-    marginal: bool,
-    advance: Advance,
 ) -> MixtureFit:
     """Fit to finite rows with codes below `n_classes`; choose `n_components` if it is None."""
     statistics = class_statistics(X, codes, n_classes)
-    single = fit_gaussian_from_statistics(
-        statistics,
-        X,
-        codes,
-        shrinkage=shrinkage,
-        length_norm=length_norm,
-        calibrate=calibrate,
-        rank=rank,
-        method=method,
-        marginal=marginal,
-        advance=advance,
-    )
+    single = fit_gaussian(statistics, X, codes, settings, advance)
     unmixed = MixtureFit(single, None, single.length_norm, single.calibration, single.n_iter)
     # A class of one row gives no same-class pair by which to judge a mixture.
     repeated = statistics.sizes > 1
@@ -83,14 +67,16 @@ def fit_mixture(
 
     deviations = np.sqrt(statistics.variances()) * statistics.varying
     sampler = Sampler(codes, row_keys(X, statistics.centre(), deviations))
-    learner = Learner(shared, method == "plug-in", seed)
+    learner = Learner(shared, settings.method == "plug-in", seed)
     # Normalising flatters one Gaussian on just the data that a mixture describes better as it is.
-    norms = {single.length_norm, length_norm is True}
-    searching = n_components is None or shrinkage == "auto" or len(norms) > 1
-    splits = make_splits(statistics, X, codes, method, advance) if searching or calibrate else []
+    norms = {single.length_norm, settings.length_norm is True}
+    searching = n_components is None or settings.shrinkage == "auto" or len(norms) > 1
+    splits = []
+    if searching or settings.calibrate:
+        splits = make_splits(statistics, X, codes, settings.method, advance)
     trials: dict[bool, list[Trial]] = {norm: [] for norm in norms}
     for split in splits:
-        basis = _fold_basis(split, single, rank)
+        basis = _fold_basis(split, single, settings.rank)
         sample = sampler.draw(*_FOLD_SAMPLE, split.fold.classes)
         for norm in norms:
             own = replace(basis, length_norm=norm)
@@ -102,7 +88,7 @@ def fit_mixture(
         fixed = 1 + max(single.shrinkage) * n_classes / n_components
         chosen = Candidate(n_components, fixed, single.length_norm)
         if splits and searching:
-            imagined = IMAGINED_CLASSES if shrinkage == "auto" else [fixed]
+            imagined = IMAGINED_CLASSES if settings.shrinkage == "auto" else [fixed]
             chosen = choose_among(trials, n_components, imagined, advance)
     elif splits:
         held = np.unique(np.concatenate([split.fold.classes for split in splits]))
@@ -112,13 +98,14 @@ def fit_mixture(
         return unmixed
 
     head = head_size(single.model, single.estimate)
-    basis = MixtureBasis(single.model, chosen.length_norm, head, rank)
+    basis = MixtureBasis(single.model, chosen.length_norm, head, settings.rank)
     classes = basis.classes(X, *sampler.draw(*_FINAL_SAMPLE))
     mixture, n_iter = _final_mixture(classes, basis, learner, chosen, advance)
     calibration = None
-    if calibrate and splits:
-        held_out = (one.held_out(chosen, marginal, advance) for one in trials[chosen.length_norm])
-        calibration = fit_calibration(held_out)
+    if settings.calibrate and splits:
+        calibration = fit_calibration(
+            one.held_out(chosen, settings.marginal, advance) for one in trials[chosen.length_norm]
+        )
     return MixtureFit(single, mixture, chosen.length_norm, calibration, n_iter)
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from cdm._fitting.estimate import estimate_covariances
 from cdm._fitting.folds import MIN_CLASSES
-from cdm._fitting.gaussian import GaussianFit, fit_gaussian
+from cdm._fitting.gaussian import GaussianFit, Settings, fit_gaussian
 from cdm._fitting.lessons import N_FOLDS, BatchLesson, Lesson
 from cdm._fitting.model import GaussianModel
 from cdm._fitting.pair_sets import ListedPairs
@@ -20,7 +20,7 @@ from cdm._roc import ScoreCounts
 from cdm._types import Doubles, Indices
 
 _PENALTIES = (100.0, 10.0, 1.0, 0.1, 0.01, 1e-3, 1e-4)
-_FEW_CLASSES_SHRINKAGE = 0.2
+_FEW_CLASSES_SHRINKAGE = (0.2, 0.2)
 # Of the equal error rate and Cllr. They stop a handful of pairs from deciding.
 _FLOORS = np.array([0.002, 0.008])
 # Changes in the logarithm of an error: the least worth having, and one that ends the search.
@@ -68,18 +68,16 @@ def generative_start(
     enough = len(sizes) >= MIN_CLASSES and np.count_nonzero(sizes > 1) > 1
     # The Gaussian fit calibrates on pairs from any two classes, which only plain classes promise.
     calibrated = enough and type(lesson) is Lesson
-    fit = fit_gaussian(
-        lesson.gaussian_rows,
-        lesson.codes,
-        len(sizes),
+    settings = Settings(
         shrinkage="auto" if enough else _FEW_CLASSES_SHRINKAGE,
         length_norm="auto" if enough and may_normalise else False,
         calibrate="auto" if calibrated else False,
         rank=None,
         method="em",
         marginal=True,
-        advance=advance,
     )
+    rows, codes = lesson.gaussian_rows, lesson.codes
+    fit = fit_gaussian(class_statistics(rows, codes, len(sizes)), rows, codes, settings, advance)
     folds = []
     for number in range(N_FOLDS if with_folds or not calibrated else 0):
         if fold := _fold(lesson, fit, *lesson.split(number)):

@@ -19,7 +19,7 @@ from cdm._fitting.model import GaussianModel, model_from_covariances
 from cdm._fitting.summary import pushed, summarise
 from cdm._measures._evidence import EvidenceMeasure
 from cdm._measures._gaussian_space import GaussianSpace
-from cdm._measures._gaussian_training import Chunks, Settings, Trained
+from cdm._measures._gaussian_training import Chunks, Trained, checked_settings
 from cdm._saveable import saved_as
 from cdm._types import Doubles, Floats, FloatType, Indices, Labels, Rows
 from cdm._validation import (
@@ -151,7 +151,7 @@ class GaussianCDM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, EvidenceMea
         y : array-like of shape (n,)
             Class labels of any type. Classes may differ in size, and some may have one row.
         """
-        settings, rows = Settings.of(self), check_matrix(X, "X")
+        settings, rows = checked_settings(self), check_matrix(X, "X")
         check_training_shape(rows.shape)
         classes, codes = class_codes(y, len(rows))
         summary = summarise(rows, classes, codes, sampled=settings.holds_out)
@@ -173,7 +173,7 @@ class GaussianCDM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, EvidenceMea
         The summary, sample included, is saved and pickled with the measure, so that training can
         resume. That of `fit` is not: it can be continued only on the same object.
         """
-        settings, earlier = Settings.of(self), self._chunks or self._chunks_of_fit
+        settings, earlier = checked_settings(self), self._chunks or self._chunks_of_fit
         if earlier is None and self._trained is not None:
             raise ValueError(
                 "This measure keeps no summary of its training rows, so partial_fit would discard "

@@ -1,6 +1,6 @@
 """The state of a GaussianCDM between its rows and its model: settings, chunks, and the result."""
 
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from functools import reduce
 from typing import Any
 
@@ -8,7 +8,7 @@ import numpy as np
 
 from cdm._fitting import adaptation
 from cdm._fitting.estimate import Estimate, estimate_covariances
-from cdm._fitting.gaussian import check_statistics, fit_gaussian_from_statistics
+from cdm._fitting.gaussian import Settings, check_statistics, fit_gaussian
 from cdm._fitting.model import GaussianModel
 from cdm._fitting.shrinkage import Shrinkage, shrunk_model
 from cdm._fitting.statistics import ClassStatistics, class_statistics
@@ -20,37 +20,19 @@ from cdm._types import Array, Indices
 from cdm._validation import check_count, check_fraction, check_option
 
 
-@saved_as("GaussianSettings")
-@dataclass(frozen=True)
-class Settings:
-    """The checked parameters of a fit."""
-
-    shrinkage: str | tuple[float, float]
-    length_norm: str | bool
-    calibrate: str | bool
-    rank: int | None
-    method: str
-    marginal: bool
-
-    @classmethod
-    def of(cls, measure: Any) -> "Settings":
-        norm = check_option(measure.length_norm, "length_norm", ["auto", True, False, *KALDI_NORMS])
-        marginal = check_option(measure.marginal, "marginal", [True, False])
-        if norm in KALDI_NORMS and not marginal:
-            raise ValueError(f"length_norm={norm!r} needs marginal=True. Use length_norm=True.")
-        return cls(
-            check_shrinkage(measure.shrinkage),
-            norm,
-            check_option(measure.calibrate, "calibrate", ["auto", True, False]),
-            None if measure.rank is None else check_count(measure.rank, "rank"),
-            check_option(measure.method, "method", ["em", "plug-in"]),
-            marginal,
-        )
-
-    @property
-    def holds_out(self) -> bool:
-        """Whether the fit needs rows, and not only their statistics."""
-        return "auto" in (self.shrinkage, self.length_norm) or bool(self.calibrate)
+def checked_settings(measure: Any) -> Settings:
+    norm = check_option(measure.length_norm, "length_norm", ["auto", True, False, *KALDI_NORMS])
+    marginal = check_option(measure.marginal, "marginal", [True, False])
+    if norm in KALDI_NORMS and not marginal:
+        raise ValueError(f"length_norm={norm!r} needs marginal=True. Use length_norm=True.")
+    return Settings(
+        check_shrinkage(measure.shrinkage),
+        norm,
+        check_option(measure.calibrate, "calibrate", ["auto", True, False]),
+        None if measure.rank is None else check_count(measure.rank, "rank"),
+        check_option(measure.method, "method", ["em", "plug-in"]),
+        marginal,
+    )
 
 
 def check_shrinkage(value: Any) -> str | tuple[float, float]:
@@ -91,11 +73,9 @@ class Trained:
         verbose: bool,
     ) -> "Trained":
         as_kaldi = settings.length_norm in KALDI_NORMS
-        options = asdict(replace(settings, length_norm=True) if as_kaldi else settings)
+        plain = replace(settings, length_norm=True) if as_kaldi else settings
         with progress(verbose, "fitting", None, "step") as advance:
-            fit = fit_gaussian_from_statistics(
-                statistics, sample, codes, **options, advance=advance
-            )
+            fit = fit_gaussian(statistics, sample, codes, plain, advance)
         length_norm = settings.length_norm if as_kaldi else fit.length_norm
         space = GaussianSpace(fit.model, length_norm, fit.calibration)
         return cls(

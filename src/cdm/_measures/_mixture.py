@@ -1,6 +1,6 @@
 """The evidence ratio under a mixture-of-Gaussians prior on class means."""
 
-from dataclasses import asdict, replace
+from dataclasses import replace
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -15,7 +15,7 @@ from cdm._fitting.mixture import MixtureFit, fit_mixture
 from cdm._measures._evidence import EvidenceMeasure
 from cdm._measures._gaussian import ShrinkageSetting
 from cdm._measures._gaussian_space import GaussianSpace
-from cdm._measures._gaussian_training import Settings
+from cdm._measures._gaussian_training import checked_settings
 from cdm._measures._mixture_space import MixtureSpace, space_from_params
 from cdm._progress import progress
 from cdm._saveable import saved_as
@@ -162,22 +162,23 @@ class MixtureCDM(EvidenceMeasure):
         y : array-like of shape (n,)
             Class labels of any type. Classes may differ in size, and some may have one row.
         """
-        settings = self._fit_settings()
+        check_option(self.length_norm, "length_norm", ["auto", True, False])
+        settings, mixing = checked_settings(self), self._mixing_settings()
         rows = check_matrix(X, "X")
         check_training_shape(rows.shape)
         classes, codes = class_codes(y, len(rows))
-        if (settings["n_components"] or 1) > len(classes):
+        if (mixing["n_components"] or 1) > len(classes):
             raise ValueError(
                 f"n_components is {self.n_components}, but y has only {len(classes)} class(es) to "
                 "share among them. Pass fewer components, or 'auto'."
             )
         with progress(self.verbose, "fitting", None, "step") as advance:
-            fit = fit_mixture(rows, codes, len(classes), **settings, advance=advance)
+            fit = fit_mixture(rows, codes, len(classes), settings, advance, **mixing)
         record_columns(self, X, rows.shape[1])
-        self._adopt(fit, settings["marginal"])
+        self._adopt(fit, settings.marginal)
         return self
 
-    def _fit_settings(self) -> dict[str, Any]:
+    def _mixing_settings(self) -> dict[str, Any]:
         count = self.n_components
         if isinstance(count, str) and count != "auto":
             raise ValueError(f"n_components must be 'auto' or an integer, not {count!r}.")
@@ -187,11 +188,9 @@ class MixtureCDM(EvidenceMeasure):
             raise ValueError(
                 f"random_state must be an integer, a RandomState or None: {error}"
             ) from None
-        check_option(self.length_norm, "length_norm", ["auto", True, False])
         return {
             "n_components": None if isinstance(count, str) else check_count(count, "n_components"),
             "shared": check_option(self.within, "within", ["own", "shared"]) == "shared",
-            **asdict(Settings.of(self)),
             "seed": int(random.randint(2**31 - 1)),
         }
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from cdm._fitting.summary import Summary, merge, summarise
 from cdm._measures._gaussian import GaussianCDM
-from cdm._measures._gaussian_training import Chunks, Settings
+from cdm._measures._gaussian_training import Chunks, checked_settings
 from cdm._types import Labels, Rows
 from cdm._validation import check_labels, check_matrix, check_training_shape, class_codes
 from cdm.distributed import _tasks
@@ -42,7 +42,7 @@ def fit(measure: GaussianCDM, X: Rows, y: Labels, *, client: Any = None) -> Gaus
             f"measure must be a GaussianCDM, not a {type(measure).__name__}: only its statistics "
             "merge across chunks. Fit other measures on a sample."
         )
-    settings = Settings.of(measure)
+    settings = checked_settings(measure)
     rows, starts = _tasks.row_chunks(X, "X")
     check_training_shape(rows.shape)
     parts = zip(_tasks.blocks_of(rows), _label_chunks(y, rows), starts.tolist(), strict=False)
