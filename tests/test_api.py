@@ -10,6 +10,8 @@ from pathlib import Path
 
 import cdm
 
+from support.checks import documented_attributes
+
 RECORD = Path(__file__).with_name("api.txt")
 # A module may import those of its own layer or a later one. Any other module is in the first.
 LAYERS = [
@@ -42,6 +44,7 @@ def members(cls):
     """The public names that the library itself gives a class."""
     own = [base for base in cls.__mro__ if base.__module__.startswith("cdm")]
     names = {name for base in own for name in vars(base) if not name.startswith("_")}
+    names |= documented_attributes(cls)
     # scikit-learn adds these to every class.
     return sorted(name for name in names if not name.endswith("_request"))
 
@@ -56,7 +59,7 @@ def surface(module):
         elif inspect.isclass(value):
             yield path + (signature(value) if not inspect.isabstract(value) else "")
             for member in members(value):
-                attribute = getattr(value, member)
+                attribute = getattr(value, member, None)
                 yield f"{path}.{member}" + (signature(attribute) if callable(attribute) else "")
         else:
             yield path + signature(value)

@@ -15,7 +15,7 @@ from cdm._engine import all_pairs
 
 from cases import every, take
 from reference import core as reference
-from support.checks import assert_above, assert_precise, assert_top_k
+from support.checks import assert_above, assert_precise, assert_top_k, documented_attributes
 from support.machine import Machine
 
 LABELS = np.array([7, 3, 7, 7, 5, 3, 9, 1, 1, 7, 2, 4])
@@ -34,6 +34,12 @@ def test_listed_pairs_and_parts_agree_with_the_matrix(case):
     assert_precise(measure.similarity(X), measure.similarity(X, X))
     with Machine("baseline", 3, small_slabs=True).running():
         assert_precise(measure.similarity(X, Y), exact)
+
+
+@every(lambda case: documented_attributes(type(case.make())))
+def test_a_fitted_measure_has_the_attributes_that_it_documents(case):
+    measure = case.fitted()
+    assert documented_attributes(type(measure)) <= {*dir(type(measure)), *vars(measure)}
 
 
 @every()

@@ -1,5 +1,8 @@
 """The promises that answers are held to."""
 
+import inspect
+import re
+
 import numpy as np
 
 
@@ -37,3 +40,9 @@ def assert_above(query, index, similarity, exact, threshold):
     assert (similarity >= float(threshold)).all()
     assert_precise(similarity, exact[query, index])
     assert listed[exact >= threshold + tolerance(exact, similarity.dtype)].all()
+
+
+def documented_attributes(cls):
+    """The fitted attributes that a class's docstring lists."""
+    listed = re.findall(r"^((?:\w+_, )*\w+_)(?: :|$)", inspect.getdoc(cls), re.MULTILINE)
+    return {name for line in listed for name in line.split(", ")}
