@@ -14,7 +14,8 @@ import cdm
 from cdm._core import isa
 from cdm._engine import threads
 
-needs_openmp = pytest.mark.skipif(not isa.openmp_version(), reason="built without OpenMP")
+from support.machine import needs_openmp
+
 SET_UP = """
 import numpy as np, cdm
 measure = cdm.GaussianCDM.from_params(np.zeros(16), np.eye(16), np.eye(16))

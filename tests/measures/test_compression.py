@@ -20,7 +20,7 @@ import cdm
 from reference import families as reference
 from support.checks import assert_precise
 from support.families import markov
-from support.machine import Machine, machines
+from support.machine import Machine, machines, needs_openmp
 
 texts = st.lists(st.text(max_size=30) | st.binary(max_size=30), min_size=6, max_size=6)
 
@@ -63,6 +63,7 @@ def test_markov_sources_are_told_apart(name):
     assert report.eer < 0.05
 
 
+@needs_openmp
 def test_each_item_is_compressed_once_and_pairs_run_on_threads():
     X, calls, threads = markov(4, 4)[0], Counter(), set()
     together, lock = threading.Barrier(2, timeout=20), threading.Lock()

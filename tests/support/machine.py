@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from unittest import mock
 
+import pytest
 from hypothesis import strategies as st
 from threadpoolctl import ThreadpoolController
 
@@ -12,6 +13,7 @@ from cdm._core import isa
 from cdm._engine import scores, sinks, threads
 
 _OPENMP = ThreadpoolController().select(user_api="openmp")
+needs_openmp = pytest.mark.skipif(not isa.openmp_version(), reason="built without OpenMP")
 
 
 @dataclass(frozen=True)
