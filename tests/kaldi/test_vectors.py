@@ -124,7 +124,7 @@ def test_scp_across_files(data, inputs, tmp_path):
         (b"a [ 1 2 ]\nb [ 1 ]", "'b' has 1 values"),
         (b"a [ 1 2 ]\nb [\n1\n2 ]", "2 x 1 matrix"),
         (b" [ 1 2 ]\n", "read_transform"),
-        (gzip.compress(b"a [ 1 ]"), "gzip"),
+        (gzip.compress(b"a [ 1 ]", mtime=0), "gzip"),
         (b"\na copy-vector x.ark - |\n", "line 2.*pipe"),
         (b"a vectors.ark:7[0:1]", "range"),
         (b"a vectors.ark:7\nb vectors.ark:8", "key 'b'.*damaged"),
