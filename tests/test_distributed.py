@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from dask.distributed import Client, LocalCluster
+from dask.distributed import Client, LocalCluster, futures_of
 
 import cdm
 from cdm.distributed import ShardedGallery, _gallery
@@ -87,6 +87,13 @@ def test_mistakes_are_named(client):
         with pytest.raises((ValueError, TypeError), match=message):
             call()
     assert not hasattr(measure, "n_features_in_")
+
+
+def test_shards_stay_on_the_workers(cluster):
+    gallery = ShardedGallery(MEASURE, lazy(X, (200, 4)), client=cluster)
+    held = cluster.who_has()
+    assert [bool(held.get(shard.key)) for shard in gallery._shards] == [True] * 3
+    assert len(futures_of(gallery._shards)) == 3
 
 
 def search_while_a_worker_dies(gallery, client, folder, monkeypatch):

@@ -81,13 +81,16 @@ def merged(tasks: list[Task], merge: Callable[..., Any], *arguments: Any) -> Tas
 def persist(tasks: list[Task], client: Any, verbose: bool) -> list[Task]:
     """Compute tasks and leave their results where they are."""
     with _running(verbose):
+        # Unless a client is the default one, older Dask's own persist brings the results home.
+        if hasattr(client, "cluster"):
+            return list(client.persist(tasks))
         return list(_dask().persist(*tasks, scheduler=client))
 
 
 def compute(job: Task, client: Any, verbose: bool) -> Any:
     with _running(verbose):
         if verbose and hasattr(client, "cluster"):
-            (job,) = _dask().persist(job, scheduler=client)
+            job = client.persist(job)
             _dask(".distributed").progress(job)
         return _dask().compute(job, scheduler=client)[0]
 
