@@ -106,15 +106,18 @@ def merge_statistics(first: ClassStatistics, second: ClassStatistics) -> ClassSt
     A code means the same class in both. Either may list further classes at its end.
     """
     n_classes = max(len(first.sizes), len(second.sizes))
-    first, second = _padded(first, n_classes), _padded(second, n_classes)
     if not (first.sizes.any() and second.sizes.any()):
-        return first if first.sizes.any() else second
-    sizes = first.sizes + second.sizes
-    share = second.sizes / np.maximum(sizes, 1)
-    gaps = second.means - first.means
-    means = first.means + share[:, None] * gaps
-    weights = first.sizes * share
-    bridge = np.sqrt(weights[weights > 0, None]) * gaps[weights > 0]
+        return _padded(first if first.sizes.any() else second, n_classes)
+    padded = _padded(first, n_classes)
+    sizes, means = padded.sizes, padded.means
+    # Only the classes in both need arithmetic, and between chunks they are often few.
+    both = np.flatnonzero((sizes[: len(second.sizes)] > 0) & (second.sizes > 0))
+    share = second.sizes[both] / (sizes[both] + second.sizes[both])
+    gaps = second.means[both] - first.means[both]
+    bridge = np.sqrt(first.sizes[both] * share)[:, None] * gaps
+    np.copyto(means[: len(second.sizes)], second.means, where=second.sizes[:, None] > 0)
+    means[both] = first.means[both] + share[:, None] * gaps
+    sizes[: len(second.sizes)] += second.sizes
     if len(first.scatter) + len(second.scatter) + len(bridge) < means.shape[1]:
         scatter = np.vstack([first.scatter, second.scatter, bridge])
     else:
@@ -124,6 +127,7 @@ def merge_statistics(first: ClassStatistics, second: ClassStatistics) -> ClassSt
 
 
 def _padded(statistics: ClassStatistics, n_classes: int) -> ClassStatistics:
+    """With sizes and means that are copies, even if nothing is added."""
     extra = (0, n_classes - len(statistics.sizes))
     return ClassStatistics(
         np.pad(statistics.sizes, extra),
