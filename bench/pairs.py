@@ -9,8 +9,8 @@ import numpy as np
 from sklearn.ensemble import HistGradientBoostingClassifier
 
 import cdm
-from cdm._fitting.pair_sets import AllPairs
-from cdm._fitting.quadratic import Objective, Start
+from cdm._measures.pairs.pair_loss import AllPairs
+from cdm._measures.pairs.quadratic import Objective, Start
 
 import harness
 

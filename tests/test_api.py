@@ -15,22 +15,13 @@ from support.checks import documented_attributes
 RECORD = Path(__file__).with_name("api.txt")
 # A module may import those of its own layer or a later one. Any other module is in the first.
 LAYERS = [
-    {"_gallery"},
+    {"_gallery", "_index"},
     {"_measures"},
-    {"_fitting"},
+    {"_base"},
+    {"_heldout"},
     {"_engine"},
-    {"_core", "metrics"},
-    {
-        "_atomic",
-        "_classes",
-        "_columns",
-        "_progress",
-        "_roc",
-        "_saveable",
-        "_types",
-        "_validation",
-        "_wrapping",
-    },
+    {"_core"},
+    {"_util"},
 ]
 
 

@@ -7,7 +7,7 @@ also judge calibration. No result depends on the share of same-class trials in t
 
 from numpy.typing import ArrayLike
 
-from cdm._roc import Costs, ScoreCounts
+from cdm._heldout.roc import Costs, ScoreCounts
 
 __all__ = ["bayes_threshold", "cllr", "dcf", "eer", "min_cllr", "min_dcf"]
 

@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import expit, logit, ndtr, ndtri
 
-from cdm._roc import ScoreCounts, det_curve, reliability_curve, score_densities
-from cdm._validation import log_odds
+from cdm._heldout.roc import ScoreCounts, det_curve, reliability_curve, score_densities
+from cdm._util.validation import log_odds
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -11,7 +11,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.utils import get_tags
 
 import cdm
-from cdm._engine import all_pairs
+from cdm._heldout import all_pairs
 
 from cases import every, take
 from reference import core as reference

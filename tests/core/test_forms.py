@@ -7,16 +7,17 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cdm._core import isa, rowwise
-from cdm._core.bilinear import Bilinear
-from cdm._core.form import Dense
-from cdm._core.logsumexp import LogSumExp
+from cdm._core import isa
+from cdm._core.forms.bilinear import Bilinear
+from cdm._core.forms.form import Dense
+from cdm._core.forms.logsumexp import LogSumExp
 from cdm._core.loops import Scan, listed
-from cdm._core.sink import Matrix
+from cdm._core.rows import rowwise
+from cdm._core.sinks.sink import Matrix
 from cdm._engine import sinks
 from cdm._engine.projection import project, project_into, squares
 from cdm._engine.scores import Affine, Compiled
-from cdm._progress import silent
+from cdm._util.progress import silent
 
 from reference import core as reference
 from support.checks import assert_precise, assert_top_k

@@ -12,7 +12,7 @@ from cdm._core import isa
 from cdm._engine import screening, sinks
 from cdm._engine.bilinear import BilinearScores, Term, plain_entries, with_codes
 from cdm._engine.items import Items
-from cdm._progress import silent
+from cdm._util.progress import silent
 
 from support.checks import assert_above, assert_top_k
 from support.machine import Machine, depths, machines, query_counts, seeds

@@ -4,10 +4,10 @@ import numpy as np
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
-from cdm._core.form import Dense
+from cdm._core.forms.form import Dense
 from cdm._engine import sinks
 from cdm._engine.scores import Compiled, Diagonal, Tiled
-from cdm._progress import silent
+from cdm._util.progress import silent
 
 from reference import core as reference
 from support.checks import assert_precise

@@ -8,7 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import cdm
-from cdm._gallery import answers, entries, row_sets
+from cdm._index import index as entries
+from cdm._index import row_sets
+from cdm._index import scans as answers
 
 from reference import core as reference
 from support.checks import assert_precise, assert_top_k

@@ -13,8 +13,8 @@ import pandas as pd
 import pytest
 
 import cdm
-from cdm._saveable import CLASSES
 from cdm._storage.container import VERSION
+from cdm._util.saveable import CLASSES
 
 from support.checks import assert_precise
 
@@ -37,8 +37,8 @@ def queries_for(name):
     return {"feature": frame(ROWS), "compression": TEXTS, "wide": wide(ROWS)}.get(name, ROWS)
 
 
-@mock.patch("cdm._fitting.statistics.MAX_SQUARE", 0)
-@mock.patch("cdm._fitting.shrinkage.MAX_SQUARE", 0)
+@mock.patch("cdm._measures.gaussian.statistics.MAX_SQUARE", 0)
+@mock.patch("cdm._measures.gaussian.shrinkage.MAX_SQUARE", 0)
 def factored(measure, X, y):
     """Fit as if there were thousands of columns, so that the file holds factors and stays small."""
     return measure.fit(X, y)

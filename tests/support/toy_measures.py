@@ -3,10 +3,10 @@
 import numpy as np
 from scipy.special import expit
 
+from cdm._base.measure import Measure
 from cdm._engine.items import Items
 from cdm._engine.scores import Tiled
-from cdm._measures._base import Measure
-from cdm._validation import check_matrix, record_columns
+from cdm._util.validation import check_matrix, record_columns
 
 
 class Lopsided(Measure):

@@ -9,15 +9,15 @@ from sklearn.utils.validation import check_is_fitted
 
 from cdm._batches.estimation import fit_style
 from cdm._batches.model import StyleModel
-from cdm._classes import accuracy, check_discrete
 from cdm._engine import sinks
 from cdm._engine.scores import Tiled
-from cdm._fitting.model import model_from_covariances
-from cdm._measures._gaussian import ShrinkageSetting
-from cdm._measures._gaussian_training import check_shrinkage
-from cdm._progress import progress
-from cdm._types import Array, Doubles, Floats, Indices, Labels, Rows
-from cdm._validation import (
+from cdm._measures.gaussian.estimator import ShrinkageSetting
+from cdm._measures.gaussian.model import model_from_covariances
+from cdm._measures.gaussian.training import check_shrinkage
+from cdm._util.classes import accuracy, check_discrete
+from cdm._util.progress import progress
+from cdm._util.types import Array, Doubles, Floats, Indices, Labels, Rows
+from cdm._util.validation import (
     answer_dtype,
     check_count,
     check_matrix,

@@ -8,12 +8,12 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from cdm._batches.model import StyleModel
-from cdm._fitting.estimate import Estimate, estimate_covariances
-from cdm._fitting.folds import positions_in_class, row_keys
-from cdm._fitting.shrinkage import Shrinkage, in_mixed_units, shrunk_model, shrunk_psi
-from cdm._fitting.statistics import class_statistics, class_sums
-from cdm._progress import Advance
-from cdm._types import Array, Doubles, Indices
+from cdm._heldout.sampler import positions_in_class, row_keys
+from cdm._measures.gaussian.estimate import Estimate, estimate_covariances
+from cdm._measures.gaussian.shrinkage import Shrinkage, in_mixed_units, shrunk_model, shrunk_psi
+from cdm._measures.gaussian.statistics import class_statistics, class_sums
+from cdm._util.progress import Advance
+from cdm._util.types import Array, Doubles, Indices
 
 # Strongest first, so that a tie goes to the simpler model.
 _NOISE_GRID = (0.95, 0.7, 0.4, 0.15, 0.03, 1e-6)

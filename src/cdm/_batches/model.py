@@ -7,14 +7,14 @@ from itertools import pairwise
 import numpy as np
 from scipy.special import softmax
 
-from cdm._core.beam import Search
+from cdm._core.rows.beam import Search
 from cdm._engine import scores
 from cdm._engine.projection import project
 from cdm._engine.threads import threads_for
-from cdm._fitting.model import GaussianModel
-from cdm._measures._gaussian_space import GaussianSpace
-from cdm._progress import Advance, silent
-from cdm._types import Array, Doubles, Indices
+from cdm._measures.gaussian.model import GaussianModel
+from cdm._measures.gaussian.space import GaussianSpace
+from cdm._util.progress import Advance, silent
+from cdm._util.types import Array, Doubles, Indices
 
 # A batch so long that it would need more links than this is given a narrower beam.
 _MOST_LINKS = 2**24

@@ -6,7 +6,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from cdm._types import Doubles, Floats, Indices
+from cdm._util.types import Doubles, Floats, Indices
 
 # What a merge is worth to a cluster: (mean similarity, that cluster, the other), broadcast.
 Worth: TypeAlias = Callable[[Doubles, Indices, Indices], Doubles]

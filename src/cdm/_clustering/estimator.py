@@ -6,18 +6,18 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import ClusterMixin
 
+from cdm._base.measure import Measure, fitted_measure
+from cdm._base.parts import TakesMeasure
 from cdm._clustering import rules
 from cdm._clustering.clusters import Clusters, check_finite
 from cdm._clustering.graph import GraphClusters
 from cdm._clustering.matrix import MatrixClusters, average_linkage
 from cdm._engine import sinks
 from cdm._engine.items import Items
-from cdm._gallery.entries import Entries
-from cdm._measures._base import Measure, fitted_measure
-from cdm._progress import Advance, progress, silent
-from cdm._types import Indices, Labels, Rows
-from cdm._validation import by_first_appearance, check_count, count_rows, record_columns
-from cdm._wrapping import TakesMeasure
+from cdm._index.index import Entries
+from cdm._util.progress import Advance, progress, silent
+from cdm._util.types import Indices, Labels, Rows
+from cdm._util.validation import by_first_appearance, check_count, count_rows, record_columns
 
 # The matrix and its working copies then stay near 1 GB.
 _MOST_ROWS_IN_A_MATRIX = 6000

@@ -9,9 +9,9 @@ import numpy as np
 from cdm._clustering.clusters import Clusters, Worth, check_finite
 from cdm._engine import sinks
 from cdm._engine.scores import Diagonal
-from cdm._gallery.entries import Entries
-from cdm._progress import Advance, silent
-from cdm._types import Doubles, Indices
+from cdm._index.index import Entries
+from cdm._util.progress import Advance, silent
+from cdm._util.types import Doubles, Indices
 
 _NEIGHBOURS = 12
 _QUERIES_AT_ONCE = 8160

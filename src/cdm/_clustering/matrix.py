@@ -7,7 +7,7 @@ from scipy.spatial.distance import squareform
 
 from cdm._clustering.clusters import Clusters, Worth
 from cdm._engine.blocks import row_blocks
-from cdm._types import Doubles, Floats, Indices
+from cdm._util.types import Doubles, Floats, Indices
 
 
 def average_linkage(similarity: Floats, thresholds: Doubles) -> Indices:

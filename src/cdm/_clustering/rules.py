@@ -6,8 +6,8 @@ from typing import TypeAlias
 import numpy as np
 
 from cdm._clustering.clusters import Clusters, Worth
-from cdm._progress import Advance
-from cdm._types import Doubles, Indices
+from cdm._util.progress import Advance
+from cdm._util.types import Doubles, Indices
 
 # The mean similarity that a merge must exceed, by the number of clusters before it.
 Threshold: TypeAlias = Callable[[Indices], Doubles]

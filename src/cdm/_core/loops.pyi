@@ -1,8 +1,8 @@
 from typing import final
 
-from cdm._core.form import Form, Holder
-from cdm._core.sink import Sink
-from cdm._types import Floats, Indices
+from cdm._core.forms.form import Form, Holder
+from cdm._core.sinks.sink import Sink
+from cdm._util.types import Floats, Indices
 
 TILE_COLUMNS: int
 

@@ -4,9 +4,9 @@ cimport cython
 from cython.parallel cimport prange, threadid
 from libc.stdint cimport int64_t, uint64_t
 
-from cdm._core.form cimport Form, Holder, Tile, first_bits, is_wide, next_line, write
+from cdm._core.forms.form cimport Form, Holder, Tile, first_bits, is_wide, next_line, write
 from cdm._core.isa cimport MR, NR
-from cdm._core.sink cimport Sink, Worker
+from cdm._core.sinks.sink cimport Sink, Worker
 
 import numpy as np
 

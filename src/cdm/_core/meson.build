@@ -36,29 +36,31 @@ directives = [
   'freethreading_compatible=True',
 ]
 
-modules = [
-  'isa', 'loops',
-  # Forms
-  'form', 'bilinear', 'logsumexp', 'rescaled', 'bounds', 'screen',
-  'per_task', 'lookup', 'local', 'counts', 'spreads',
-  # Sinks
-  'sink', 'topk', 'threshold', 'softmax', 'histogram',
-  # Work on rows, before or beside any scoring
-  'projection', 'rowwise', 'probabilities', 'discriminant', 'beam', 'pairloss',
-]
-foreach name : modules
-  py.extension_module(
-    name,
-    name + '.pyx',
-    cython_args: ['-X', ','.join(directives), '-I', meson.project_source_root() / 'src'],
-    # Fused multiply-adds belong to the kernels: here they would round one formula in two ways.
-    c_args: [contract + 'off'],
-    include_directories: 'kernels',
-    link_with: name == 'isa' ? [kernels] : [],
-    dependencies: [openmp, libm],
-    subdir: 'cdm/_core',
-    install: true,
-  )
-  py.install_sources(name + '.pyi', subdir: 'cdm/_core')
+modules = {
+  '.': ['isa', 'loops'],
+  'forms': [
+    'form', 'bilinear', 'logsumexp', 'rescaled', 'bounds', 'screen',
+    'per_task', 'lookup', 'local', 'counts', 'spreads',
+  ],
+  'sinks': ['sink', 'topk', 'threshold', 'softmax', 'histogram'],
+  'rows': ['projection', 'rowwise', 'probabilities', 'discriminant', 'beam', 'pairloss'],
+}
+foreach folder, names : modules
+  destination = folder == '.' ? 'cdm/_core' : 'cdm/_core' / folder
+  foreach name : names
+    py.extension_module(
+      name,
+      folder / name + '.pyx',
+      cython_args: ['-X', ','.join(directives), '-I', meson.project_source_root() / 'src'],
+      # Fused multiply-adds belong to the kernels: here they would round one formula in two ways.
+      c_args: [contract + 'off'],
+      include_directories: 'kernels',
+      link_with: name == 'isa' ? [kernels] : [],
+      dependencies: [openmp, libm],
+      subdir: destination,
+      install: true,
+    )
+    py.install_sources(folder / name + '.pyi', subdir: destination)
+  endforeach
+  py.install_sources(folder / '__init__.py', subdir: destination)
 endforeach
-py.install_sources('__init__.py', subdir: 'cdm/_core')

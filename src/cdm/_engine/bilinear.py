@@ -14,16 +14,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cdm._core import bounds
-from cdm._core.bilinear import Bilinear
-from cdm._core.form import Form
-from cdm._core.logsumexp import LogSumExp
+from cdm._core.forms import bounds
+from cdm._core.forms.bilinear import Bilinear
+from cdm._core.forms.form import Form
+from cdm._core.forms.logsumexp import LogSumExp
 from cdm._engine import screening
 from cdm._engine.items import Items
 from cdm._engine.projection import squares
 from cdm._engine.scores import Compiled
 from cdm._engine.threads import threads_for
-from cdm._types import FLOAT32, FLOAT64, Array, Doubles, Floats, FloatType, Mask
+from cdm._util.types import FLOAT32, FLOAT64, Array, Doubles, Floats, FloatType, Mask
 
 _FLOAT32_ROUNDING = 2.0**-24
 _FLOAT32_PROMISE = 1e-3

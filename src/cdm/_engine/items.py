@@ -6,7 +6,7 @@ from typing import Any, TypeAlias, TypeVar
 import numpy as np
 from scipy import sparse
 
-from cdm._types import Array, Indices
+from cdm._util.types import Array, Indices
 
 # A NumPy array or a CSR array, with one row an item.
 Column: TypeAlias = Any

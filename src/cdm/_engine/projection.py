@@ -6,13 +6,13 @@ identical rows from tying.
 
 import numpy as np
 
-from cdm._core import rowwise
-from cdm._core.bilinear import Bilinear
-from cdm._core.projection import Projection
+from cdm._core.forms.bilinear import Bilinear
+from cdm._core.rows import rowwise
+from cdm._core.rows.projection import Projection
 from cdm._engine import sinks
 from cdm._engine.scores import SLAB_WORK, Compiled
 from cdm._engine.threads import threads_for
-from cdm._types import FLOAT32, FLOAT64, Array, Doubles, Floats
+from cdm._util.types import FLOAT32, FLOAT64, Array, Doubles, Floats
 
 _SLAB_VALUES = 2**21
 

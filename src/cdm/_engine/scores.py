@@ -6,12 +6,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cdm._core.form import Dense, Form
+from cdm._core.forms.form import Dense, Form
+from cdm._core.forms.rescaled import Rescaled
 from cdm._core.loops import listed
-from cdm._core.rescaled import Rescaled
 from cdm._engine.threads import threads_for
-from cdm._progress import Advance
-from cdm._types import Doubles, Floats, FloatType, Indices
+from cdm._util.progress import Advance
+from cdm._util.types import Doubles, Floats, FloatType, Indices
 
 # Multiply-adds that a thread does between two chances to notice Ctrl-C.
 SLAB_WORK = 2e9

@@ -9,12 +9,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from cdm._core import isa
-from cdm._core.bilinear import Bilinear
-from cdm._core.bounds import Bounds
-from cdm._core.form import Form
-from cdm._core.screen import Screened
+from cdm._core.forms.bilinear import Bilinear
+from cdm._core.forms.bounds import Bounds
+from cdm._core.forms.form import Form
+from cdm._core.forms.screen import Screened
 from cdm._engine.items import Items
-from cdm._types import FLOAT64, Doubles, Floats
+from cdm._util.types import FLOAT64, Doubles, Floats
 
 # About what rounding to 8 bits adds to a bound, as a share of the product of the two lengths.
 _ROUNDING_SLACK = 0.025

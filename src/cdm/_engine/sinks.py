@@ -5,18 +5,18 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from cdm._core import rowwise
-from cdm._core.form import Form
-from cdm._core.histogram import Histogram
+from cdm._core.forms.form import Form
 from cdm._core.loops import TILE_COLUMNS, Scan
-from cdm._core.sink import Matrix, Sink
-from cdm._core.softmax import Softmax
-from cdm._core.threshold import Threshold
-from cdm._core.topk import TopK
+from cdm._core.rows import rowwise
+from cdm._core.sinks.histogram import Histogram
+from cdm._core.sinks.sink import Matrix, Sink
+from cdm._core.sinks.softmax import Softmax
+from cdm._core.sinks.threshold import Threshold
+from cdm._core.sinks.topk import TopK
 from cdm._engine.scores import SLAB_WORK, Diagonal, Scores
 from cdm._engine.threads import split, threads_for
-from cdm._progress import Advance, silent
-from cdm._types import Array, Doubles, Floats, FloatType, Indices
+from cdm._util.progress import Advance, silent
+from cdm._util.types import Array, Doubles, Floats, FloatType, Indices
 
 _SLAB_ROWS_A_THREAD = 4080
 

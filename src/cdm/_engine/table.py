@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from cdm._engine.items import Column, Items
-from cdm._types import Array, Indices
+from cdm._util.types import Array, Indices
 
 _SIZES = "#sizes"
 

@@ -6,21 +6,21 @@ from typing import Any, overload
 import numpy as np
 from numpy.typing import ArrayLike
 
+from cdm._base.measure import Measure, fitted_measure
 from cdm._engine import sinks
 from cdm._engine.bilinear import BilinearScores, Term
 from cdm._engine.items import Items
-from cdm._gallery import answers
-from cdm._gallery.entries import Entries
 from cdm._gallery.labels import EntryLabels
 from cdm._gallery.priors import class_priors
-from cdm._gallery.queries import Queries
 from cdm._gallery.results import AboveResult, Identification, SearchResult
 from cdm._gallery.state import restored, state_of
-from cdm._measures._base import Measure, fitted_measure
-from cdm._progress import progress
-from cdm._saveable import saved_as
-from cdm._types import Array, Floats, FloatType, Indices, Labels, Rows
-from cdm._validation import (
+from cdm._index import scans as answers
+from cdm._index.index import Entries
+from cdm._index.queries import Queries
+from cdm._util.progress import progress
+from cdm._util.saveable import saved_as
+from cdm._util.types import Array, Floats, FloatType, Indices, Labels, Rows
+from cdm._util.validation import (
     as_labels,
     by_first_appearance,
     check_count,

@@ -6,8 +6,8 @@ import numpy as np
 
 from cdm._engine.items import Items
 from cdm._engine.table import Table
-from cdm._types import Array, Indices, Labels
-from cdm._validation import as_labels, comparable_labels
+from cdm._util.types import Array, Indices, Labels
+from cdm._util.validation import as_labels, comparable_labels
 
 
 class EntryLabels:

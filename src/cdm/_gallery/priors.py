@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from cdm._types import Doubles
-from cdm._validation import check_number
+from cdm._util.types import Doubles
+from cdm._util.validation import check_number
 
 
 @dataclass(frozen=True)

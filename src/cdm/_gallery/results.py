@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from cdm._types import Array, Floats, Indices
+from cdm._util.types import Array, Floats, Indices
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
+from cdm._base.measure import fitted_measure
 from cdm._engine.items import Items
-from cdm._gallery.entries import Entries
 from cdm._gallery.labels import EntryLabels
-from cdm._measures._base import fitted_measure
-from cdm._types import FLOAT32, FLOAT64
+from cdm._index.index import Entries
+from cdm._util.types import FLOAT32, FLOAT64
 
 
 def state_of(entries: Entries, labels: EntryLabels) -> dict[str, Any]:

@@ -1,1 +1,1 @@
-"""The measures, one a file. Their public names are exported by ``cdm`` itself."""
+"""One folder a family, each with its estimator, its scorer and its fitting."""

@@ -3,12 +3,13 @@
 import os
 from typing import Any
 
-from cdm._fitting import calibration, estimate, model, shrinkage, statistics, summary
+from cdm._base.measure import Measure
+from cdm._base.parts import unfrozen
 from cdm._gallery.gallery import Gallery
-from cdm._measures._base import Measure
-from cdm._saveable import saved_as
+from cdm._heldout import calibrator as calibration
+from cdm._measures.gaussian import estimate, model, shrinkage, statistics, summary
 from cdm._storage import container, tree
-from cdm._wrapping import unfrozen
+from cdm._util.saveable import saved_as
 
 for _part in (
     calibration.Calibration,

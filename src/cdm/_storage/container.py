@@ -11,8 +11,8 @@ from typing import Any, BinaryIO, TypeAlias
 
 import numpy as np
 
-from cdm._atomic import atomic_write
-from cdm._types import Array
+from cdm._util.atomic import atomic_write
+from cdm._util.types import Array
 
 Path: TypeAlias = str | os.PathLike[str]
 

@@ -13,9 +13,9 @@ from narwhals.dependencies import is_into_dataframe, is_into_series, is_pandas_i
 from scipy import sparse
 from sklearn.frozen import FrozenEstimator
 
-from cdm._saveable import CLASSES, NAMES
 from cdm._storage.container import can_hold
-from cdm._types import Array
+from cdm._util.saveable import CLASSES, NAMES
+from cdm._util.types import Array
 
 
 def flatten(obj: Any) -> tuple[Any, list[Array]]:

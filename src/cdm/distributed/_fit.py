@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from cdm._fitting.summary import Summary, merge, summarise
-from cdm._measures._gaussian import GaussianCDM
-from cdm._measures._gaussian_training import Chunks, checked_settings
-from cdm._types import Labels, Rows
-from cdm._validation import check_labels, check_matrix, check_training_shape, class_codes
+from cdm._measures.gaussian.estimator import GaussianCDM
+from cdm._measures.gaussian.summary import Summary, merge, summarise
+from cdm._measures.gaussian.training import Chunks, checked_settings
+from cdm._util.types import Labels, Rows
+from cdm._util.validation import check_labels, check_matrix, check_training_shape, class_codes
 from cdm.distributed import _tasks
 
 

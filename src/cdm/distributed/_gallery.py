@@ -5,11 +5,11 @@ from typing import Any
 import narwhals as nw
 import numpy as np
 
+from cdm._base.measure import Measure, fitted_measure
 from cdm._gallery.gallery import Gallery
 from cdm._gallery.results import SearchResult
-from cdm._measures._base import Measure, fitted_measure
-from cdm._types import Array, Floats, Indices, Labels, Rows
-from cdm._validation import by_first_appearance, check_count, check_labels
+from cdm._util.types import Array, Floats, Indices, Labels, Rows
+from cdm._util.validation import by_first_appearance, check_count, check_labels
 from cdm.distributed import _tasks
 
 

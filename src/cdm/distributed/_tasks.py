@@ -11,8 +11,8 @@ from typing import Any, TypeAlias
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
-from cdm._types import Indices, Rows
-from cdm._validation import check_matrix
+from cdm._util.types import Indices, Rows
+from cdm._util.validation import check_matrix
 
 Task: TypeAlias = Any
 

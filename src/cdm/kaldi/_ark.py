@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from cdm._types import Array, Floats, Indices
+from cdm._util.types import Array, Floats, Indices
 from cdm.kaldi._files import quote
 from cdm.kaldi._keys import KEY
 from cdm.kaldi._objects import ObjectReader

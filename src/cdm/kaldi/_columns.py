@@ -11,7 +11,7 @@ from itertools import count
 
 import numpy as np
 
-from cdm._types import Array, Indices
+from cdm._util.types import Array, Indices
 from cdm.kaldi._files import quote
 from cdm.kaldi._words import Block
 

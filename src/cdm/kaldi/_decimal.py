@@ -7,7 +7,7 @@ pattern, the digits are masked into it, and the caller drops the zero bytes left
 
 import numpy as np
 
-from cdm._types import Array, Doubles
+from cdm._util.types import Array, Doubles
 
 _DIGITS = 7
 # The powers of ten of the first digit at which %g uses no exponent.

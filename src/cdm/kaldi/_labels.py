@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from cdm._types import Array, Indices, Mask
+from cdm._util.types import Array, Indices, Mask
 from cdm.kaldi._columns import Column
 
 _MEANINGS = {

@@ -6,11 +6,11 @@ from typing import Any, Literal
 import numpy as np
 from scipy.linalg import null_space
 
-from cdm._fitting.model import GaussianModel
-from cdm._measures._base import fitted_measure
-from cdm._measures._gaussian import GaussianCDM
-from cdm._measures._gaussian_space import KALDI_NORMS
-from cdm._validation import check_option
+from cdm._base.measure import fitted_measure
+from cdm._measures.gaussian.estimator import GaussianCDM
+from cdm._measures.gaussian.model import GaussianModel
+from cdm._measures.gaussian.space import KALDI_NORMS
+from cdm._util.validation import check_option
 from cdm.kaldi._files import FilePath
 from cdm.kaldi._plda import PldaArrays, read_plda_arrays, write_plda_arrays
 from cdm.kaldi._pyannote import read_pyannote_arrays, write_pyannote_arrays

@@ -12,7 +12,7 @@ from typing import NoReturn
 
 import numpy as np
 
-from cdm._types import Doubles, Floats
+from cdm._util.types import Doubles, Floats
 from cdm.kaldi._files import quote, read_file
 from cdm.kaldi._words import is_number, to_numbers
 

@@ -5,8 +5,8 @@ from typing import Self
 
 import numpy as np
 
-from cdm._atomic import atomic_write
-from cdm._types import Doubles, Floats
+from cdm._util.atomic import atomic_write
+from cdm._util.types import Doubles, Floats
 from cdm.kaldi._files import FilePath, file_name
 from cdm.kaldi._objects import BINARY_MARK, binary_object, finite_doubles, open_object, text_object
 

@@ -8,8 +8,8 @@ import zlib
 
 import numpy as np
 
-from cdm._atomic import atomic_write
-from cdm._types import Floats
+from cdm._util.atomic import atomic_write
+from cdm._util.types import Floats
 from cdm.kaldi._files import FilePath, file_name
 from cdm.kaldi._plda import PldaArrays
 

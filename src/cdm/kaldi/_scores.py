@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cdm._atomic import atomic_write
-from cdm._types import Array, Doubles, Indices, Mask
+from cdm._util.atomic import atomic_write
+from cdm._util.types import Array, Doubles, Indices, Mask
 from cdm.kaldi._columns import Column, ColumnBuilder
 from cdm.kaldi._decimal import WIDTH, format_numbers
 from cdm.kaldi._files import FilePath, file_name, quote, read_file

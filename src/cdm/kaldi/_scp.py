@@ -8,7 +8,7 @@ from itertools import count
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from cdm._types import Floats, Indices
+from cdm._util.types import Floats, Indices
 from cdm.kaldi._ark import check_lengths, gather
 from cdm.kaldi._files import quote
 from cdm.kaldi._keys import KEY

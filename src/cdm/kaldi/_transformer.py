@@ -8,8 +8,8 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import validate_data
 
 from cdm._engine.projection import project
-from cdm._saveable import saved_as
-from cdm._types import Array, Doubles, Floats, Labels, Rows
+from cdm._util.saveable import saved_as
+from cdm._util.types import Array, Doubles, Floats, Labels, Rows
 from cdm.kaldi._files import FilePath, file_name
 from cdm.kaldi._objects import finite_doubles, open_object
 

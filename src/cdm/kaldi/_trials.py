@@ -6,7 +6,7 @@ from itertools import count, repeat
 
 import numpy as np
 
-from cdm._types import Indices, Mask
+from cdm._util.types import Indices, Mask
 from cdm.kaldi._columns import Column, ColumnBuilder
 from cdm.kaldi._files import FilePath, file_name, read_file
 from cdm.kaldi._keys import check_keys, encode_keys

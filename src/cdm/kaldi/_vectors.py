@@ -8,9 +8,9 @@ from contextlib import ExitStack
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cdm._atomic import atomic_write
-from cdm._types import Floats
-from cdm._validation import answer_dtype
+from cdm._util.atomic import atomic_write
+from cdm._util.types import Floats
+from cdm._util.validation import answer_dtype
 from cdm.kaldi._ark import is_ark, read_ark
 from cdm.kaldi._files import FilePath, file_name, read_file
 from cdm.kaldi._keys import check_keys, decode_keys, encode_keys, first_repeat

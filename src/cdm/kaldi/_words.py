@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from cdm._types import Doubles, Indices
+from cdm._util.types import Doubles, Indices
 from cdm.kaldi._files import quote
 
 # Small enough that a block's words are still in the cache when they are looked up.

@@ -1,0 +1,1 @@
+"""What all scorers share, and what all estimators share."""

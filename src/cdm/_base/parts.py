@@ -1,0 +1,132 @@
+"""How an estimator that wraps a measure fits it, so that a fit is never lost silently."""
+
+import warnings
+from typing import Any, Self
+
+from sklearn.base import BaseEstimator, clone
+from sklearn.exceptions import NotFittedError
+from sklearn.frozen import FrozenEstimator
+from sklearn.utils import Tags, get_tags
+from sklearn.utils.validation import check_is_fitted, has_fit_parameter
+
+from cdm._util.types import Array, Labels, Rows
+
+
+class ColumnsOfPart:
+    """For an estimator whose rows are checked by one of its parts, and not by itself."""
+
+    def _first_part(self) -> Any:
+        """The fitted part that meets the rows."""
+        raise NotImplementedError
+
+    @property
+    def n_features_in_(self) -> int:
+        """The number of columns, if the part that takes the rows records it."""
+        return int(self._first_part().n_features_in_)
+
+    @property
+    def feature_names_in_(self) -> Array:
+        """The names of the columns, if the part that takes the rows records them."""
+        names: Array = self._first_part().feature_names_in_
+        return names
+
+
+class TakesMeasure(BaseEstimator):  # type: ignore[misc]
+    """An estimator that takes whatever rows its ``measure`` takes."""
+
+    measure: Any
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        if isinstance(self.measure, BaseEstimator):
+            tags.input_tags = get_tags(self.measure).input_tags
+        return tags
+
+
+class FitsMeasure(ColumnsOfPart, TakesMeasure):
+    """One that fits a copy of it, ``measure_``."""
+
+    measure_: Any
+
+    def _first_part(self) -> Any:
+        return self.measure_
+
+    def __sklearn_clone__(self) -> Self:
+        # Cross-validation clones first, so `fit` never sees that the measure was fitted.
+        twin: Self = super().__sklearn_clone__()
+        _warn_of_lost_fit(self.measure, twin.measure, "measure", stacklevel=4)
+        return twin
+
+
+def unfrozen(measure: Any) -> Any:
+    """Return the measure inside any number of ``FrozenEstimator`` wrappers."""
+    while isinstance(measure, FrozenEstimator):
+        measure = measure.estimator
+    return measure
+
+
+def fitted_copy(
+    measure: Any, X: Rows, y: Labels, argument: str = "measure", /, **fit_params: Any
+) -> Any:
+    """Fit a clone of the measure, warning if that discards a fit; return a frozen one as it is.
+
+    Call it straight from ``fit``: the warning points at that method's caller.
+    """
+    if isinstance(measure, type) or not hasattr(measure, "fit"):
+        raise TypeError(
+            f"measure must be an estimator instance such as cdm.GaussianCDM(), got {measure!r}."
+        )
+    copy = copy_to_fit(measure, argument, stacklevel=4)
+    if not isinstance(copy, FrozenEstimator):
+        copy.fit(X, y, **fit_params)
+    return copy
+
+
+def copy_to_fit(estimator: Any, name: str, stacklevel: int) -> Any:
+    """A clone of the argument ``name``, with a warning if that discards a fit; or a frozen one."""
+    if isinstance(estimator, FrozenEstimator):
+        check_is_fitted(
+            unfrozen(estimator),
+            msg=f"{name} is a frozen %(name)s that is not fitted. Fit it before freezing it.",
+        )
+        return estimator
+    copy = clone(estimator)
+    _warn_of_lost_fit(estimator, copy, name, stacklevel + 1)
+    return copy
+
+
+def batch_argument(measure: Any, batch: Labels | None) -> dict[str, Labels]:
+    """``batch`` as a keyword for `fitted_copy`, if there is one and the measure's fit takes it."""
+    return {"batch": batch} if batch is not None and has_fit_parameter(measure, "batch") else {}
+
+
+def _warn_of_lost_fit(given: Any, copy: Any, name: str, stacklevel: int) -> None:
+    if _count_fits(given) > _count_fits(copy):
+        warnings.warn(
+            f"{name} is a fitted {type(given).__name__}, or holds a fit or a calibration, but a "
+            "fresh copy is being fitted in its place. Wrap it in sklearn.frozen.FrozenEstimator "
+            f"to keep its fit, or pass an unfitted {name}.",
+            UserWarning,
+            stacklevel=stacklevel,
+        )
+
+
+def _count_fits(value: Any) -> int:
+    """The calibrations and usable estimators in an argument, at any depth, that are not frozen."""
+    if isinstance(value, list | tuple):
+        return sum(map(_count_fits, value))
+    if not isinstance(value, BaseEstimator) or isinstance(value, FrozenEstimator):
+        return 0
+    parts = value.get_params(deep=False)
+    if "measure" in parts:
+        parts["measure"] = getattr(value, "measure_", parts["measure"])
+    calibrated = getattr(value, "_calibration", None) is not None
+    return _is_usable(value) + calibrated + _count_fits(list(parts.values()))
+
+
+def _is_usable(estimator: BaseEstimator) -> bool:
+    try:
+        check_is_fitted(estimator)
+    except (NotFittedError, TypeError):  # A part, such as a kernel, may have no fit at all.
+        return False
+    return True

@@ -1,0 +1,1 @@
+"""Forms: matrices of scores that are computed a tile at a time."""

@@ -1,0 +1,30 @@
+from libc.stdint cimport int32_t, uint32_t
+
+from cdm._core.forms.form cimport Form, Tile
+from cdm._core.isa cimport Product
+
+
+cdef class Bilinear(Form):
+    cdef readonly Py_ssize_t depth, n_groups
+    cdef const char* queries
+    cdef const char* entries
+    cdef const char* weights
+    cdef const double* row_bias
+    cdef const double* column_bias
+    cdef const int32_t* groups
+    cdef bint wide_entries
+    cdef Py_ssize_t entry_bytes, halves_at, groups_at
+
+    cdef const char* entry_rows(self, char* work, Py_ssize_t first, int count) noexcept nogil
+    cdef void describe_tile(self, Tile* tile, Product* job) noexcept nogil
+
+    cdef inline int32_t group_of(self, Py_ssize_t column) noexcept nogil:
+        # Checking here costs less than a pass over a large gallery before each call.
+        if self.groups == NULL or <uint32_t>self.groups[column] >= <size_t>self.n_groups:
+            return 0
+        return self.groups[column]
+
+    cdef inline const char* weights_of(self, Py_ssize_t column) noexcept nogil:
+        if self.weights == NULL:
+            return NULL
+        return self.weights + self.group_of(column) * self.depth * self.itemsize

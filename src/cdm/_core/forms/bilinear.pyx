@@ -1,0 +1,141 @@
+"""The bilinear form."""
+
+from cdm._core.forms.form cimport is_wide, real, whole_lines, write
+from cdm._core.isa cimport MR, NR, prefetch_line
+
+import numpy as np
+
+
+cdef inline void halve(
+    const double* biases, int rows, Py_ssize_t n_groups, const int32_t* groups, real* halves
+) noexcept nogil:
+    cdef int r, c
+    for r in range(rows):
+        if n_groups == 1:
+            halves[r] = <real>(biases[r] / 2)
+            continue
+        for c in range(NR):
+            halves[r * NR + c] = <real>(biases[r * n_groups + groups[c]] / 2)
+
+
+cdef class Bilinear(Form):
+    """``<queries[i], weights[g] * entries[j]> + row_bias[i, g] + column_bias[j]``.
+
+    ``g`` is ``groups[j]``, or 0 without groups. Groups let sets of every size share one array of
+    entries. The form works in the type of ``queries``; float32 entries are widened as they are
+    packed. The two biases are float64, and come together or not at all.
+    """
+
+    def __init__(
+        self, queries, entries, row_bias=None, column_bias=None, weights=None, groups=None
+    ):
+        n_rows, depth = queries.shape
+        n_columns = len(entries)
+        dtype = queries.dtype
+        self.describe(n_rows, n_columns, dtype, (depth + 16) * dtype.itemsize / 4)
+        self.depth = depth
+        self.wide_entries = is_wide(entries.dtype)
+        if self.wide_entries and not self.wide:
+            raise ValueError("float64 entries need float64 queries.")
+        self.entry_bytes = depth * entries.itemsize
+        self.queries = <const char*>self.hold(queries, dtype, (n_rows, depth))
+        self.entries = <const char*>self.hold(entries, entries.dtype, (n_columns, depth))
+
+        self.n_groups = 1
+        if groups is not None:
+            self.n_groups = max(row_bias.shape[1], 1)
+            self.groups = <const int32_t*>self.hold(groups, np.int32, (n_columns,))
+        if weights is not None:
+            self.weights = <const char*>self.hold(weights, dtype, (self.n_groups, depth))
+        if row_bias is not None:
+            self.row_bias = <const double*>self.hold(row_bias, np.float64, (n_rows, self.n_groups))
+            self.column_bias = <const double*>self.hold(column_bias, np.float64, (n_columns,))
+
+        # A panel: the packed entries, half of their biases, their groups.
+        self.halves_at = NR * depth * self.itemsize
+        self.groups_at = self.halves_at + NR * self.itemsize
+        self.panel_bytes = self.groups_at + NR * sizeof(int32_t)
+        # Work: half of the rows' biases, or entries on their way to float64.
+        self.work_bytes = MR * NR * self.itemsize
+        if self.wide != self.wide_entries:
+            self.work_bytes = whole_lines(max(self.work_bytes, self.halves_at))
+
+    cdef const char* entry_rows(self, char* work, Py_ssize_t first, int count) noexcept nogil:
+        cdef const char* stored = self.entries + first * self.entry_bytes
+        cdef Py_ssize_t k
+        if self.wide == self.wide_entries:
+            return stored
+        for k in range(count * self.depth):
+            (<double*>work)[k] = (<const float*>stored)[k]
+        return work
+
+    cdef void load(self, Tile* tile) noexcept nogil:
+        cdef const void* weights[NR]
+        cdef Py_ssize_t column
+        cdef int c
+        for c in range(NR):
+            column = tile.column + min(c, tile.columns - 1)
+            weights[c] = self.weights_of(column)
+            (<int32_t*>(tile.panel + self.groups_at))[c] = self.group_of(column)
+            if self.row_bias != NULL:
+                write(tile.panel + self.halves_at, c, self.wide, self.column_bias[column] / 2)
+        self.kernels.pack(
+            self.entry_rows(tile.work, tile.column, tile.columns),
+            tile.columns,
+            self.depth,
+            &weights[0] if self.weights != NULL else NULL,
+            tile.panel,
+        )
+
+    cdef void describe_tile(self, Tile* tile, Product* job) noexcept nogil:
+        job.queries = self.queries + tile.row * self.depth * self.itemsize
+        job.panel = tile.panel
+        job.depth = self.depth
+        job.rows = tile.rows
+        job.out = tile.out
+        job.stride = tile.stride
+        job.per_score = self.n_groups > 1
+        job.row_halves = job.column_halves = NULL
+        if self.row_bias == NULL:
+            return
+        job.row_halves = tile.work
+        job.column_halves = tile.panel + self.halves_at
+        cdef const double* biases = self.row_bias + tile.row * self.n_groups
+        cdef const int32_t* groups = <const int32_t*>(tile.panel + self.groups_at)
+        if self.wide:
+            halve(biases, tile.rows, self.n_groups, groups, <double*>tile.work)
+        else:
+            halve(biases, tile.rows, self.n_groups, groups, <float*>tile.work)
+
+    cdef void fill(self, Tile* tile) noexcept nogil:
+        cdef Product job
+        self.describe_tile(tile, &job)
+        self.kernels.product(&job)
+
+    cdef bint select(self, Tile* tile, const double* floors) noexcept nogil:
+        cdef Product job
+        self.describe_tile(tile, &job)
+        return self.kernels.product_above(&job, floors, tile.hits)
+
+    cdef double pair(self, char* work, Py_ssize_t row, Py_ssize_t column) noexcept nogil:
+        cdef double product = self.kernels.dot(
+            self.queries + row * self.depth * self.itemsize,
+            self.entry_rows(work, column, 1),
+            self.weights_of(column),
+            self.depth,
+        )
+        if self.row_bias == NULL:
+            return product
+        return product + (
+            self.row_bias[row * self.n_groups + self.group_of(column)] + self.column_bias[column]
+        )
+
+    cdef void expect(self, Py_ssize_t row, Py_ssize_t column) noexcept nogil:
+        cdef const char* query = self.queries + row * self.depth * self.itemsize
+        cdef const char* entry = self.entries + column * self.entry_bytes
+        cdef Py_ssize_t line
+        for line in range(min(self.entry_bytes // 64 + 1, 16)):
+            prefetch_line(query + 64 * line)
+            prefetch_line(entry + 64 * line)
+        if self.row_bias != NULL:
+            prefetch_line(self.column_bias + column)

@@ -1,8 +1,0 @@
-from collections.abc import Sequence
-from typing import final
-
-from cdm._core.form import Form
-
-@final
-class LogSumExp(Form):
-    def __init__(self, terms: Sequence[Form]) -> None: ...

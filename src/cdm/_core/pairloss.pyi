@@ -1,5 +1,0 @@
-from cdm._types import Doubles, Floats, Indices
-
-def to_slopes(
-    products: Floats, biases: Floats, class_ends: Indices, same_weight: float
-) -> tuple[float, Doubles]: ...

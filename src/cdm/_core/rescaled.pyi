@@ -1,8 +1,0 @@
-from typing import final
-
-from cdm._core.form import Form
-from cdm._types import Doubles
-
-@final
-class Rescaled(Form):
-    def __init__(self, inner: Form, rows: Doubles, columns: Doubles) -> None: ...

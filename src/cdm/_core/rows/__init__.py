@@ -1,0 +1,1 @@
+"""Work on rows, before or beside any scoring."""

@@ -1,9 +1,0 @@
-from collections.abc import Sequence
-from typing import final
-
-from cdm._core.bounds import Bounds
-from cdm._core.form import Form
-
-@final
-class Screened(Form):
-    def __init__(self, exact: Form, bounds: Sequence[Bounds], share: float, k: float) -> None: ...

@@ -1,0 +1,1 @@
+"""Sinks: what is kept of the tiles."""

@@ -1,0 +1,1 @@
+"""How well a measure does on labelled rows."""

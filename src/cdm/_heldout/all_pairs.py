@@ -1,0 +1,77 @@
+"""The scores of all pairs of labelled rows, counted without being kept."""
+
+import numpy as np
+
+from cdm._engine import sinks
+from cdm._engine.scores import Scores
+from cdm._heldout.roc import ScoreCounts
+from cdm._util.progress import Advance, progress, silent
+from cdm._util.types import Indices
+
+# Up to here the matrix is small, and the rates from its sorted scores are exact.
+_MOST_ROWS_SORTED = 1024
+_PILOT_PAIRS = 4096
+
+
+def all_pair_counts(
+    scores: Scores, codes: Indices, symmetric: bool, verbose: bool
+) -> tuple[ScoreCounts, float]:
+    """Count same and different pairs by score, and give the nearest-neighbour error.
+
+    That error is over the rows that have another of their class to find.
+    """
+    sizes = np.bincount(codes)
+    if len(sizes) < 2 or sizes.max() < 2:
+        raise ValueError(
+            "y must give both kinds of pair: pass at least two classes, one with two rows or more."
+        )
+    with progress(verbose, "evaluating", len(codes) ** 2, "pair") as advance:
+        count = _sorted if len(codes) <= _MOST_ROWS_SORTED else _binned
+        counts, neighbours = count(scores, codes, symmetric, advance)
+    return counts, float(np.mean(codes[neighbours] != codes, where=sizes[codes] > 1))
+
+
+def _sorted(
+    scores: Scores, codes: Indices, symmetric: bool, advance: Advance
+) -> tuple[ScoreCounts, Indices]:
+    values = sinks.matrix(scores, advance)
+    others = ~np.eye(len(codes), dtype=bool)
+    wanted = np.triu(others) if symmetric else others
+    counts = ScoreCounts.from_trials((codes[:, None] == codes)[wanted], values[wanted])
+    nearest = values[others].reshape(len(codes), -1).argmax(axis=1)
+    return counts, nearest + (nearest >= np.arange(len(codes)))
+
+
+def _binned(
+    scores: Scores, codes: Indices, symmetric: bool, advance: Advance
+) -> tuple[ScoreCounts, Indices]:
+    centre, spread = _where_rates_are_decided(scores, codes)
+    middles, same, different, neighbours = sinks.histogram(
+        scores, codes, centre, spread, symmetric, advance
+    )
+    return ScoreCounts(middles, same, different), neighbours
+
+
+def _where_rates_are_decided(scores: Scores, codes: Indices) -> tuple[float, float]:
+    """From a sample of pairs: the equal-error threshold, and the scale of the scores around it."""
+    rng = np.random.default_rng(0)
+    order, sizes = np.argsort(codes, kind="stable"), np.bincount(codes)
+    starts = np.cumsum(sizes) - sizes
+    weights = sizes * (sizes - 1.0)
+    classes = rng.choice(len(sizes), _PILOT_PAIRS, p=weights / weights.sum())
+    first = rng.integers(sizes[classes])
+    second = (first + rng.integers(1, sizes[classes])) % sizes[classes]
+    rows = order[starts[classes] + first]
+    # In class order, going round from the end of a class reaches every row outside it.
+    strangers = starts[classes] + sizes[classes] + rng.integers(len(codes) - sizes[classes])
+    same, different = (
+        np.sort(scores.at(np.column_stack([rows, order[others]]), silent).astype(np.float64))
+        for others in (starts[classes] + second, strangers % len(codes))
+    )
+    # The i-th lowest same score and the i-th highest different score cross at the equal error.
+    crossing = min(int(np.count_nonzero(same < different[::-1])), _PILOT_PAIRS - 1)
+    centre = np.nan_to_num(same[crossing], posinf=0, neginf=0)
+    for_each_kind = [np.abs(kind[np.isfinite(kind)] - centre) for kind in (same, different)]
+    spreads = [np.median(gaps[gaps > 0]) for gaps in for_each_kind if (gaps > 0).any()]
+    # No wider than a nat, so that the costs at a Bayes threshold are resolved as well.
+    return float(centre), float(max(min([*spreads, 1.0]), 1e-30))

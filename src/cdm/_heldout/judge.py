@@ -1,0 +1,46 @@
+"""How well a matrix of scores serves verification and nearest-neighbour search, for any measure."""
+
+import numpy as np
+
+from cdm._heldout.roc import ScoreCounts
+from cdm._heldout.sampler import Fold, positions_in_class, rows_a_class
+from cdm._util.types import Doubles, Floats, Indices
+
+_MAX_ROWS = 600
+_MIN_ROWS_A_CLASS = 4
+_MAX_THRESHOLDS = 1000
+
+
+class Judge:
+    """Judges scores between a bounded subset of a fold's rows, `rows`, which index the fold's."""
+
+    def __init__(self, fold: Fold) -> None:
+        sizes = np.bincount(fold.codes)
+        quota = max(_MIN_ROWS_A_CLASS, rows_a_class(sizes, _MAX_ROWS, int(sizes.max())))
+        self.rows = np.flatnonzero(positions_in_class(fold.codes) < quota)[:_MAX_ROWS]
+        self._codes = fold.codes[self.rows]
+        same = self._codes[:, None] == self._codes
+        self._same = np.flatnonzero(np.triu(same, 1))
+        self._different = np.flatnonzero(np.triu(~same, 1))
+        self._has_match = same.sum(axis=1) > 1
+
+    def errors(self, scores: Floats) -> Doubles:
+        """Return the equal error rate, the minimum Cllr and the nearest-neighbour error.
+
+        `scores` is symmetric, and its diagonal is overwritten.
+        """
+        counts = self._counts(np.sort(scores.take(self._same)), scores.take(self._different))
+        np.fill_diagonal(scores, -np.inf)
+        wrong = self._codes[scores.argmax(axis=1)] != self._codes
+        return np.array([counts.eer(), counts.min_cllr(), wrong[self._has_match].mean()])
+
+    @staticmethod
+    def _counts(same: Floats, different: Floats) -> ScoreCounts:
+        """Bin the trials at same-class scores, since the ROC hull has its corners only there."""
+        thresholds = same[:: -(-len(same) // _MAX_THRESHOLDS)]
+        different.sort()
+
+        def histogram(ascending: Floats) -> Indices:
+            return np.diff(np.searchsorted(ascending, thresholds), prepend=0, append=len(ascending))
+
+        return ScoreCounts(np.arange(len(thresholds) + 1.0), histogram(same), histogram(different))

@@ -1,0 +1,1 @@
+"""Encoded entries and the scans over them. Galleries, neighbours and clustering build on it."""

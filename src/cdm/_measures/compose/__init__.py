@@ -1,0 +1,1 @@
+"""Measures that are built from other measures."""

@@ -1,0 +1,1 @@
+"""Adaptive symmetric score normalisation."""

@@ -1,0 +1,1 @@
+"""A prior that selects among families."""

@@ -1,0 +1,1 @@
+"""A measure behind a transformer."""

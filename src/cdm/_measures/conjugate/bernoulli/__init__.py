@@ -1,0 +1,1 @@
+"""Binary vectors under Beta priors."""

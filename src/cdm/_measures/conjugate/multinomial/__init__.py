@@ -1,0 +1,1 @@
+"""Counts under a Dirichlet prior."""

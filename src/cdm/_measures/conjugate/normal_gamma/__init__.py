@@ -1,0 +1,1 @@
+"""Classes that differ in spread as well as in mean."""

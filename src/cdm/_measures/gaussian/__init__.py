@@ -1,0 +1,1 @@
+"""A Gaussian prior on class means."""

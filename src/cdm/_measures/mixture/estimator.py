@@ -1,0 +1,266 @@
+"""The evidence ratio under a mixture-of-Gaussians prior on class means."""
+
+from dataclasses import replace
+from typing import Any, Literal, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.utils import check_random_state
+
+from cdm._base.evidence import EvidenceMeasure
+from cdm._engine.bilinear import BilinearScores
+from cdm._engine.items import Items
+from cdm._engine.scores import Scores
+from cdm._heldout.calibrator import Calibration
+from cdm._measures.gaussian.estimator import ShrinkageSetting
+from cdm._measures.gaussian.space import GaussianSpace
+from cdm._measures.gaussian.training import checked_settings
+from cdm._measures.mixture.fitting import MixtureFit, fit_mixture
+from cdm._measures.mixture.scorer import MixtureSpace, space_from_params
+from cdm._util.progress import progress
+from cdm._util.saveable import saved_as
+from cdm._util.types import Doubles, FloatType, Indices, Labels, Rows
+from cdm._util.validation import (
+    check_count,
+    check_matrix,
+    check_option,
+    check_training_shape,
+    class_codes,
+    record_columns,
+)
+
+
+@saved_as("MixtureCDM")
+class MixtureCDM(EvidenceMeasure):
+    """Compare items of unseen classes when the classes come in several kinds.
+
+    Each class belongs to one component, a Gaussian prior with its own mean and covariances
+    (Minka, section 3). The fit starts from `GaussianCDM`'s and shrinks every component towards
+    it. With one component, given or chosen, the scores are `GaussianCDM`'s; K of them take
+    about K times the time and memory to score.
+
+    Parameters
+    ----------
+    n_components : "auto" or int
+        "auto" chooses among 1, 2, 3, 4, 6 and 8 on held-out classes. It takes 20 classes of
+        several rows for each component, and keeps to 1 unless a mixture is plainly better.
+    within : "own" or "shared"
+        Whether each component has its own within-class covariance.
+    shrinkage : "auto", float or (float, float)
+        As in `GaussianCDM`, for the single Gaussian. It also sets how far the components are
+        moved towards that Gaussian: at 0, by the weight of one class each.
+    length_norm : "auto" or bool
+        Scale each row to the length that the single Gaussian expects. The mixture then
+        describes the scaled rows. Kaldi's rules, which scale sets, do not apply.
+    calibrate : "auto" or bool
+        Fit a scale and an offset of the scores on held-out classes. With too few classes,
+        "auto" warns and True is an error.
+    rank : int, optional
+        Let the classes of each component differ in this many directions at most.
+    method : "em" or "plug-in"
+        Maximum likelihood, or Yianilos's fit, which takes class means to be exact.
+    marginal : bool
+        False gives Yianilos's rule, ``log p(x, y | same)``, which favours typical items.
+    random_state : int, RandomState or None
+        Seeds the k-means from which EM starts. With None, fits may differ.
+    verbose : bool
+        Show a progress bar while fitting.
+
+    Attributes
+    ----------
+    n_components_ : int
+    weights_ : ndarray of shape (n_components,)
+        After `fit`, descending.
+    means_ : ndarray of shape (n_components, n_features)
+    betweens_, withins_ : ndarray of shape (n_components, n_features, n_features)
+        The covariances after shrinkage. They are built when asked for. With more than 64
+        columns, components differ only along the 64 leading Fisher directions, or fewer.
+    shrinkage_ : (float, float)
+    length_norm_ : bool
+        The settings in use, whether given or chosen.
+    n_iter_ : int
+        Passes over the class statistics: the start, and each EM step.
+
+    Examples
+    --------
+    Half of these classes are tight and half are loose:
+
+    >>> rng = np.random.default_rng(0)
+    >>> y = np.repeat(np.arange(200), 5)
+    >>> noise = np.where(y % 2, 0.2, 1.5)[:, None] * rng.normal(size=(1000, 4))
+    >>> X = rng.normal(size=(200, 4))[y] + 6 * (y % 2)[:, None] + noise
+    >>> measure = cdm.MixtureCDM().fit(X, y)
+    >>> measure.n_components_, measure.weights_.round(1)
+    (2, array([0.5, 0.5]))
+    """
+
+    _space: MixtureSpace
+
+    def __init__(
+        self,
+        n_components: Literal["auto"] | int = "auto",
+        *,
+        within: Literal["own", "shared"] = "own",
+        shrinkage: ShrinkageSetting = "auto",
+        length_norm: Literal["auto"] | bool = "auto",
+        calibrate: Literal["auto"] | bool = "auto",
+        rank: int | None = None,
+        method: Literal["em", "plug-in"] = "em",
+        marginal: bool = True,
+        random_state: int | np.random.RandomState | None = 0,
+        verbose: bool = False,
+    ) -> None:
+        self.n_components = n_components
+        self.within = within
+        self.shrinkage = shrinkage
+        self.length_norm = length_norm
+        self.calibrate = calibrate
+        self.rank = rank
+        self.method = method
+        self.marginal = marginal
+        self.random_state = random_state
+        self.verbose = verbose
+
+    @classmethod
+    def from_params(
+        cls, weights: ArrayLike, means: ArrayLike, betweens: ArrayLike, withins: ArrayLike
+    ) -> Self:
+        """The exact, uncalibrated measure of a known mixture, ready to use.
+
+        Parameters
+        ----------
+        weights : array-like of shape (n_components,)
+            They sum to one. A component of weight zero costs nothing to score.
+        means : array-like of shape (n_components, n_features)
+        betweens, withins : array-like of shape (n_components, n_features, n_features)
+            Symmetric and positive semi-definite; one matrix serves all the components.
+            ``withins`` may be singular only along directions in which nothing varies.
+
+        Examples
+        --------
+        A match among rare classes says more than one among common classes:
+
+        >>> measure = cdm.MixtureCDM.from_params([0.9, 0.1], [[-9], [9]], [[1]], [[1]])
+        >>> measure.similarity([[-9], [9]], pairs=[[0, 0], [1, 1]]).round(2)
+        array([0.25, 2.45])
+        """
+        space = space_from_params(weights, means, betweens, withins)
+        measure = cls(len(space.weights), shrinkage=0, length_norm=False, calibrate=False)
+        measure._space, measure.n_components_ = space, len(space.weights)
+        measure.n_features_in_ = len(space.components[0].model.mean)
+        measure.shrinkage_, measure.length_norm_, measure.n_iter_ = (0.0, 0.0), False, 0
+        return measure
+
+    def fit(self, X: Rows, y: Labels) -> Self:  # type: ignore[override]
+        """Learn the prior from rows of at least two classes, and one for each component.
+
+        Parameters
+        ----------
+        X : array-like of shape (n, n_features)
+            It is read in blocks, so it may be memory-mapped. The single Gaussian learns from
+            all of it, and the components from at most 4,000 classes and 200,000 rows.
+        y : array-like of shape (n,)
+            Class labels of any type. Classes may differ in size, and some may have one row.
+        """
+        check_option(self.length_norm, "length_norm", ["auto", True, False])
+        settings, mixing = checked_settings(self), self._mixing_settings()
+        rows = check_matrix(X, "X")
+        check_training_shape(rows.shape)
+        classes, codes = class_codes(y, len(rows))
+        if (mixing["n_components"] or 1) > len(classes):
+            raise ValueError(
+                f"n_components is {self.n_components}, but y has only {len(classes)} class(es) to "
+                "share among them. Pass fewer components, or 'auto'."
+            )
+        with progress(self.verbose, "fitting", None, "step") as advance:
+            fit = fit_mixture(rows, codes, len(classes), settings, advance, **mixing)
+        record_columns(self, X, rows.shape[1])
+        self._adopt(fit, settings.marginal)
+        return self
+
+    def _mixing_settings(self) -> dict[str, Any]:
+        count = self.n_components
+        if isinstance(count, str) and count != "auto":
+            raise ValueError(f"n_components must be 'auto' or an integer, not {count!r}.")
+        try:
+            random = check_random_state(self.random_state)
+        except ValueError as error:
+            raise ValueError(
+                f"random_state must be an integer, a RandomState or None: {error}"
+            ) from None
+        return {
+            "n_components": None if isinstance(count, str) else check_count(count, "n_components"),
+            "shared": check_option(self.within, "within", ["own", "shared"]) == "shared",
+            "seed": int(random.randint(2**31 - 1)),
+        }
+
+    def _adopt(self, fit: MixtureFit, marginal: bool) -> None:
+        single = GaussianSpace(fit.single.model, fit.length_norm, None)
+        if fit.mixture is None:
+            self._space = MixtureSpace(np.ones(1), (single,), None, marginal)
+        else:
+            components = tuple(GaussianSpace(one, False, None) for one in fit.mixture.components)
+            self._space = MixtureSpace(fit.mixture.weights, components, single, marginal)
+        self._set_calibration(fit.calibration)
+        self.n_components_, self.n_iter_ = len(self._space.weights), 1 + fit.n_iter
+        self.shrinkage_, self.length_norm_ = fit.single.shrinkage, fit.length_norm
+
+    @property
+    def weights_(self) -> Doubles:
+        return self._fitted_space().weights.copy()
+
+    @property
+    def means_(self) -> Doubles:
+        return self._fitted_space().means()
+
+    @property
+    def betweens_(self) -> Doubles:
+        space = self._fitted_space()
+        return space.among_rows([component.model.between() for component in space.components])
+
+    @property
+    def withins_(self) -> Doubles:
+        space = self._fitted_space()
+        return space.among_rows([component.model.within() for component in space.components])
+
+    def _fitted_space(self) -> MixtureSpace:
+        self._check_fitted()
+        return self._space
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "_space")
+
+    def log_evidence(self, D: Rows) -> float:
+        """The log density of the rows ``D``, ``(n, n_features)``, as one class of any component.
+
+        Under length normalisation it is that of the normalised rows. It is never calibrated.
+        """
+        return self._evidence_of_set(D)[0]
+
+    def _set_calibration(self, calibration: Calibration | None) -> None:
+        space = self._space
+        if len(space.active) > 1:
+            self._calibration = calibration
+            return
+        # A lone term takes the calibration in, and so stays an inner product.
+        components = tuple(replace(one, calibration=calibration) for one in space.components)
+        self._space, self._calibration = replace(space, components=components), None
+
+    def _encode(self, rows: Rows, dtype: FloatType) -> Items:
+        return self._space.encode(rows, dtype)
+
+    def _encode_with_evidence(self, rows: Rows, dtype: FloatType) -> Items:
+        return self._space.encode(rows, dtype, with_evidence=True)
+
+    def _pool(self, items: Items, owners: Indices, n_sets: int, dtype: FloatType) -> Items:
+        return self._space.pool(items, owners, n_sets, dtype)
+
+    def _enrol(self, items: Items) -> Items:
+        return self._space.with_codes(items)
+
+    def _log_evidence(self, items: Items) -> Doubles:
+        return self._space.log_evidence(items)
+
+    def _log_ratios(self, queries: Items, entries: Items, dtype: FloatType) -> Scores:
+        gain = 1.0 if self._calibration is None else float(self._calibration.scales.max())
+        return BilinearScores(self._space.terms(queries, entries), dtype, max(gain, 1.0))

@@ -1,0 +1,1 @@
+"""Scores learnt directly from pairs."""

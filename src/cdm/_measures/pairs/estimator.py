@@ -1,0 +1,258 @@
+"""Bayesian similarity, learnt directly from pairs (Breuel, sections 2, 5 and 6)."""
+
+import math
+import warnings
+from typing import Any, Literal, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.utils import check_random_state
+
+from cdm._base.ratio import RatioMeasure
+from cdm._engine.bilinear import BilinearScores, Term, with_codes
+from cdm._engine.blocks import row_blocks
+from cdm._engine.items import Items
+from cdm._engine.projection import squares
+from cdm._engine.scores import Scores
+from cdm._engine.table import collected
+from cdm._measures.gaussian.space import GaussianSpace, checked_lengths
+from cdm._measures.pairs.fitting import choose_penalty, descent_from, generative_start
+from cdm._measures.pairs.scorer import ClassifierScorer, QuadraticScorer, check_classifier
+from cdm._measures.pairs.training_pairs import LEAST_CLASSES, BatchLesson, Lesson, PairLesson
+from cdm._util.progress import progress
+from cdm._util.saveable import saved_as
+from cdm._util.types import FloatType, Labels, Rows
+from cdm._util.validation import (
+    check_labels,
+    check_matrix,
+    check_number,
+    check_training_shape,
+    class_codes,
+    record_columns,
+)
+
+
+@saved_as("PairCDM")
+class PairCDM(RatioMeasure):
+    """Learn whether two items are of the same class from pairs that are and pairs that are not.
+
+    The similarity is a log evidence ratio, whatever the share of matches in training. By default
+    it is a symmetric quadratic function of the two rows, which starts as that of `GaussianCDM` and
+    is trained by logistic regression on the pairs. It searches as fast as `GaussianCDM`.
+
+    Parameters
+    ----------
+    classifier : scikit-learn classifier, optional
+        Train a clone of this on symmetric features of sampled pairs instead. It can learn any
+        shape of class, but every score is then a prediction, which is far slower.
+    penalty : "auto" or float
+        How strongly the quadratic model is held to its start; infinity keeps it there. "auto"
+        chooses on held-out classes, batches or pairs. Unused with a classifier.
+    random_state : int or RandomState, optional
+        Seeds the folds, the sampling, and a classifier that has no seed. None is a fixed seed.
+    verbose : bool
+        Show a progress bar while fitting.
+
+    Attributes
+    ----------
+    penalty_ : float or None
+        The penalty in use, whether given or chosen. None with a classifier.
+    classifier_ : estimator or None
+        The fitted classifier.
+
+    Notes
+    -----
+    The start is fitted on all the rows. Training then uses all pairs of up to 4,000 sampled rows
+    (with batches, lists or a classifier, up to 50,000 pairs of each kind), changes the 128 most
+    telling directions, and takes at most 50 steps of L-BFGS.
+
+    Examples
+    --------
+    >>> rng = np.random.default_rng(0)
+    >>> y = np.repeat(np.arange(100), 5)
+    >>> X = 3 * rng.normal(size=(100, 8))[y] + rng.normal(size=(500, 8))
+    >>> measure = cdm.PairCDM().fit(X[:400], y[:400])
+    >>> measure.p_same(X[[400]], X[[401, 405]]).round(1)  # classes that it never saw
+    array([[1., 0.]])
+    """
+
+    _space: GaussianSpace
+    _scorer: QuadraticScorer | ClassifierScorer
+
+    def __init__(
+        self,
+        classifier: Any = None,
+        *,
+        penalty: Literal["auto"] | float = "auto",
+        random_state: int | np.random.RandomState | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self.classifier = classifier
+        self.penalty = penalty
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def fit(self, X: Rows, y: Labels, *, batch: Labels = None) -> Self:
+        """Learn from the pairs of labelled rows.
+
+        Parameters
+        ----------
+        X : array-like of shape (n, n_features)
+        y : array-like of shape (n,)
+            Class labels of any type.
+        batch : array-like of shape (n,), optional
+            Each row's batch, such as its writer or its camera. Only rows of one batch are paired,
+            so labels need mean nothing across batches, and the scores are meant for two rows of
+            one batch, which may be new (Breuel's theorem 2).
+        """
+        rows = check_matrix(X, "X")
+        check_training_shape(rows.shape)
+        classes, codes = class_codes(y, len(rows))
+        if batch is None:
+            lesson = Lesson(rows, codes, self._seed())
+        else:
+            batches = class_codes(batch, len(rows), "batch")[1]
+            codes = np.unique(batches * len(classes) + codes, return_inverse=True)[1]
+            if codes.max() == batches.max() or codes.max() + 1 == len(rows):
+                raise ValueError(
+                    "Within batches, y gives only pairs of one kind. Pass a batch that has two "
+                    "classes, and a batch that has two rows of one class."
+                )
+            lesson = BatchLesson(rows, codes, self._seed(), batches)
+        return self._learn(lesson, X)
+
+    def fit_pairs(self, A: Rows, B: Rows, same: ArrayLike) -> Self:
+        """Learn from matched and unmatched pairs, where there are no classes (Breuel, section 6).
+
+        Parameters
+        ----------
+        A, B : array-like of shape (p, n_features)
+            Row i of each makes pair i, in either order. Equal rows are taken to be one item.
+        same : array-like of bool, shape (p,)
+            Whether each pair is a match. Any share may be, but within each kind the pairs should
+            be typical: scores learnt from hard cases alone are ratios for such cases.
+
+        Examples
+        --------
+        >>> rng = np.random.default_rng(0)
+        >>> first, other = 3 * rng.normal(size=(2, 400, 4))
+        >>> same = np.arange(400) < 100
+        >>> A = first + rng.normal(size=(400, 4))
+        >>> B = np.where(same[:, None], first, other) + rng.normal(size=(400, 4))
+        >>> measure = cdm.PairCDM().fit_pairs(A, B, same)
+        >>> measure.p_same([[4, 4, 4, 4]], [[4, 4, 5, 4], [-4, 4, 0, 0]]).round(1)
+        array([[1., 0.]])
+        """
+        first, second = check_matrix(A, "A"), check_matrix(B, "B")
+        if first.shape != second.shape or not first.shape[1]:
+            raise ValueError(
+                f"A has shape {first.shape} and B {second.shape}. Pass one row of each for every "
+                "pair, with the same columns, at least one."
+            )
+        if hasattr(A, "columns") and list(A.columns) != list(getattr(B, "columns", A.columns)):
+            raise ValueError("B has other columns than A. Pass the same ones, in the same order.")
+        matched = check_labels(same, len(first), "same")
+        if not np.isin(matched, [0, 1]).all() or len(np.unique(matched)) < 2:
+            raise ValueError(
+                "same must be True or 1 for a match and False or 0 otherwise, with some of each."
+            )
+        return self._learn(PairLesson.of(first, second, matched == 1, self._seed()), A)
+
+    def _seed(self) -> int:
+        if self.random_state is None:
+            return 0
+        try:
+            return int(check_random_state(self.random_state).randint(2**31 - 1))
+        except ValueError:
+            raise ValueError(
+                "random_state must be None, a non-negative integer or a RandomState, "
+                f"not {self.random_state!r}."
+            ) from None
+
+    def _given_penalty(self) -> float | None:
+        if isinstance(self.penalty, str) and self.penalty == "auto":
+            return None
+        if isinstance(self.penalty, str) or check_number(self.penalty, "penalty") < 0:
+            raise ValueError(f"penalty must be 'auto' or at least 0, not {self.penalty!r}.")
+        return float(self.penalty)
+
+    def _learn(self, lesson: Lesson, X: Rows) -> Self:
+        penalty, quadratic = self._given_penalty(), self.classifier is None
+        if not quadratic:
+            check_classifier(self.classifier)
+        scorer: QuadraticScorer | ClassifierScorer
+        with progress(self.verbose, "fitting", None, "step") as advance:
+            choosing = quadratic and penalty is None
+            # Length normalisation would distort a style, and hide the lengths from a classifier.
+            may_normalise = quadratic and not isinstance(lesson, BatchLesson)
+            generative, folds = generative_start(
+                lesson, advance, with_folds=choosing, may_normalise=may_normalise
+            )
+            if choosing:
+                _warn_if_scarce(lesson, len(folds))
+            if not lesson.listed(generative.sample, 1).has_both_kinds:
+                raise ValueError(
+                    "Matched or unmatched pairs are so rare that the sample of rows has none. "
+                    "Drop the rows that give only pairs of the common kind."
+                )
+            if quadratic:
+                if penalty is None:
+                    penalty = choose_penalty(lesson, folds, advance)
+                parameters = None
+                if penalty < math.inf:
+                    parameters = descent_from(generative, lesson).run(penalty, advance)
+                scorer = QuadraticScorer.of(generative.start, parameters)
+            else:
+                scorer = ClassifierScorer.fitted(self.classifier, generative, lesson)
+        record_columns(self, X, lesson.rows.shape[1])
+        self._space = GaussianSpace(generative.model, generative.length_norm, None)
+        self._scorer, self._calibration = scorer, None
+        self.penalty_ = penalty if quadratic else None
+        self.classifier_ = getattr(scorer, "classifier", None)
+        return self
+
+    def _encode(self, rows: Rows, dtype: FloatType) -> Items:
+        return collected(
+            (self._encode_block(rows[b], dtype) for b in row_blocks(*rows.shape)), len(rows)
+        )
+
+    def _encode_block(self, rows: Rows, dtype: FloatType) -> Items:
+        features = self._space.features(rows)
+        checked_lengths(squares(features, np.ones(features.shape[1])))
+        if isinstance(self._scorer, ClassifierScorer):
+            return Items({"features": features})
+        scale, offset = 1.0, 0.0
+        if self._calibration is not None:
+            scale, offset = self._calibration.scales[0, 0], self._calibration.offsets[0, 0]
+        return self._scorer.encode(features, scale, offset, dtype)
+
+    def _enrol(self, items: Items) -> Items:
+        return with_codes(items) if isinstance(self._scorer, QuadraticScorer) else items
+
+    def _log_ratios(self, queries: Items, entries: Items, dtype: FloatType) -> Scores:
+        if isinstance(self._scorer, ClassifierScorer):
+            return self._scorer.scores(queries["features"], entries["features"], dtype)
+        own = queries["vector"], queries["length"], queries["bias"][:, None]
+        return BilinearScores([Term(*own, entries, self._scorer.signs)], dtype)
+
+    def _scores(self, queries: Items, entries: Items, dtype: FloatType) -> Scores:
+        if isinstance(self._scorer, QuadraticScorer):  # Its items hold the calibration.
+            return self._log_ratios(queries, entries, dtype)
+        return super()._scores(queries, entries, dtype)
+
+
+def _warn_if_scarce(lesson: Lesson, n_folds: int) -> None:
+    if n_folds < 2:
+        effect = "the generative start is kept, and probabilities may be overconfident"
+    elif lesson.holds_out_rows:
+        effect = (
+            f"with fewer than {LEAST_CLASSES} repeated classes the penalty is chosen on held-out "
+            "rows, which suits these classes and may not suit others"
+        )
+    else:
+        return
+    warnings.warn(
+        f"There are too few classes or pairs to hold some out: {effect}. Add more, or set penalty.",
+        UserWarning,
+        stacklevel=4,
+    )

@@ -1,0 +1,1 @@
+"""The canonical distance for tables of known classes."""

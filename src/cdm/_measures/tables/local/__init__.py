@@ -1,0 +1,1 @@
+"""Estimated around each query."""

@@ -1,0 +1,1 @@
+"""The canonical distance: the expected loss over a set of tasks."""

@@ -1,0 +1,1 @@
+"""Tasks that are given as functions or fitted estimators."""

@@ -1,0 +1,1 @@
+"""Tasks whose class probabilities are estimated."""

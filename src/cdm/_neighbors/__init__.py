@@ -1,0 +1,1 @@
+"""Nearest neighbours under any measure, as scikit-learn estimators."""

@@ -1,0 +1,1 @@
+"""Types, checks of arguments, atomic files and progress bars."""
