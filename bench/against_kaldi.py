@@ -1,7 +1,5 @@
 """Fitting and trial scoring against Kaldi's programs, on made-up x-vectors."""
 
-import os
-import subprocess
 import sys
 import tempfile
 from pathlib import Path
@@ -12,7 +10,7 @@ import cdm
 from cdm import kaldi
 
 from gaussian_data import World
-from harness import THREADS, agree, main, race, report, report_speedup
+from harness import agree, main, process, race, report, report_speedup
 
 PAPER = {"shrinkage": 0, "length_norm": False, "calibrate": False}
 SCORE_TRIALS = """
@@ -21,12 +19,6 @@ keys, X = kaldi.read_vectors("x.ark")
 trials = kaldi.read_trials("trials", keys)
 kaldi.write_scores("ours", trials, kaldi.read_plda("plda").similarity(X, pairs=trials.pairs))
 """
-
-
-def process(folder: Path, *command: str | Path):
-    threads = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"], str(THREADS))
-    options = {"cwd": folder, "env": os.environ | threads, "capture_output": True, "check": True}
-    return lambda: subprocess.run(command, **options)
 
 
 def training_rows(world: World, n_rows: int, n_classes: int) -> tuple[np.ndarray, np.ndarray]:
@@ -105,16 +97,12 @@ def trials(binaries: Path) -> None:
         scorer = binaries.resolve() / "ivector-plda-scoring"
         contenders = {
             "cdm": process(folder, sys.executable, "-c", SCORE_TRIALS),
-            "import": process(folder, sys.executable, "-c", "import cdm"),
-            "sklearn": process(folder, sys.executable, "-c", "import sklearn.base"),
             "Kaldi": process(folder, scorer, "plda", "ark:x.ark", "ark:x.ark", "trials", "theirs"),
         }
         seconds = race(contenders, rounds=3)[0]
         ours, theirs = (kaldi.read_scores(folder / file).scores for file in ("ours", "theirs"))
     agree(np.allclose(ours, theirs, rtol=1e-6, atol=1e-4), "scores")
     report_speedup("1,000,000 trials, files to file, whole process", seconds, "Kaldi", least=5)
-    report("of which starting Python and importing", seconds["import"], " s")
-    report("the same for scikit-learn alone", seconds["sklearn"], " s")
 
 
 if __name__ == "__main__":

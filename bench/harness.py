@@ -3,6 +3,8 @@
 import argparse
 import ctypes
 import gc
+import os
+import subprocess
 import sys
 import threading
 import time
@@ -58,6 +60,13 @@ def laps(
             outputs[name] = run()
             seconds[name].append(time.perf_counter() - start)
     return seconds, outputs
+
+
+def process(folder: Path, *command: str | Path) -> Callable[[], Any]:
+    """A contender that is a whole process."""
+    threads = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"], str(THREADS))
+    options = {"cwd": folder, "env": os.environ | threads, "capture_output": True, "check": True}
+    return lambda: subprocess.run(command, **options)
 
 
 def unscreened(run: Callable[[], Any]) -> Callable[[], Any]:

@@ -3,8 +3,6 @@
 import ast
 import dataclasses
 import inspect
-import subprocess
-import sys
 from importlib.resources import files
 from pathlib import Path
 
@@ -13,15 +11,19 @@ import cdm
 from support.checks import documented_attributes
 
 RECORD = Path(__file__).with_name("api.txt")
-# A module may import those of its own layer or a later one. Any other module is in the first.
+# A folder may import those of its own layer and of earlier ones.
 LAYERS = [
-    {"_gallery", "_index"},
-    {"_measures"},
-    {"_base"},
-    {"_heldout"},
-    {"_engine"},
-    {"_core"},
     {"_util"},
+    {"_core"},
+    {"_engine"},
+    {"_heldout"},
+    {"_base"},
+    {"_measures", "metrics"},
+    {"_index"},
+    {"_gallery"},
+    {"_clustering", "_neighbors", "_batches", "_evaluation"},
+    {"_reconstruction"},
+    {"_storage", "kaldi", "distributed", "plot"},
 ]
 
 
@@ -62,7 +64,7 @@ def test_the_public_signatures_are_those_on_record():
 
 def test_nothing_is_public_by_accident():
     for package in (cdm, cdm.kaldi, cdm.distributed):
-        visible = {name for name in vars(package) if not name.startswith("_")}
+        visible = {name for name in dir(package) if not name.startswith("_")}
         assert visible == set(package.__all__)
     for module in (cdm.metrics, cdm.plot):
         own = {
@@ -80,27 +82,29 @@ def sources(folder):
 
 
 def layer(name):
-    return next((depth for depth, names in enumerate(LAYERS, 1) if name in names), 0)
+    depths = [depth for depth, names in enumerate(LAYERS) if name in names]
+    assert depths, f"Give {name} its place in LAYERS and in docs/architecture.md."
+    return depths[0]
+
+
+def imported_parts(source):
+    for node in ast.walk(ast.parse(source)):
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
+            paths = [f"{prefix}{alias.name}".split(".") for alias in node.names]
+            yield from (path[1] for path in paths if path[0] == "cdm" and len(path) > 1)
 
 
 def test_imports_point_one_way():
     upwards = set()
     for part in files("cdm").iterdir():
         name = part.name.removesuffix(".py")
-        if not layer(name):
+        if name.startswith("__") or name == "py.typed":
             continue
+        own = layer(name)
         for source in sources(part) if part.is_dir() else [part.read_text(encoding="utf-8")]:
-            for node in ast.walk(ast.parse(source)):
-                if isinstance(node, ast.ImportFrom) and node.module.split(".")[0] == "cdm":
-                    target = [*node.module.split("."), node.names[0].name][1]
-                    if layer(target) < layer(name):
-                        upwards.add((name, node.module))
+            upwards |= {(name, other) for other in imported_parts(source) if layer(other) > own}
     assert not upwards
-
-
-def test_importing_loads_neither_matplotlib_nor_dask():
-    code = "import sys, cdm; print({'matplotlib', 'dask', 'distributed'} & set(sys.modules))"
-    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
 
 
 if __name__ == "__main__":

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import expit, logit, ndtr, ndtri
 
+from cdm._base.measure import Measure
 from cdm._heldout.roc import ScoreCounts, det_curve, reliability_curve, score_densities
 from cdm._util.validation import log_odds
 
@@ -194,7 +195,7 @@ def reliability(
 
 
 def spectrum(
-    measure: Any, *, ax: "Axes | None" = None, label: str | None = None, **style: Any
+    measure: Measure, *, ax: "Axes | None" = None, label: str | None = None, **style: Any
 ) -> "Axes":
     """Draw a model's ratio of between-class to within-class variance in each direction.
 

@@ -7,7 +7,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
 import cdm
-from cdm._base.parts import copy_to_fit, fitted_copy, unfrozen
+from cdm._base.measure import unfrozen
+from cdm._base.parts import copy_to_fit, fitted_copy
 
 X, y = np.arange(4.0).reshape(4, 1), [0, 0, 1, 1]
 
@@ -85,7 +86,7 @@ KNOWN = cdm.GaussianCDM.from_params([0], [[4]], [[1]])
 def test_discarding_a_calibration_or_a_fitted_part_warns(make):
     measure = make()
     with pytest.warns(UserWarning, match="FrozenEstimator"):
-        copy_to_fit(measure, "measure", 1)
+        copy_to_fit(measure, "measure")
 
 
 @pytest.mark.parametrize(

@@ -21,6 +21,7 @@ from cases import every
 from reference import neighbours as reference
 from support.checks import assert_precise
 from support.data import draw
+from support.inside import index_of
 from support.machine import machines, seeds
 from support.toy_measures import Lopsided
 
@@ -78,7 +79,7 @@ def test_both_routes_keep_the_true_means_of_small_clusters(seed, measure):
     X = rng.normal(size=(16, 3))
     similarity = measure.similarity(X)
     with mock.patch.object(graph, "_PAIRS_AT_ONCE", 20):
-        linked = graph.GraphClusters(cdm.Gallery(measure, X)._entries)
+        linked = graph.GraphClusters(index_of(cdm.Gallery(measure, X)))
         exact = MatrixClusters((similarity + similarity.T) / 2, np.arange(16))
         while len(linked) > 2:
             pair = rng.choice(len(linked), (2, 1), replace=False)

@@ -11,6 +11,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.utils import get_tags
 
 import cdm
+from cdm._base.measure import scorer_of
 from cdm._heldout import all_pairs
 
 from cases import every, take
@@ -46,9 +47,9 @@ def test_a_fitted_measure_has_the_attributes_that_it_documents(case):
 def test_distance_and_p_same_follow_the_similarity(case):
     measure, (X, _) = case.fitted(), case.rows(0, 9)
     similarity = measure.similarity(X)
-    if measure._symmetric:
+    if scorer_of(measure).symmetric:
         assert_precise(similarity, similarity.T)
-    if measure._gives_ratios:
+    if scorer_of(measure).kind == "ratio":
         expected = [[reference.sigmoid(s + np.log(1 / 4)) for s in row] for row in similarity]
         assert_precise(measure.p_same(X, prior=0.2), expected)
         assert_precise(1 - measure.distance(X, prior=0.2), expected)
@@ -74,7 +75,7 @@ def test_search_and_above_agree_with_the_matrix(case):
     np.fill_diagonal(exact, -np.inf)
     found = gallery.search(k=3)
     assert_top_k(found.similarity, found.index, exact)
-    if measure._symmetric:
+    if scorer_of(measure).symmetric:
         exact[np.tril_indices(len(exact))] = -np.inf
     listed = gallery.above(threshold=threshold)
     assert_above(listed.query, listed.index, listed.similarity, exact, threshold)
@@ -108,7 +109,7 @@ def test_a_label_is_one_entry_however_its_rows_arrive(case):
     assert_precise(
         in_steps.similarity(at_once, pairs=pairs), at_once.similarity(at_once).flat[::-1]
     )
-    if not measure._pools:
+    if not scorer_of(measure).pooling:
         sets = [np.flatnonzero(label == LABELS) for label in at_once.labels]
         rows = [[i] for i in range(5)]
         assert_precise(exact, reference.best_of_sets(measure.similarity(X, Y), rows, sets))
@@ -118,7 +119,7 @@ def test_a_label_is_one_entry_however_its_rows_arrive(case):
 def test_evaluate_agrees_with_the_metrics_of_the_matrix(case, monkeypatch):
     measure, (X, y) = case.fitted(), case.rows(0, 30)
     others = ~np.eye(30, dtype=bool)
-    wanted = np.triu(others) if measure._symmetric else others
+    wanted = np.triu(others) if scorer_of(measure).symmetric else others
     same, scores = (y[:, None] == y)[wanted], measure.similarity(X)[wanted]
     assert measure.score(X, y) == pytest.approx(1 - cdm.metrics.eer(same, scores))
     exact = cdm.evaluate(measure, X, y, prior=0.1)
@@ -135,7 +136,7 @@ def test_evaluate_agrees_with_the_metrics_of_the_matrix(case, monkeypatch):
 @pytest.mark.filterwarnings("ignore:y has only . classes")
 def test_recalibrate_is_an_increasing_affine_map_of_a_copy(case):
     measure, (X, y) = case.fitted(), case.rows(0, 24)
-    assert hasattr(measure, "recalibrate") != measure._similarity_is_minus_loss
+    assert hasattr(measure, "recalibrate") == (scorer_of(measure).kind in ("ratio", "raw"))
     if hasattr(measure, "recalibrate"):
         before = measure.similarity(X).ravel()
         after = measure.recalibrate(X, y).similarity(X).ravel()
@@ -203,3 +204,18 @@ def test_progress_is_shown_only_on_request(case, capsys):
     assert "100%" in capsys.readouterr().err
     measure.score(X, y, verbose=True)
     assert "100%" in capsys.readouterr().err
+
+
+@every()
+def test_a_note_on_a_measure_leaves_it_the_same_measure(case):
+    measure, (X, _) = copy.deepcopy(case.fitted()), case.rows(0, 4)
+    gallery = cdm.Gallery(measure, X)
+    measure.note = "trained on Tuesday"
+    assert_precise(gallery.similarity(cdm.Gallery(measure, X)), gallery.similarity(X))
+
+
+def test_every_public_measure_is_held_to_this_contract():
+    public = {value for name in cdm.__all__ if isinstance(value := getattr(cdm, name), type)}
+    measures = {kind for kind in public if issubclass(kind, cdm.Measure)}
+    tested = {type(case.make()) for case in every().args[1]}
+    assert measures - tested == {cdm.Measure, cdm.EvidenceMeasure}

@@ -15,6 +15,7 @@ from cdm._engine.items import Items
 from cdm._util.progress import silent
 
 from support.checks import assert_above, assert_top_k
+from support.inside import lazy_scores
 from support.machine import Machine, depths, machines, query_counts, seeds
 
 
@@ -114,8 +115,7 @@ def test_the_bound_holds_where_it_is_tightest(name, depth, head_share, coarse):
 
 
 def screen_finishes(gallery, queries, k=5):
-    entries = gallery._entries
-    scores = entries.scores(entries.measure._encode(queries, gallery.dtype))
+    scores = lazy_scores(gallery, queries)
     sink = sinks.TopK(scores.shape, scores.dtype, 1, 1, k)
     form = scores.screened(k)
     assert form is not None

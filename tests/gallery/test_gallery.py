@@ -8,13 +8,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import cdm
-from cdm._index import index as entries
-from cdm._index import row_sets
-from cdm._index import scans as answers
+from cdm._index import index, row_sets, scans
+from cdm._measures.gaussian.scorer import GaussianScorer
 
 from reference import core as reference
 from support.checks import assert_precise, assert_top_k
 from support.data import draw, random_model
+from support.inside import index_of
 from support.machine import entry_counts, machines, query_counts, seeds
 
 MODEL = random_model(np.random.default_rng(0), 5)
@@ -42,8 +42,8 @@ def test_blocks_and_batches_change_nothing(monkeypatch):
     labels = np.random.default_rng(1).integers(900, size=3600)
     whole = cdm.Gallery(MEASURE, rows, labels)
     exact, pairs = whole.similarity(whole), whole.above(threshold=3)
-    monkeypatch.setattr(entries, "_BLOCK_VALUES", 1)
-    monkeypatch.setattr(answers, "_BATCH", 50)
+    monkeypatch.setattr(index, "_BLOCK_VALUES", 1)
+    monkeypatch.setattr(scans, "_BATCH", 50)
     pieces = cdm.Gallery(MEASURE, rows, labels)
     assert_precise(pieces.similarity(pieces), exact)
     assert np.array_equal(pieces.above(threshold=3).index, pairs.index)
@@ -51,7 +51,7 @@ def test_blocks_and_batches_change_nothing(monkeypatch):
 
 
 def test_a_measure_that_cannot_pool_takes_the_best_row(monkeypatch):
-    monkeypatch.setattr(cdm.GaussianCDM, "_pools", False)
+    monkeypatch.setattr(GaussianScorer, "pooling", None)
     monkeypatch.setattr(row_sets, "_BLOCK_ROWS", 10)
     monkeypatch.setattr(row_sets, "_BLOCK_SCORES", 100)
     labels = np.random.default_rng(0).geometric(0.1, 120)
@@ -93,9 +93,9 @@ def test_labels_keep_their_values_whatever_joins_them():
 def test_add_copies_what_is_there_only_now_and_then():
     gallery, moves = cdm.Gallery(MEASURE, X[:100], np.arange(100)), 0
     for label in range(100, 300):
-        before = gallery._entries.items["vector"]
+        before = index_of(gallery).entries["vector"]
         gallery.add(X[[label, 0]], [label, label // 2])
-        moves += not np.shares_memory(before, gallery._entries.items["vector"])
+        moves += not np.shares_memory(before, index_of(gallery).entries["vector"])
     assert moves <= 4
 
 

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 
 from cdm._heldout.calibrator import HeldOut, fit_calibration
 from cdm._heldout.judge import Judge
-from cdm._heldout.sampler import Fold, class_folds, class_samples
+from cdm._heldout.sampler import Fold, Sampler
 from cdm._measures.gaussian.fold_scores import set_scores
 from cdm.metrics import eer, min_cllr
 
@@ -19,10 +19,8 @@ SIZES = np.array([1, 2, 3, 5, 11, 15, 1000, 10**6])
 def held_out(sizes, distort=lambda scores, n_rows: scores, psi=PSI, seed=0):
     X, codes = draw(sizes, psi, seed)
 
-    def score(query_rows, query_sets, entry_rows, entry_sets):
-        queries = X[query_rows.reshape(query_sets[-1] + 1, -1)]
-        entries = X[entry_rows.reshape(entry_sets[-1] + 1, -1)]
-        return distort(set_scores(queries, entries, psi), queries.shape[1] + entries.shape[1])
+    def score(queries, entries):
+        return distort(set_scores(X[queries], X[entries], psi), queries.shape[1] + entries.shape[1])
 
     return HeldOut(codes, score)
 
@@ -56,9 +54,9 @@ def test_maps_are_finite_increasing_and_symmetric(part):
 
 def test_a_few_separable_trials_buy_little_confidence():
     part = held_out([2] * 4, psi=np.full(4, 1e6))
-    each = np.arange(8)
+    each = np.arange(8)[:, None]
     scale, offset = fit_calibration([part]).affine(1, np.array([1]))
-    same, found = trials(scale * part.score(each, each, each, each) + offset, part.codes)
+    same, found = trials(scale * part.score(each, each) + offset, part.codes)
     assert 0 < found[same].min() <= found[same].max() < 5
 
 
@@ -86,7 +84,7 @@ def test_unusable_trials_are_refused(part, message):
 def test_every_fold_can_be_scored_and_leaves_enough_to_train_on(others):
     sizes = np.array([2, 2, *others])
     X, codes = draw(sizes, [1.0])
-    folds = class_folds(codes, X[:, 0])
+    folds = Sampler(codes, X[:, 0]).folds()
     assert set(np.concatenate([fold.classes for fold in folds])) == set(codes)
     for fold in folds:
         assert (codes[fold.rows] == fold.classes[fold.codes]).all()
@@ -95,10 +93,10 @@ def test_every_fold_can_be_scored_and_leaves_enough_to_train_on(others):
             assert part.max() >= 2
 
 
-@pytest.mark.parametrize("split", [class_folds, class_samples])
+@pytest.mark.parametrize("split", [Sampler.folds, Sampler.samples])
 def test_folds_are_bounded(split):
     X, codes = draw([20] * 5000, [1.0])
-    folds = split(codes, X[:, 0])
+    folds = split(Sampler(codes, X[:, 0]))
     assert [(len(fold.classes), len(fold.rows)) for fold in folds] == [(250, 3000)] * 4
 
 

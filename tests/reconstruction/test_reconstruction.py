@@ -27,7 +27,8 @@ from sklearn.utils.validation import validate_data
 import cdm
 from cdm._reconstruction import factorisation as posteriors
 from cdm._reconstruction import orientation
-from cdm._reconstruction.classifier import ReconstructionClassifier, reconstruct_posteriors
+from cdm._reconstruction.classifier import ReconstructionClassifier
+from cdm._reconstruction.from_matrix import reconstruct_posteriors
 from cdm._reconstruction.partial_labels import choose_references
 
 from reference import reconstruction as plain

@@ -17,6 +17,8 @@ from sklearn.base import clone
 import cdm
 from cdm._storage import container
 
+from support.inside import index_of
+
 MEASURE = cdm.GaussianCDM.from_params([0, 1], [[4, 1], [1, 2]], np.eye(2))
 ROWS = np.array([[0, 1], [2, 2], [3, -1]], "f4")
 
@@ -42,7 +44,7 @@ def header_of(contents):
     return json.loads(contents[36 : 36 + struct.unpack_from("<Q", contents, 16)[0]])
 
 
-def rewritten(contents, header, version=1):
+def rewritten(contents, header, version=container.VERSION):
     """The file with another header, and checksums that vouch for it."""
     start = 36 + struct.unpack_from("<Q", contents, 16)[0]
     text, arrays = json.dumps(header).encode(), contents[start + -start % 64 :]
@@ -83,7 +85,7 @@ def test_a_mapped_file_is_verified_only_on_request(folder, good):
 
 
 def test_mapped_arrays_are_aligned_and_stay_in_the_file(folder, good):
-    for column in load(folder, good, mmap=True)._entries.items.columns.values():
+    for column in index_of(load(folder, good, mmap=True)).entries.columns.values():
         assert column.ctypes.data % 64 == 0
         assert not column.flags.owndata
 

@@ -3,20 +3,26 @@
 The files are a promise and are never rewritten. Run this module to add those that are missing.
 """
 
+import dataclasses
 import json
+import mmap
 import re
+from importlib import import_module
 from pathlib import Path
 from unittest import mock
 
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.frozen import FrozenEstimator
 
 import cdm
+from cdm._base.scorer import Scorer
 from cdm._storage.container import VERSION
-from cdm._util.saveable import CLASSES
+from cdm._storage.tags import TAGS
 
 from support.checks import assert_precise
+from support.inside import index_of
 
 HERE = Path(__file__).parent
 ROWS = np.array([[1, 0, 2], [0, 3, 1], [4, 1, 0], [2, 2, 2], [1, 1, 5]], np.float32)
@@ -69,16 +75,33 @@ def measures():
         "feature": cdm.FeatureCDM().fit(frame(X), y % 3),
         "compression": cdm.CompressionCDM(),
         "preprocessed": cdm.Preprocessed(cdm.kaldi.VectorTransformer([1, 0, 1]), gaussian),
+        "fisher": cdm.Preprocessed(
+            cdm.GaussianCDM(shrinkage=gaussian.shrinkage_), cdm.PairCDM()
+        ).fit(X, y),
+        "frozen": cdm.Preprocessed(cdm.kaldi.VectorTransformer(), FrozenEstimator(gaussian)),
+        "neighbours": cdm.NeighborsClassifier(cdm.GaussianCDM(**fixed)).fit(X, y % 3, batch=y // 3),
+        "reconstruction": cdm.ReconstructionClassifier(cdm.PosteriorCDM()).fit(X, y % 3),
+        "batches": cdm.BatchClassifier().fit(X, y % 3, batch=y // 3),
         "cohort": cdm.CohortNormalized(gaussian, X, top=20).recalibrate(X, y),
     }
 
 
-@pytest.mark.parametrize("mmap", [False, True])
-@pytest.mark.parametrize("path", sorted(HERE.glob("version*/*.cdm")), ids=lambda path: path.stem)
-def test_a_released_file_gives_its_scores(path, mmap):
-    loaded, X = cdm.load(path, mmap=mmap, verify=True), queries_for(path.stem)
+def answers(obj, X):
+    return (obj.similarity if hasattr(obj, "similarity") else obj.predict_proba)(X)
+
+
+def named(path):
+    return f"{path.parent.name}-{path.stem}"
+
+
+@pytest.mark.parametrize("mapped", [False, True])
+@pytest.mark.parametrize("path", sorted(HERE.glob("version*/*.cdm")), ids=named)
+def test_a_released_file_gives_its_scores(path, mapped, tmp_path):
+    loaded, X = cdm.load(path, mmap=mapped, verify=True), queries_for(path.stem)
     expected = json.loads(path.with_suffix(".json").read_text())
-    assert_precise(loaded.similarity(X), expected)
+    assert_precise(answers(loaded, X), expected)
+    cdm.save(loaded, tmp_path / "again")
+    assert_precise(answers(cdm.load(tmp_path / "again"), X), expected)
     if isinstance(loaded, cdm.Gallery):
         assert loaded.labels.tolist() == ["a", "b", "c"]
         # What is encoded today must mix with what was encoded then.
@@ -88,17 +111,48 @@ def test_a_released_file_gives_its_scores(path, mmap):
         assert_precise(loaded.similarity(X), fresh.similarity(X))
 
 
-def test_every_class_that_can_be_saved_is_in_some_file():
+@pytest.mark.parametrize("folder", sorted(HERE.glob("version*")), ids=lambda path: path.name)
+def test_training_resumes_from_a_released_file(folder):
+    rng, y = np.random.default_rng(0), np.arange(12).repeat(5)
+    X = rng.poisson(rng.gamma(2, 1.5, (12, 3))[y]).astype(float)
+    resumed = cdm.load(folder / "chunks.cdm").partial_fit(ROWS, [0, 1, 0, 12, 12])
+    whole = cdm.GaussianCDM().partial_fit(X, y).partial_fit(ROWS, [0, 1, 0, 12, 12])
+    assert_precise(resumed.similarity(X), whole.similarity(X))
+
+
+@pytest.mark.parametrize("name", ["gaussian", "mixture", "bernoulli", "pair", "preprocessed"])
+def test_the_vectors_of_format_1_are_searched_in_place(name):
+    gallery = cdm.load(HERE / "version1" / f"{name}.cdm", mmap=True)
+    columns = index_of(gallery).table.items.columns
+    large = [columns[key] for key in columns if key.endswith(("vector", "codes"))]
+    assert large
+    assert all(isinstance(column.base, mmap.mmap) for column in large)
+
+
+def test_every_tag_is_in_some_file():
     contents = b"".join(path.read_bytes() for path in HERE.glob(f"version{VERSION}/*.cdm"))
-    found = {name.decode() for name in re.findall(rb'\["object","([^"]+)"', contents)}
-    assert found == set(CLASSES)
+    assert {tag.decode() for tag in re.findall(rb'\["record","([^"]+)"', contents)} == set(TAGS)
+    assert not re.search(rb'"_[a-z]\w*"', contents)
+
+
+def test_the_manual_lists_the_fields_of_every_tag():
+    page = (HERE.parents[1] / "docs" / "format.md").read_text(encoding="utf-8")
+    rows = dict(re.findall(r'^\| "([^"]+)" \|(.*)', page, re.MULTILINE))
+    assert rows.keys() == TAGS.keys()
+    for tag, (_, path) in TAGS.items():
+        module, _, name = path.rpartition(".")
+        record = getattr(import_module(f"cdm.{module}"), name)
+        fields = {field.name for field in dataclasses.fields(record) if field.init}
+        shared = {"columns", "calibration"} if issubclass(record, Scorer) else set()
+        assert set(re.findall(r"`(\w+)`", rows[tag])) == fields - shared, tag
 
 
 if __name__ == "__main__":
-    for name, measure in measures().items():
+    for name, made in measures().items():
         path, X = HERE / f"version{VERSION}" / f"{name}.cdm", queries_for(name)
         if not path.exists():
-            saved = measure if name == "chunks" else cdm.Gallery(measure, X, LABELS)
+            enrols = isinstance(made, cdm.Measure) and name != "chunks"
+            saved = cdm.Gallery(made, X, LABELS) if enrols else made
             # Scoring comes first, so that the file holds the model of a partial fit.
-            path.with_suffix(".json").write_text(json.dumps(saved.similarity(X).tolist()) + "\n")
+            path.with_suffix(".json").write_text(json.dumps(answers(saved, X).tolist()) + "\n")
             cdm.save(saved, path)

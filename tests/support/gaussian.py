@@ -3,8 +3,8 @@ import numpy as np
 import cdm
 from cdm._measures.gaussian.fitting import fit_gaussian
 from cdm._measures.gaussian.fold_scores import held_out_scorer
+from cdm._measures.gaussian.settings import checked_settings
 from cdm._measures.gaussian.statistics import class_statistics
-from cdm._measures.gaussian.training import checked_settings
 from cdm._util.progress import silent
 
 EXACT = {"shrinkage": 0, "length_norm": False, "calibrate": False}
@@ -31,7 +31,7 @@ def scores(fitted, X):
     """The calibrated scores of all pairs of rows."""
     each = np.arange(len(X))
     scorer = held_out_scorer(fitted.model, X, each, length_norm=fitted.length_norm, marginal=True)
-    raw = scorer.score(each, each, each, each)
+    raw = scorer.score(each[:, None], each[:, None])
     if fitted.calibration is None:
         return raw
     scale, offset = fitted.calibration.affine(1, np.ones(len(X)))

@@ -1,21 +1,39 @@
 """Measures that follow from the evidence of a set of rows (Minka, eqs. 11-15)."""
 
-import math
 from abc import abstractmethod
-from collections.abc import Iterable
+from collections.abc import Callable
+from functools import wraps
+from inspect import isfunction
 from typing import Any, Self
 
-import numpy as np
 from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
 
+from cdm._base.estimator import FittedScorer, MeasureEstimator
+from cdm._base.own_evidence import OwnEvidenceScorer
 from cdm._base.ratio import RatioMeasure
-from cdm._engine.items import Items
-from cdm._engine.scores import Scores, Tiled
-from cdm._util.types import FLOAT64, Array, Doubles, FloatType, Indices, Labels, Rows
-from cdm._util.validation import check_matrix, check_scoring_matrix, record_columns
+from cdm._base.scorer import Scorer
+from cdm._heldout.calibration import Calibration
+from cdm._util.columns import Columns
+from cdm._util.types import Labels, Rows
+from cdm._util.validation import check_matrix
 
 
-class EvidenceMeasure(RatioMeasure):
+def _starting_afresh(method: Callable[..., Any]) -> Callable[..., Any]:
+    """Wrap a method that sets a user's prior: a calibration of the earlier one no longer holds."""
+
+    @wraps(method)
+    def wrapped(self: "EvidenceMeasure", *arguments: Any, **keywords: Any) -> Any:
+        before = set(vars(self))
+        result = method(self, *arguments, **keywords)
+        self.__dict__.pop("_calibration", None)
+        self._set_by_class = self._set_by_class | (vars(self).keys() - before)
+        return result
+
+    return wrapped
+
+
+class EvidenceMeasure(RatioMeasure[Any]):
     """Base class of measures defined by a prior over classes. Subclass it to add a family.
 
     Give `log_evidence`, the log probability of some rows if they are all of one class, with the
@@ -38,14 +56,25 @@ class EvidenceMeasure(RatioMeasure):
     array([[0.88, 0.15]])
     """
 
+    _calibration: Calibration | None = None
+    _set_by_class: frozenset[str] = frozenset()
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        for name in ("__init__", "fit", "partial_fit"):
+            method = getattr(cls, name, None)
+            if isfunction(method) and not method.__module__.startswith("cdm."):
+                setattr(cls, name, _starting_afresh(method))
+
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.requires_fit = tags.target_tags.required = type(self).fit is not EvidenceMeasure.fit
         return tags
 
     def fit(self, X: Rows, y: Labels = None) -> Self:
-        """Note the columns of ``X``. A fixed prior has nothing to learn."""
-        record_columns(self, X, check_matrix(X, "X").shape[1])
+        """Note the columns of ``X``, and drop any calibration. A fixed prior learns nothing."""
+        Columns.of(self, X, check_matrix(X, "X").shape).record_on(self)
+        self.__dict__.pop("_calibration", None)
         return self
 
     @abstractmethod
@@ -57,76 +86,38 @@ class EvidenceMeasure(RatioMeasure):
 
         Like `log_evidence` it is the model's own figure, and never calibrated.
         """
-        together, apart = self._evidence_of_set(D)
-        return together - apart
+        together, apart = self._fitted_scorer().evidence_of_set(D)
+        return float(together - apart)
 
-    def _evidence_of_set(self, D: Rows) -> tuple[float, float]:
-        """The log evidence of rows as one class, and as a class each."""
-        self._check_fitted()
-        items = self._encode_with_evidence(self._check_rows(D, "D"), FLOAT64)
-        if not len(items):
-            return 0.0, 0.0
-        pooled = self._pool(items, np.zeros(len(items), np.int64), 1, FLOAT64)
-        return float(self._log_evidence(pooled)[0]), float(self._log_evidence(items).sum())
+    def _fitted_record(self) -> Any:
+        check_is_fitted(self)
+        # A note that was merely attached to the object is no part of its prior.
+        state = {
+            name: value
+            for name, value in sorted(vars(self).items())
+            if name in self._set_by_class or name.endswith("_") or hasattr(type(self), name)
+            if name not in ("verbose", "_calibration", "_set_by_class")
+        }
+        columns, prior = Columns.recorded_on(self), (type(self), state)
+        return OwnEvidenceScorer(prior, self, columns=columns, calibration=self._calibration)
 
-    @property
-    def _pools(self) -> bool:
-        return True
-
-    def _encode_with_evidence(self, rows: Rows, dtype: FloatType) -> Items:
-        """As `_encode`, keeping whatever `_log_evidence` needs beyond what scores do."""
-        return self._encode(rows, dtype)
-
-    # The rest serves a family that has only `log_evidence`. Those of the library replace it.
-
-    def _log_evidence(self, items: Items) -> Doubles:
-        """The log evidence of each item, as one class."""
-        return np.asarray(items["evidence"])
-
-    def _check_rows(self, X: Rows, name: str) -> Rows:
-        if hasattr(self, "n_features_in_"):
-            return check_scoring_matrix(self, X, name)
-        return check_matrix(X, name)
-
-    def _encode(self, rows: Rows, dtype: FloatType) -> Items:
-        return self._as_items(np.array(rows, FLOAT64)[:, None], None)
-
-    def _pool(self, items: Items, owners: Indices, n_sets: int, dtype: FloatType) -> Items:
-        order = np.argsort(owners, kind="stable")
-        members = np.split(items["rows"][order], np.cumsum(np.bincount(owners))[:-1])
-        sets = [_together(parts) for parts in members]
-        return self._as_items(sets, np.array([len(rows) for rows in sets], np.int64))
-
-    def _as_items(self, sets: Iterable[Array], sizes: Indices | None) -> Items:
-        column = np.fromiter(sets, object)
-        evidence = np.array([self._checked_evidence(rows) for rows in column], FLOAT64)
-        if np.isinf(evidence).any():
-            raise ValueError(
-                f"{type(self).__name__}.log_evidence is -inf for some rows by themselves, so "
-                "their ratios are undefined. Pass only rows that the prior allows."
-            )
-        return Items({"rows": column, "evidence": evidence}, sizes)
-
-    def _checked_evidence(self, rows: Array) -> float:
-        value = float(self.log_evidence(rows.copy()))
-        if math.isnan(value) or value == math.inf:
-            raise ValueError(
-                f"{type(self).__name__}.log_evidence returned {value} for the rows {rows}. "
-                "It must return a log probability."
-            )
-        return value
-
-    def _log_ratios(self, queries: Items, entries: Items, dtype: FloatType) -> Scores:
-        def pairs(rows: Indices, columns: Indices) -> Doubles:
-            both = zip(queries["rows"][rows], entries["rows"][columns], strict=True)
-            joint = np.array([self._checked_evidence(_together(pair)) for pair in both])
-            return np.asarray(joint - queries["evidence"][rows] - entries["evidence"][columns])
-
-        return Tiled.from_pairs((len(queries), len(entries)), dtype, pairs, (24, 64))
+    def _use_record(self, record: Scorer) -> None:
+        self._calibration = record.calibration
 
 
-def _together(sets: Any) -> Array:
-    widths = {rows.shape[1] for rows in sets}
-    if len(widths) > 1:
-        raise ValueError(f"Rows with {sorted(widths)} columns cannot be compared. Use one width.")
-    return np.concatenate(list(sets))
+class LearntEvidence(EvidenceMeasure, MeasureEstimator[FittedScorer]):
+    """A family of the library, whose fit makes a scorer of its own."""
+
+    def _fitted_record(self) -> FittedScorer:
+        scorer: FittedScorer = MeasureEstimator._fitted_record(self)
+        return scorer
+
+    def _use_record(self, record: Scorer) -> None:
+        self._fit_record = record
+
+    def log_evidence(self, D: Rows) -> float:
+        """The log density or probability of the rows ``D``, ``(n, n_features)``, as one class.
+
+        It is never calibrated. Under length normalisation it is that of the normalised rows.
+        """
+        return float(self._fitted_scorer().evidence_of_set(D)[0])

@@ -1,18 +1,26 @@
-"""The last step of a fit: calibrating a ratio measure on classes left out of its training."""
+"""Calibrating a scorer on classes that it was not trained on."""
 
 from collections.abc import Callable, Iterator
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
-from cdm._base.ratio import RatioMeasure
-from cdm._heldout.calibrator import Calibration, HeldOut, fit_calibration
-from cdm._heldout.sampler import check_class_sizes, class_folds, report_too_few_classes
-from cdm._util.progress import Advance
-from cdm._util.types import Indices, Mask, Rows
+from cdm._base.scorer import Scorer
+from cdm._engine import sinks
+from cdm._engine.items import Items
+from cdm._heldout.calibration import Calibration
+from cdm._heldout.calibrator import HeldOut, fit_calibration
+from cdm._heldout.sampler import Fold, Sampler, report_too_few_classes
+from cdm._util.labels import class_codes
+from cdm._util.progress import Advance, progress
+from cdm._util.types import FLOAT64, Floats, Indices, Labels, Mask, Rows
 from cdm._util.validation import check_option
+from cdm._util.warn import warn
 
 CalibrateSetting: TypeAlias = Literal["auto"] | bool
+
+# With fewer, a calibration is often worse than none.
+_FEW_CLASSES = 10
 
 
 def check_calibrate(value: Any) -> CalibrateSetting:
@@ -20,36 +28,62 @@ def check_calibrate(value: Any) -> CalibrateSetting:
     return setting
 
 
-def check_classes(codes: Indices) -> None:
-    """Refuse labels from which no prior over classes can be learnt."""
-    check_class_sizes(np.bincount(codes))
-
-
-def held_out_calibration(
-    measure: RatioMeasure,
+def calibration_by_folds(
+    whole: Scorer,
     rows: Rows,
     codes: Indices,
-    refit: Callable[[Mask], RatioMeasure],
+    refit: Callable[[Mask], Scorer],
     calibrate: CalibrateSetting,
     advance: Advance,
 ) -> Calibration | None:
-    """The calibration for a measure that was trained on these checked rows. It is not changed.
+    """The calibration for a scorer that was trained on these checked rows.
 
-    ``refit(kept)`` trains an uncalibrated measure on the classes whose codes the mask marks, that
-    is on ``rows[kept[codes]]``. Call this straight from ``fit``: a warning points at its caller.
+    ``refit(kept)`` trains an uncalibrated one on the classes whose codes the mask marks, that is
+    on ``rows[kept[codes]]``.
     """
     if not calibrate:
         return None
-    folds = class_folds(codes, measure._row_keys(rows))
-    if not folds:
-        report_too_few_classes(calibrate, "The measure stays uncalibrated", stacklevel=4)
+    if not (folds := Sampler(codes, whole.keys(rows)).folds()):
+        report_too_few_classes(calibrate, "The measure stays uncalibrated")
         return None
+    parts = _held_out(lambda fold: refit(fold.kept(codes)), rows, folds, advance)
+    return fit_calibration(parts, sets=whole.pooling is not None)
 
-    def held_out() -> Iterator[HeldOut]:
-        for fold in folds:
-            kept = np.ones(codes.max() + 1, bool)
-            kept[fold.classes] = False
-            yield refit(kept)._held_out(rows[fold.rows], fold.codes)
-            advance(1)
 
-    return fit_calibration(held_out(), sets=measure._pools)
+def calibration_on(scorer: Scorer, X: Rows, y: Labels, verbose: bool) -> Calibration:
+    """The calibration of an uncalibrated scorer on a user's rows, of classes new to it."""
+    rows = scorer.check(X, "X")
+    classes, codes = class_codes(y, rows.shape[0])
+    folds = Sampler(codes, scorer.keys(rows)).samples() if len(codes) else []
+    with progress(verbose, "calibrating", len(folds), "sample") as advance:
+        parts = _held_out(lambda fold: scorer, rows, folds, advance)
+        calibration = fit_calibration(parts, sets=scorer.pooling is not None)
+    if len(classes) < _FEW_CLASSES:
+        warn(
+            f"y has only {len(classes)} classes, so the calibration is rough and may be worse "
+            "than the one it replaces. Use twenty classes or more."
+        )
+    return calibration
+
+
+def _held_out(
+    scorer_for: Callable[[Fold], Scorer], rows: Rows, folds: list[Fold], advance: Advance
+) -> Iterator[HeldOut]:
+    for fold in folds:
+        yield _offered(scorer_for(fold), rows[fold.rows], fold.codes)
+        advance(1)
+
+
+def _offered(scorer: Scorer, rows: Rows, codes: Indices) -> HeldOut:
+    items = scorer.encode(rows, FLOAT64)
+
+    def sets(members: Indices) -> Items:
+        chosen, (n_sets, size) = items.take(members.ravel()), members.shape
+        if size == 1 or scorer.pooling is None:
+            return chosen
+        return scorer.pooling.pool(chosen, np.arange(n_sets).repeat(size), n_sets, FLOAT64)
+
+    def score(queries: Indices, entries: Indices) -> Floats:
+        return sinks.matrix(scorer.scores(sets(queries), sets(entries), FLOAT64))
+
+    return HeldOut(codes, score)

@@ -1,93 +1,49 @@
-"""What every measure offers, and the few private methods that a new one must give."""
+"""What every measure offers. Nothing here needs scikit-learn."""
 
 import copy
-from abc import ABC, abstractmethod
-from typing import Any, Self
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import numpy as np
-from sklearn.base import BaseEstimator
-from sklearn.utils import Tags
-from sklearn.utils.validation import check_is_fitted
 
-from cdm._base.parts import unfrozen
+from cdm._base.scorer import Kind, Scorer
 from cdm._engine import sinks
-from cdm._engine.items import Items
 from cdm._engine.scores import Scores
-from cdm._heldout.all_pairs import all_pair_counts
-from cdm._heldout.roc import ScoreCounts
-from cdm._util.progress import progress
-from cdm._util.types import Floats, FloatType, Indices, Labels, Rows
-from cdm._util.validation import answer_dtype, check_pairs, check_scoring_matrix, class_codes
+from cdm._util.types import Floats, Labels, Rows
+from cdm._util.validation import is_instance, log_odds
+
+# In the memo of a deep copy, this key asks whatever holds training rows to leave them behind.
+WITHOUT_TRAINING_ROWS = -1
+
+_T = TypeVar("_T")
 
 
-class Measure(BaseEstimator, ABC):  # type: ignore[misc]
-    """A scikit-learn estimator that compares two items.
+class Measure:
+    """The type of every measure: an estimator that compares two items.
 
-    A subclass checks rows (`_check_rows`), encodes them (`_encode`) and turns two lots of
-    encoded items into a lazy matrix (`_scores`). Galleries, search and evaluation follow.
+    Use it in annotations and with ``isinstance``. To write a measure, subclass `EvidenceMeasure`.
+
+    Examples
+    --------
+    >>> def best_match(measure: cdm.Measure, query, rows) -> int:
+    ...     return int(measure.similarity([query], rows).argmax())
+    >>> best_match(cdm.GaussianCDM.from_params([0], [[9]], [[1]]), [3], [[-3], [2]])
+    1
     """
 
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.target_tags.required = True
-        return tags
+    if TYPE_CHECKING:
 
-    @property
-    def _symmetric(self) -> bool:
-        """Whether swapping query and entry leaves the score as it is."""
-        return True
+        def fit(self, X: Rows, y: Labels) -> Self: ...
+        def get_params(self, deep: bool = True) -> dict[str, Any]: ...
+        def set_params(self, **params: Any) -> Self: ...
 
-    @property
-    def _gives_ratios(self) -> bool:
-        """Whether the similarity is a log evidence ratio."""
-        return False
-
-    @property
-    def _similarity_is_minus_loss(self) -> bool:
-        """Whether minus the similarity is an expected loss, and so never negative."""
-        return not self._gives_ratios
-
-    @property
-    def _pools(self) -> bool:
-        """Whether `_pool` makes one item of a set. If not, a set scores as its best row."""
-        return False
-
-    def _check_rows(self, X: Rows, name: str) -> Rows:
-        """Validate rows to be scored. The result has a ``shape`` and can be indexed by row."""
-        return check_scoring_matrix(self, X, name)
-
-    def _dtype(self, rows: Rows) -> FloatType:
-        """The type of the answers for checked rows."""
-        return answer_dtype(rows)
-
-    @abstractmethod
-    def _encode(self, rows: Rows, dtype: FloatType) -> Items:
-        """One item a row, fit to be a query or an entry. It must share no memory with ``rows``."""
-
-    @abstractmethod
-    def _scores(self, queries: Items, entries: Items, dtype: FloatType) -> Scores:
-        """The similarities. All the queries have one size; the entries may have any."""
-
-    def _pool(self, items: Items, owners: Indices, n_sets: int, dtype: FloatType) -> Items:
-        """Merge rows or sets into the sets that own them, each of which owns at least one."""
+    def _fitted_scorer(self) -> Scorer:
+        """The scorer, or a ``NotFittedError``."""
         raise NotImplementedError
 
-    def _enrol(self, items: Items) -> Items:
-        """Add columns that pay only for entries that are searched again and again."""
-        return items
-
-    def _check_fitted(self) -> None:
-        check_is_fitted(self)
-
-    def _scoring_copy(self) -> Self:
-        """A copy that no later change to this measure reaches, and that need only score."""
-        return copy.deepcopy(self)
-
-    def _items(self, X: Rows, name: str = "X") -> tuple[Items, FloatType]:
-        self._check_fitted()
-        rows = self._check_rows(X, name)
-        dtype = self._dtype(rows)
-        return self._encode(rows, dtype), dtype
+    def _score_kind(self) -> Kind:
+        """That of the scorer, which a measure may be able to tell before it is fitted."""
+        return self._fitted_scorer().kind
 
     def similarity(
         self, X: Rows, Y: Rows | None = None, *, pairs: Any = None, verbose: bool = False
@@ -113,28 +69,89 @@ class Measure(BaseEstimator, ABC):  # type: ignore[misc]
         ndarray of shape (n, m), or (p,) with ``pairs``
             float32 if both inputs are float32 or float16, and otherwise float64.
         """
-        self._check_fitted()
-        query_rows = self._check_rows(X, "X")
-        entry_rows = query_rows if Y is None else self._check_rows(Y, "Y")
-        dtype = np.promote_types(self._dtype(query_rows), self._dtype(entry_rows))
+        scorer = self._fitted_scorer()
+        query_rows = scorer.check(X, "X")
+        entry_rows = query_rows if Y is None else scorer.check(Y, "Y")
+        dtype = np.promote_types(scorer.dtype(query_rows), scorer.dtype(entry_rows))
+
+        def scores() -> Scores:
+            queries = scorer.encode(query_rows, dtype)
+            entries = queries if Y is None else scorer.encode(entry_rows, dtype)
+            return scorer.scores(queries, entries, dtype)
+
         shape = query_rows.shape[0], entry_rows.shape[0]
-        positions = None if pairs is None else check_pairs(pairs, shape)
-        out = sinks.allocate(shape, dtype) if positions is None else None
+        return sinks.matrix_or_pairs(shape, dtype, pairs, verbose, scores)
 
-        queries = self._encode(query_rows, dtype)
-        entries = queries if Y is None else self._encode(entry_rows, dtype)
-        scores = self._scores(queries, entries, dtype)
-        total = shape[0] * shape[1] if positions is None else len(positions)
-        with progress(verbose, "scoring", total, "pair") as advance:
-            if positions is None:
-                return sinks.matrix(scores, advance, out)
-            return scores.at(positions, advance)
+    @property
+    def p_same(self) -> Callable[..., Floats]:
+        """``p_same(X, Y=None, *, pairs=None)``: the probability of the same class.
 
-    @abstractmethod
-    def distance(
+        It takes ``prior=0.5`` if the similarity is a log ratio, and is absent if it has no meaning.
+        """
+        if (kind := self._score_kind()) in ("ratio", "probability"):
+            return self._p_same_of_ratios if kind == "ratio" else self._p_same_of_losses
+        remedy = "Call recalibrate first" if kind == "raw" else "Use similarity"
+        raise AttributeError(f"This {type(self).__name__} has no p_same. {remedy}.")
+
+    @property
+    def distance(self) -> Callable[..., Floats]:
+        """``distance(X, Y=None, *, pairs=None)``: minus the similarity.
+
+        If that is a log ratio, it is ``1 - p_same`` instead, and takes ``prior=0.5``.
+        """
+        return self._distance_of_ratios if self._score_kind() == "ratio" else self._loss
+
+    def _p_same_of_ratios(
+        self,
+        X: Rows,
+        Y: Rows | None = None,
+        *,
+        pairs: Any = None,
+        prior: float = 0.5,
+        verbose: bool = False,
+    ) -> Floats:
+        """The probability that two items are of the same class. Shapes as `similarity`.
+
+        ``prior`` is that probability before looking at them: the share of your comparisons
+        that you expect to be matches.
+        """
+        offset = log_odds(prior)
+        return sinks.to_probability(self.similarity(X, Y, pairs=pairs, verbose=verbose), 1, offset)
+
+    def _distance_of_ratios(
+        self,
+        X: Rows,
+        Y: Rows | None = None,
+        *,
+        pairs: Any = None,
+        prior: float = 0.5,
+        verbose: bool = False,
+    ) -> Floats:
+        """The probability of different classes, ``1 - p_same``, accurate also when it is tiny.
+
+        It rounds to 1 for most unrelated items, so rank by `similarity`.
+        """
+        offset = -log_odds(prior)
+        return sinks.to_probability(self.similarity(X, Y, pairs=pairs, verbose=verbose), -1, offset)
+
+    def _p_same_of_losses(
         self, X: Rows, Y: Rows | None = None, *, pairs: Any = None, verbose: bool = False
     ) -> Floats:
-        """The expected loss of giving a query its neighbour's label. Shapes as `similarity`."""
+        """The probability that two items are of the same class. Shapes as `similarity`.
+
+        Present only where it is ``1 - distance``: for the expected 0/1 loss.
+        """
+        return to_p_same("probability", self.similarity(X, Y, pairs=pairs, verbose=verbose))
+
+    def _loss(
+        self, X: Rows, Y: Rows | None = None, *, pairs: Any = None, verbose: bool = False
+    ) -> Floats:
+        """The expected loss of giving a query the label of its neighbour.
+
+        It is minus `similarity`, with the same arguments and shapes. It need not be symmetric,
+        and an item need not be its own nearest neighbour.
+        """
+        return to_loss(self._fitted_scorer(), self.similarity(X, Y, pairs=pairs, verbose=verbose))
 
     def score(self, X: Rows, y: Labels, *, verbose: bool = False) -> float:
         """One minus the equal error rate over all pairs of rows, for model selection.
@@ -142,17 +159,38 @@ class Measure(BaseEstimator, ABC):  # type: ignore[misc]
         To judge a measure on classes that it has not seen, split with
         ``GroupKFold`` and ``groups=y``.
         """
-        return 1 - self._all_pairs(X, y, verbose)[0].eer()
+        from cdm._heldout.all_pairs import all_pair_counts  # slow to import
 
-    def _all_pairs(self, X: Rows, y: Labels, verbose: bool) -> tuple[ScoreCounts, float]:
-        """The scores of all pairs of different rows, and the nearest-neighbour error."""
-        items, dtype = self._items(X)
-        codes = class_codes(y, len(items))[1]
-        scores = self._scores(items, items, dtype)
-        return all_pair_counts(scores, codes, self._symmetric, verbose)
+        return 1 - all_pair_counts(*self._fitted_scorer().all_pairs(X), y, verbose)[0].eer()
 
 
-def checked_measure(measure: Any) -> Measure:
+def to_p_same(kind: Kind, similarity: Floats, prior_log_odds: float = 0.0) -> Floats:
+    """In place, for the two kinds that have a probability."""
+    if kind == "ratio":
+        return sinks.to_probability(similarity, 1, prior_log_odds)
+    similarity += 1
+    return np.clip(similarity, 0, 1, out=similarity)
+
+
+def to_loss(scorer: Scorer, similarity: Floats) -> Floats:
+    """In place."""
+    # Unlike negation, this gives no negative zero.
+    loss: Floats = np.subtract(0, similarity, out=similarity)
+    return np.maximum(loss, scorer.least_loss, out=loss)
+
+
+def is_frozen(estimator: Any) -> bool:
+    return is_instance(estimator, "sklearn.frozen", "FrozenEstimator")
+
+
+def unfrozen(estimator: Any) -> Any:
+    """The estimator inside any number of ``FrozenEstimator`` wrappers."""
+    while is_frozen(estimator):
+        estimator = estimator.estimator
+    return estimator
+
+
+def checked_measure(measure: object) -> Measure:
     """The measure, fitted or not, that an argument is or that it freezes."""
     inner = unfrozen(measure)
     if not isinstance(inner, Measure):
@@ -163,8 +201,11 @@ def checked_measure(measure: Any) -> Measure:
     return inner
 
 
-def fitted_measure(measure: Any) -> Measure:
-    """The fitted measure that an argument is, or that it freezes."""
-    inner = checked_measure(measure)
-    inner._check_fitted()
-    return inner
+def scorer_of(measure: object) -> Scorer:
+    return checked_measure(measure)._fitted_scorer()
+
+
+def scoring_copy(measure: _T) -> _T:
+    """A copy of a fitted measure that no later change reaches, and that holds no training rows."""
+    scorer_of(measure)
+    return copy.deepcopy(measure, {WITHOUT_TRAINING_ROWS: True})

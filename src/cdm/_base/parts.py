@@ -1,6 +1,5 @@
 """How an estimator that wraps a measure fits it, so that a fit is never lost silently."""
 
-import warnings
 from typing import Any, Self
 
 from sklearn.base import BaseEstimator, clone
@@ -9,7 +8,10 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 
+from cdm._base.estimator import Estimator, Record
+from cdm._base.measure import unfrozen
 from cdm._util.types import Array, Labels, Rows
+from cdm._util.warn import warn
 
 
 class ColumnsOfPart:
@@ -31,7 +33,7 @@ class ColumnsOfPart:
         return names
 
 
-class TakesMeasure(BaseEstimator):  # type: ignore[misc]
+class TakesMeasure(Estimator[Record]):
     """An estimator that takes whatever rows its ``measure`` takes."""
 
     measure: Any
@@ -43,7 +45,7 @@ class TakesMeasure(BaseEstimator):  # type: ignore[misc]
         return tags
 
 
-class FitsMeasure(ColumnsOfPart, TakesMeasure):
+class FitsMeasure(ColumnsOfPart, TakesMeasure[Record]):
     """One that fits a copy of it, ``measure_``."""
 
     measure_: Any
@@ -54,35 +56,25 @@ class FitsMeasure(ColumnsOfPart, TakesMeasure):
     def __sklearn_clone__(self) -> Self:
         # Cross-validation clones first, so `fit` never sees that the measure was fitted.
         twin: Self = super().__sklearn_clone__()
-        _warn_of_lost_fit(self.measure, twin.measure, "measure", stacklevel=4)
+        _warn_of_lost_fit(self.measure, twin.measure, "measure")
         return twin
-
-
-def unfrozen(measure: Any) -> Any:
-    """Return the measure inside any number of ``FrozenEstimator`` wrappers."""
-    while isinstance(measure, FrozenEstimator):
-        measure = measure.estimator
-    return measure
 
 
 def fitted_copy(
     measure: Any, X: Rows, y: Labels, argument: str = "measure", /, **fit_params: Any
 ) -> Any:
-    """Fit a clone of the measure, warning if that discards a fit; return a frozen one as it is.
-
-    Call it straight from ``fit``: the warning points at that method's caller.
-    """
+    """Fit a clone of the measure, warning if that discards a fit; return a frozen one as it is."""
     if isinstance(measure, type) or not hasattr(measure, "fit"):
         raise TypeError(
             f"measure must be an estimator instance such as cdm.GaussianCDM(), got {measure!r}."
         )
-    copy = copy_to_fit(measure, argument, stacklevel=4)
+    copy = copy_to_fit(measure, argument)
     if not isinstance(copy, FrozenEstimator):
         copy.fit(X, y, **fit_params)
     return copy
 
 
-def copy_to_fit(estimator: Any, name: str, stacklevel: int) -> Any:
+def copy_to_fit(estimator: Any, name: str) -> Any:
     """A clone of the argument ``name``, with a warning if that discards a fit; or a frozen one."""
     if isinstance(estimator, FrozenEstimator):
         check_is_fitted(
@@ -91,7 +83,7 @@ def copy_to_fit(estimator: Any, name: str, stacklevel: int) -> Any:
         )
         return estimator
     copy = clone(estimator)
-    _warn_of_lost_fit(estimator, copy, name, stacklevel + 1)
+    _warn_of_lost_fit(estimator, copy, name)
     return copy
 
 
@@ -100,14 +92,12 @@ def batch_argument(measure: Any, batch: Labels | None) -> dict[str, Labels]:
     return {"batch": batch} if batch is not None and has_fit_parameter(measure, "batch") else {}
 
 
-def _warn_of_lost_fit(given: Any, copy: Any, name: str, stacklevel: int) -> None:
+def _warn_of_lost_fit(given: Any, copy: Any, name: str) -> None:
     if _count_fits(given) > _count_fits(copy):
-        warnings.warn(
+        warn(
             f"{name} is a fitted {type(given).__name__}, or holds a fit or a calibration, but a "
             "fresh copy is being fitted in its place. Wrap it in sklearn.frozen.FrozenEstimator "
             f"to keep its fit, or pass an unfitted {name}.",
-            UserWarning,
-            stacklevel=stacklevel,
         )
 
 
@@ -120,7 +110,8 @@ def _count_fits(value: Any) -> int:
     parts = value.get_params(deep=False)
     if "measure" in parts:
         parts["measure"] = getattr(value, "measure_", parts["measure"])
-    calibrated = getattr(value, "_calibration", None) is not None
+    of_record = getattr(getattr(value, "_fit_record", None), "calibration", None)
+    calibrated = (of_record or getattr(value, "_calibration", None)) is not None
     return _is_usable(value) + calibrated + _count_fits(list(parts.values()))
 
 

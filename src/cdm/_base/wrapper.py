@@ -1,31 +1,26 @@
 """What is common to measures that are built around another."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils import Tags, get_tags
 
-from cdm._base.measure import Measure, checked_measure
-from cdm._base.parts import ColumnsOfPart, unfrozen
-from cdm._base.ratio import RatioMeasure
-from cdm._engine.items import Items
-from cdm._util.types import Floats, Rows
+from cdm._base.estimator import FittedScorer, MeasureEstimator
+from cdm._base.measure import Measure, checked_measure, unfrozen
+from cdm._base.parts import ColumnsOfPart
 
 
-class MeasureWrapper(ColumnsOfPart, RatioMeasure):
+class MeasureWrapper(ColumnsOfPart, MeasureEstimator[FittedScorer]):
     """A measure around ``measure``, or around its fitted copy ``measure_`` once there is one.
 
-    Whether it gives ratios depends on the instance, so `p_same` and `distance` are looked up
-    there: callers read ``hasattr`` and the signature to learn what a measure can do.
+    It needs no fit if its parts have theirs, so it builds its scorer from theirs when asked.
     """
 
-    measure: Any
-    measure_: Any
+    measure: Measure
+    measure_: Measure
 
     @property
     def _inner(self) -> Measure:
@@ -54,63 +49,13 @@ class MeasureWrapper(ColumnsOfPart, RatioMeasure):
             )
         return tags
 
-    def _check_fitted(self) -> None:
-        self._inner._check_fitted()
+    def _check_parts(self) -> None:
+        """Raise unless every part is fitted."""
+        self._inner._fitted_scorer()
 
     def __sklearn_is_fitted__(self) -> bool:
         try:
-            self._check_fitted()
+            self._check_parts()
         except NotFittedError:
             return False
         return True
-
-    @property
-    def _symmetric(self) -> bool:
-        return self._inner._symmetric
-
-    @property
-    def _non_negative(self) -> bool:
-        """As `TaskMeasure`'s."""
-        return self._similarity_is_minus_loss and getattr(self._inner, "_non_negative", True)
-
-    @property
-    def _pools(self) -> bool:
-        return self._inner._pools
-
-    def _enrol(self, items: Items) -> Items:
-        return self._inner._enrol(items)
-
-    @property
-    def p_same(self) -> Callable[..., Floats]:
-        """``p_same(X, Y=None, *, pairs=None)``: the probability of the same class.
-
-        It takes ``prior=0.5`` if the similarity is a log ratio, and is absent if it has no meaning.
-        """
-        if self._gives_ratios:
-            return super().p_same
-        if self._similarity_is_minus_loss and hasattr(self._inner, "p_same"):
-            return self._one_minus_loss
-        remedy = "Call recalibrate first" if hasattr(self, "recalibrate") else "Use similarity"
-        raise AttributeError(f"This {type(self).__name__} has no p_same. {remedy}.")
-
-    @property
-    def distance(self) -> Callable[..., Floats]:
-        """``distance(X, Y=None, *, pairs=None)``: minus the similarity.
-
-        If that is a log ratio, it is ``1 - p_same`` instead, and takes ``prior=0.5``.
-        """
-        return super().distance if self._gives_ratios else self._minus_similarity
-
-    def _minus_similarity(
-        self, X: Rows, Y: Rows | None = None, *, pairs: Any = None, verbose: bool = False
-    ) -> Floats:
-        values = self.similarity(X, Y, pairs=pairs, verbose=verbose)
-        np.negative(values, out=values)
-        return np.maximum(values, 0, out=values) if self._non_negative else values
-
-    def _one_minus_loss(
-        self, X: Rows, Y: Rows | None = None, *, pairs: Any = None, verbose: bool = False
-    ) -> Floats:
-        values = self.similarity(X, Y, pairs=pairs, verbose=verbose)
-        values += 1
-        return np.clip(values, 0, 1, out=values)

@@ -4,35 +4,31 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.utils.validation import check_is_fitted
+from sklearn.base import ClassifierMixin
 
+from cdm._base.estimator import Estimator, costly
 from cdm._batches.estimation import fit_style
 from cdm._batches.model import StyleModel
 from cdm._engine import sinks
 from cdm._engine.scores import Tiled
-from cdm._measures.gaussian.estimator import ShrinkageSetting
 from cdm._measures.gaussian.model import model_from_covariances
-from cdm._measures.gaussian.training import check_shrinkage
-from cdm._util.classes import accuracy, check_discrete
+from cdm._measures.gaussian.settings import ShrinkageSetting, check_shrinkage
+from cdm._util.columns import Columns
+from cdm._util.labels import accuracy, check_discrete, class_codes
 from cdm._util.progress import progress
 from cdm._util.types import Array, Doubles, Floats, Indices, Labels, Rows
 from cdm._util.validation import (
     answer_dtype,
     check_count,
     check_matrix,
-    check_pairs,
-    check_scoring_matrix,
     check_training_shape,
-    class_codes,
-    missing_labels,
-    record_columns,
+    missing_values,
 )
 
 _JOINT_VALUES_A_BLOCK = 2**18
 
 
-class BatchClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+class BatchClassifier(ClassifierMixin, Estimator[StyleModel]):  # type: ignore[misc]
     """Classify rows that come in batches, each with a style of its own: a speaker, font or scanner.
 
     A row is its class's mean, plus its batch's style, plus noise; style and noise are normal. The
@@ -72,8 +68,6 @@ class BatchClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     >>> classifier.predict([[10], [16]], batch=["new", "new"])
     array([0, 1])
     """
-
-    _model: StyleModel
 
     def __init__(
         self,
@@ -142,23 +136,21 @@ class BatchClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         prior = _checked_prior(self.class_prior, np.bincount(codes))
         with progress(self.verbose, "fitting", None, "fold") as advance:
             model, chosen = fit_style(rows, codes, batches, prior, shrinkage, advance)
-        record_columns(self, X, rows.shape[1])
+        Columns.of(self, X, rows.shape).record_on(self)
         self._use(model, classes, chosen)
         return self
 
     def _use(self, model: StyleModel, classes: Array, shrinkage: tuple[float, float]) -> None:
-        self._model, self.classes_, self.shrinkage_ = model, classes, shrinkage
+        self._fit_record, self.classes_, self.shrinkage_ = model, classes, shrinkage
         self.means_, self.class_prior_ = model.class_means.copy(), model.prior.copy()
 
-    @property
+    @costly
     def style_(self) -> Doubles:
-        check_is_fitted(self)
-        return self._model.basis.between()
+        return self._fitted_record().basis.between()
 
-    @property
+    @costly
     def noise_(self) -> Doubles:
-        check_is_fitted(self)
-        return self._model.basis.within()
+        return self._fitted_record().basis.within()
 
     def predict_proba(self, X: Rows, batch: Labels = None, *, known: Labels = None) -> Floats:
         """The probability of each class, for each row given all the rows of its batch.
@@ -178,18 +170,18 @@ class BatchClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         ndarray of shape (n, n_classes)
             float32 for float32 or float16 rows, and otherwise float64.
         """
-        check_is_fitted(self)
-        rows = check_scoring_matrix(self, X, "X")
+        model = self._fitted_record()
+        rows = Columns.recorded_on(self).matrix(X, "X")
         if batch is None and known is not None:
             raise ValueError("known labels help only the rows of their batch. Pass batch too.")
-        whitened = self._model.whitened(rows)
+        whitened = model.whitened(rows)
         if batch is None or not len(rows):
-            return self._model.alone(whitened).astype(answer_dtype(rows), copy=False)
+            return model.alone(whitened).astype(answer_dtype(rows), copy=False)
         batches = class_codes(batch, len(rows), "batch")[1]
         codes = np.full(len(rows), -1) if known is None else self._known_codes(known, len(rows))
         width = check_count(self.beam_width, "beam_width")
         with progress(self.verbose, "classifying", 2 * len(rows), "step") as advance:
-            posteriors = self._model.together(whitened, batches, codes, width, advance)
+            posteriors = model.together(whitened, batches, codes, width, advance)
         return posteriors.astype(answer_dtype(rows), copy=False)
 
     def _known_codes(self, known: Labels, n_rows: int) -> Indices:
@@ -201,7 +193,7 @@ class BatchClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             )
         positions = {label: code for code, label in enumerate(self.classes_.tolist())}
         codes = np.full(n_rows, -1)
-        for row in np.flatnonzero(~missing_labels(labels)):
+        for row in np.flatnonzero(~missing_values(labels)):
             try:
                 codes[row] = positions[labels[row]]
             except (KeyError, TypeError):
@@ -244,23 +236,21 @@ class BatchClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         -------
         ndarray of shape (n, m), or (p,) with ``pairs``
         """
-        check_is_fitted(self)
-        model, queries = self._model, check_scoring_matrix(self, X, "X")
-        entries = queries if Y is None else check_scoring_matrix(self, Y, "Y")
+        model, columns = self._fitted_record(), Columns.recorded_on(self)
+        queries = columns.matrix(X, "X")
+        entries = queries if Y is None else columns.matrix(Y, "Y")
         shape = len(queries), len(entries)
         dtype = np.promote_types(answer_dtype(queries), answer_dtype(entries))
-        positions = None if pairs is None else check_pairs(pairs, shape)
-        first = model.pair_terms(model.whitened(queries))
-        second = first if Y is None else model.pair_terms(model.whitened(entries))
-        side = max(int(_JOINT_VALUES_A_BLOCK**0.5) // len(self.classes_), 1)
-        scores = Tiled.from_pairs(
-            shape, dtype, lambda i, j: model.p_same(first[i], second[j]), (side, side)
-        )
-        total = shape[0] * shape[1] if positions is None else len(positions)
-        with progress(verbose, "scoring", total, "pair") as advance:
-            if positions is None:
-                return sinks.matrix(scores, advance)
-            return scores.at(positions, advance)
+
+        def scores() -> Tiled:
+            first = model.pair_terms(model.whitened(queries))
+            second = first if Y is None else model.pair_terms(model.whitened(entries))
+            side = max(int(_JOINT_VALUES_A_BLOCK**0.5) // len(self.classes_), 1)
+            return Tiled.from_pairs(
+                shape, dtype, lambda i, j: model.p_same(first[i], second[j]), (side, side)
+            )
+
+        return sinks.matrix_or_pairs(shape, dtype, pairs, verbose, scores)
 
 
 def _checked_prior(class_prior: Any, counts: Indices) -> Doubles:

@@ -8,7 +8,7 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from cdm._batches.model import StyleModel
-from cdm._heldout.sampler import positions_in_class, row_keys
+from cdm._heldout.sampler import Sampler, positions_in_class, row_keys
 from cdm._measures.gaussian.estimate import Estimate, estimate_covariances
 from cdm._measures.gaussian.shrinkage import Shrinkage, in_mixed_units, shrunk_model, shrunk_psi
 from cdm._measures.gaussian.statistics import class_statistics, class_sums
@@ -120,18 +120,14 @@ def _choose(
     rows: Doubles, codes: Indices, batches: Indices, prior: Doubles, keys: Doubles, advance: Advance
 ) -> tuple[float, float]:
     """The shrinkage with the lowest Brier score on batches, or failing those rows, left out."""
-    random = np.random.default_rng(0)
-    shuffled = random.permutation(np.argsort(keys, kind="stable"))
     # Two batches cannot spare one and still show a style.
-    units = batches[shuffled] if batches.max() > 1 else np.arange(len(shuffled))
-    first = np.unique(units, return_index=True)[1]
-    units = np.argsort(np.argsort(first))[units]
-    by_unit = np.argsort(units, kind="stable")
-    order, units = shuffled[by_unit], units[by_unit]
+    sampler = Sampler(batches if batches.max() > 1 else np.arange(len(rows)), keys)
+    order, units = sampler.order, sampler.ranks()[sampler.order]
+    n_units = int(units[-1]) + 1
     places = positions_in_class(units)
-    quota = max(_MOST_SCORED_ROWS_A_BATCH, _MOST_TRAINING_ROWS // len(first))
+    quota = max(_MOST_SCORED_ROWS_A_BATCH, _MOST_TRAINING_ROWS // n_units)
 
-    n_folds = min(len(first), 8 if rows.shape[1] <= _FEW_COLUMNS else 3)
+    n_folds = min(n_units, 8 if rows.shape[1] <= _FEW_COLUMNS else 3)
     affordable = _MOST_SCORING_WORK / (len(prior) * rows.shape[1])
     n_scored = int(np.clip(affordable, 200, _MOST_SCORED_ROWS)) // n_folds
     losses = np.zeros((len(_NOISE_GRID), len(_STYLE_GRID)))

@@ -5,7 +5,7 @@ from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
-from scipy.special import softmax
+import scipy
 
 from cdm._core.rows.beam import Search
 from cdm._engine import scores
@@ -46,7 +46,7 @@ class StyleModel:
 
     @cached_property
     def _space(self) -> GaussianSpace:
-        return GaussianSpace(self.basis, False, None)
+        return GaussianSpace(self.basis, False)
 
     @cached_property
     def _means(self) -> Doubles:
@@ -64,7 +64,9 @@ class StyleModel:
 
     def alone(self, whitened: Doubles) -> Doubles:
         """The class posteriors of rows that each have a style of their own (eq. 14)."""
-        return np.asarray(softmax(self._logits(whitened, 1 / (1 + self.basis.psi)), axis=1))
+        return np.asarray(
+            scipy.special.softmax(self._logits(whitened, 1 / (1 + self.basis.psi)), axis=1)
+        )
 
     def together(
         self,

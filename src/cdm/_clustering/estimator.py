@@ -1,29 +1,31 @@
 """The public estimator: it checks arguments and chooses the route."""
 
 import copy
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from sklearn.base import ClusterMixin
 
-from cdm._base.measure import Measure, fitted_measure
+from cdm._base.measure import Measure, scorer_of
 from cdm._base.parts import TakesMeasure
+from cdm._base.scorer import Scorer
 from cdm._clustering import rules
 from cdm._clustering.clusters import Clusters, check_finite
 from cdm._clustering.graph import GraphClusters
 from cdm._clustering.matrix import MatrixClusters, average_linkage
 from cdm._engine import sinks
-from cdm._engine.items import Items
-from cdm._index.index import Entries
-from cdm._util.progress import Advance, progress, silent
+from cdm._index.index import Index
+from cdm._util.columns import Columns
+from cdm._util.labels import by_first_appearance
+from cdm._util.progress import Advance, progress
 from cdm._util.types import Indices, Labels, Rows
-from cdm._util.validation import by_first_appearance, check_count, count_rows, record_columns
+from cdm._util.validation import check_count, count_rows
 
 # The matrix and its working copies then stay near 1 GB.
 _MOST_ROWS_IN_A_MATRIX = 6000
 
 
-class Clustering(ClusterMixin, TakesMeasure):  # type: ignore[misc]
+class Clustering(ClusterMixin, TakesMeasure[None]):  # type: ignore[misc]
     """Group rows with a fitted measure, and find how many groups there are when not told.
 
     Clusters merge by average linkage while their mean log ratio exceeds half the log of their
@@ -65,7 +67,7 @@ class Clustering(ClusterMixin, TakesMeasure):  # type: ignore[misc]
 
     def __init__(
         self,
-        measure: Any,
+        measure: Measure,
         n_clusters: int | None = None,
         *,
         min_clusters: int = 1,
@@ -85,21 +87,17 @@ class Clustering(ClusterMixin, TakesMeasure):  # type: ignore[misc]
 
     def fit(self, X: Rows, y: Labels = None) -> Self:
         """Cluster ``X``, of shape ``(n, n_features)`` with ``n`` from 1 up. ``y`` is ignored."""
-        measure = fitted_measure(self.measure)
-        rows = measure._check_rows(X, "X")
+        scorer = scorer_of(self.measure)
+        rows = scorer.check(X, "X")
         fewest, most = self._bounds(count_rows(X))
         if rows.shape[1:] == (0,):
             raise ValueError(
                 f"X has 0 feature(s) (shape={rows.shape}) while a minimum of 1 is required. "
                 "Pass the columns that the measure compares."
             )
-        threshold = _threshold_of(measure, count_is_known=fewest == most)
-        entries = Entries(measure, measure._dtype(rows), Items({"nothing": np.empty(0)}))
-        positions = np.arange(rows.shape[0])
-        entries.add(rows, positions, positions, 0, silent)
-        labels = _cluster(entries, threshold, fewest, most, self.verbose)
-        if len(rows.shape) == 2:
-            record_columns(self, X, rows.shape[1])
+        threshold = _threshold_of(scorer, count_is_known=fewest == most)
+        labels = _cluster(Index.of(scorer, rows), threshold, fewest, most, self.verbose)
+        Columns.of(self, X, rows.shape).record_on(self)
         distinct, self.labels_ = by_first_appearance(labels)
         self.n_clusters_ = len(distinct)
         return self
@@ -123,46 +121,46 @@ class Clustering(ClusterMixin, TakesMeasure):  # type: ignore[misc]
         return fewest, int(min(most, n_rows))
 
 
-def _threshold_of(measure: Measure, count_is_known: bool) -> rules.Threshold:
-    if measure._gives_ratios:
+def _threshold_of(scorer: Scorer, count_is_known: bool) -> rules.Threshold:
+    if scorer.kind == "ratio":
         return rules.ratio_threshold
-    if hasattr(measure, "p_same"):
+    if scorer.kind == "probability":
         return rules.probability_threshold
     if count_is_known:
         return rules.no_threshold
-    other = "recalibrate it" if hasattr(measure, "recalibrate") else "use a ratio measure"
+    other = "recalibrate it" if scorer.kind == "raw" else "use a ratio measure"
     raise ValueError(
-        f"This {type(measure).__name__} has no p_same, so it cannot tell how many clusters there "
+        f"This {scorer.columns.owner} has no p_same, so it cannot tell how many clusters there "
         f"are. Pass n_clusters, or {other}."
     )
 
 
 def _cluster(
-    entries: Entries, threshold: rules.Threshold, fewest: int, most: int, verbose: bool
+    index: Index, threshold: rules.Threshold, fewest: int, most: int, verbose: bool
 ) -> Indices:
-    n_rows = len(entries.items)
+    n_rows = len(index)
     if fewest == n_rows:
         return np.arange(n_rows)
     clusters: Clusters
     with progress(verbose, "comparing", n_rows**2, "pair") as advance:
         if n_rows <= _MOST_ROWS_IN_A_MATRIX:
-            clusters = _linked_exactly(entries, threshold, fewest, advance)
+            clusters = _linked_exactly(index, threshold, fewest, advance)
         else:
-            clusters = GraphClusters(entries, advance)
+            clusters = GraphClusters(index, advance)
     with progress(verbose, "merging", None, "merge") as advance:
         if isinstance(clusters, GraphClusters):
             rules.link_in_rounds(clusters, threshold, fewest, advance)
-        if entries.measure._gives_ratios:
+        if index.scorer.kind == "ratio":
             rules.absorb_stragglers(clusters, fewest, advance)
         rules.reduce_count(clusters, threshold, most, advance)
     return clusters.labels
 
 
 def _linked_exactly(
-    entries: Entries, threshold: rules.Threshold, fewest: int, advance: Advance
+    index: Index, threshold: rules.Threshold, fewest: int, advance: Advance
 ) -> MatrixClusters:
-    similarity = sinks.matrix(entries.scores(entries.items), advance)
-    if not entries.measure._symmetric:
+    similarity = sinks.matrix(index.scores(index.entries), advance)
+    if not index.scorer.symmetric:
         similarity = (similarity + similarity.T) / 2
     check_finite(similarity)
     thresholds = threshold(np.arange(len(similarity), fewest, -1))

@@ -7,14 +7,14 @@ the best of their pairs, and would chain classes together. Each link's mean is s
 import numpy as np
 
 from cdm._clustering.clusters import Clusters, Worth, check_finite
-from cdm._engine import sinks
-from cdm._engine.scores import Diagonal
-from cdm._index.index import Entries
+from cdm._index import scans
+from cdm._index.index import Index
+from cdm._index.queries import Queries
+from cdm._index.scans import Selector
 from cdm._util.progress import Advance, silent
 from cdm._util.types import Doubles, Indices
 
 _NEIGHBOURS = 12
-_QUERIES_AT_ONCE = 8160
 _PAIRS_AT_ONCE = 2**20
 # The pairs that stand for two clusters grow with the average cluster, between these bounds.
 _FEWEST_PAIRS, _MOST_PAIRS, _PAIRS_A_ROW = 64, 1024, 8
@@ -23,10 +23,10 @@ _FEWEST_PAIRS, _MOST_PAIRS, _PAIRS_A_ROW = 64, 1024, 8
 class GraphClusters(Clusters):
     """Clusters with links ``first < second``, each with its mean. All start as single rows."""
 
-    def __init__(self, entries: Entries, advance: Advance = silent) -> None:
-        n_rows = len(entries.items)
+    def __init__(self, index: Index, advance: Advance = silent) -> None:
+        n_rows = len(index)
         super().__init__(np.arange(n_rows))
-        self._entries, self._scores = entries, entries.scores(entries.items)
+        self._index, self._scores = index, index.scores(index.entries)
         self._shuffled = np.random.default_rng(0).permutation(n_rows)
         self._first = self._second = np.empty(0, np.int64)
         self._means: Doubles = np.empty(0)
@@ -61,15 +61,11 @@ class GraphClusters(Clusters):
 
     def _search(self, clusters: Indices, count: int, advance: Advance) -> Indices:
         """The nearest others of some clusters, one after another, judged by a row of each."""
-        entries = self._entries
-        delegates = entries.items
-        if len(self) < len(delegates):
-            delegates = delegates.take(self._members[self._starts])
-        found = []
-        for own in np.split(clusters, range(_QUERIES_AT_ONCE, len(clusters), _QUERIES_AT_ONCE)):
-            scores = entries.measure._scores(delegates.take(own), delegates, entries.dtype)
-            found.append(sinks.top_k(scores, count, Diagonal(own), advance)[1].ravel())
-        return np.concatenate(found)
+        index, delegates = self._index, self._members[self._starts]
+        own = delegates[clusters]
+        selector = Selector(own, among=delegates if len(self) < len(index) else None)
+        queries = Queries(len(own), lambda some: index.entries.take(own[some]))
+        return self.labels[scans.best(index, queries, count, selector, advance)[1].ravel()]
 
     def _keys(self, first: Indices, second: Indices) -> Indices:
         """One number for each distinct link between different clusters."""
@@ -97,7 +93,7 @@ class GraphClusters(Clusters):
         rows = self._members[self._starts[first][link] + turn % height[link]]
         columns = self._members[self._starts[second][link] + (turn + slip) % width[link]]
         values = self._scores.at(np.column_stack([rows, columns]), silent)
-        if not self._entries.measure._symmetric:
+        if not self._index.scorer.symmetric:
             values = (values + self._scores.at(np.column_stack([columns, rows]), silent)) / 2
         check_finite(values)
         return np.asarray(np.bincount(link, values, len(counts)) / counts)

@@ -10,7 +10,8 @@ Entries are `Items` with the columns
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -21,7 +22,7 @@ from cdm._core.forms.logsumexp import LogSumExp
 from cdm._engine import screening
 from cdm._engine.items import Items
 from cdm._engine.projection import squares
-from cdm._engine.scores import Compiled
+from cdm._engine.scores import Compiled, Scores
 from cdm._engine.threads import threads_for
 from cdm._util.types import FLOAT32, FLOAT64, Array, Doubles, Floats, FloatType, Mask
 
@@ -37,7 +38,10 @@ _BIAS_UNIT = 32.0
 
 
 def fit_float32(squared_lengths: Doubles) -> Mask:
-    """Which vectors are stored in float32 when the answers are."""
+    """Which vectors are stored in float32 when the answers are.
+
+    Here and below, the squared lengths include any factor by which scores will be multiplied.
+    """
     return squared_lengths <= _LONGEST_FLOAT32_VECTOR**2
 
 
@@ -56,10 +60,10 @@ def lengths_column(squared_lengths: Doubles) -> Floats:
     return np.sqrt(np.minimum(squared_lengths, 1e76)).astype(FLOAT32)
 
 
-def plain_entries(vectors: Doubles, bias: Doubles, dtype: FloatType) -> Items:
+def plain_entries(vectors: Doubles, bias: Doubles, dtype: FloatType, gain: float = 1.0) -> Items:
     """Entries of a form that has no weights. ``vectors`` is given up to them."""
     squared = squares(vectors, np.ones(vectors.shape[1]))
-    stored = narrowed(vectors, squared, dtype)
+    stored = narrowed(vectors, gain * squared, dtype)
     return Items({"vector": stored, "bias": bias, "length": lengths_column(squared)})
 
 
@@ -88,6 +92,21 @@ class Term:
     query_weights: Doubles | None = None  # (depth,)
     weights: Doubles | None = None  # (groups, depth)
     groups: Array | None = None  # (m,) int32
+    maps: Doubles | None = None  # (groups, 3), as `Bilinear` takes them
+
+    def mapped(self, scales: Doubles, offsets: Doubles, groups: Array | None) -> "Term":
+        """As `Scores.mapped`. Both sides take half of the map, so that symmetry stays exact."""
+        root, ones = math.sqrt(scales[0]), np.ones(self.queries.shape[1])
+        gains = np.where(scales == scales[0], root, scales / root)
+        return replace(
+            self,
+            query_lengths=root * self.query_lengths,
+            row_bias=self.row_bias * scales + offsets / 2,
+            query_weights=root * (ones if self.query_weights is None else self.query_weights),
+            weights=gains[:, None] * (ones if self.weights is None else self.weights),
+            groups=groups,
+            maps=np.array([gains, scales, offsets / 2]).T.copy(),
+        )
 
     def magnitude(self) -> float:
         """About twice the largest partial sum of any score; rounding error is in proportion."""
@@ -96,9 +115,11 @@ class Term:
 
     def _extremes(self) -> tuple[float, float]:
         entries = self.entries
-        return entries.remember(
+        longest, bias = entries.remember(
             "extremes", lambda: (_largest(entries["length"]), _largest(entries["bias"]))
         )
+        gain, scale, offset = (1, 1, 0) if self.maps is None else np.abs(self.maps).max(0).tolist()
+        return gain * longest, scale * bias + offset
 
     def float32_suffices(self, tolerance: float) -> bool:
         if self.entries["vector"].dtype != FLOAT32:
@@ -122,6 +143,7 @@ class Term:
             self.entries["bias"],
             None if self.weights is None else self.weights.astype(dtype),
             self.groups,
+            self.maps,
         )
 
     def can_be_screened(self) -> bool:
@@ -143,7 +165,8 @@ class Term:
         if self.weights is not None:
             out[:, :depth] *= self.weights.astype(dtype)[groups]
         out[np.arange(n_entries), depth + groups] = 1
-        out[:, -1] = self.entries["bias"] / _BIAS_UNIT
+        _, scale, offset = (1, 1, 0) if self.maps is None else self.maps[groups].T
+        out[:, -1] = (self.entries["bias"] * scale + offset) / _BIAS_UNIT
         return out
 
 
@@ -166,11 +189,26 @@ class BilinearScores(Compiled):
     """
 
     def __init__(self, terms: Sequence[Term], dtype: FloatType, gain: float = 1.0) -> None:
-        tolerance = _FLOAT32_PROMISE / gain
-        narrow = dtype == FLOAT32 and all(term.float32_suffices(tolerance) for term in terms)
-        self.terms = terms
+        self.terms, self.dtype, self._gain = terms, dtype, gain
+        self.shape = len(terms[0].queries), len(terms[0].entries)
+
+    def __getattr__(self, name: str) -> Any:
+        # The forms wait until they are used, since `mapped` would only build them again.
+        if name not in ("form", "cost", "_forms"):
+            raise AttributeError(name)
+        tolerance, terms = _FLOAT32_PROMISE / self._gain, self.terms
+        narrow = self.dtype == FLOAT32 and all(term.float32_suffices(tolerance) for term in terms)
         self._forms = [term.form(FLOAT32 if narrow else FLOAT64) for term in terms]
-        super().__init__(self._forms[0] if len(terms) == 1 else LogSumExp(self._forms), dtype)
+        super().__init__(self._forms[0] if len(terms) == 1 else LogSumExp(self._forms), self.dtype)
+        return getattr(self, name)
+
+    def mapped(self, scales: Doubles, offsets: Doubles, groups: Array | None) -> Scores:
+        """A lone term takes the map in, and so stays an inner product."""
+        if len(self.terms) == 1 and self.terms[0].maps is None:
+            term = self.terms[0].mapped(scales, offsets, groups)
+            return BilinearScores([term], self.dtype, self._gain)
+        amplified = BilinearScores(self.terms, self.dtype, self._gain * max(scales.max(), 1))
+        return Scores.mapped(amplified, scales, offsets, groups)
 
     def screened(self, k: int) -> Form | None:
         n_queries, n_entries = self.shape

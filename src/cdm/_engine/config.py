@@ -6,7 +6,7 @@ from importlib.metadata import version
 from cdm._core import isa
 from cdm._engine.threads import thread_limit
 
-DISTRIBUTION = "canonical-distance"
+__version__ = version("canonical-distance")
 
 
 def show_config() -> None:
@@ -16,7 +16,7 @@ def show_config() -> None:
     follow ``OMP_NUM_THREADS``, threadpoolctl, the CPU affinity and the cgroup's quota.
     """
     lines = {
-        "cdm": version(DISTRIBUTION),
+        "cdm": __version__,
         "Python": f"{platform.python_version()} on {platform.system()} {platform.machine()}",
         **{name: version(name) for name in ("numpy", "scipy", "scikit-learn")},
         "instruction set": f"{isa.current()} (available: {', '.join(isa.available())})",

@@ -1,12 +1,14 @@
 """Rows, or sets of rows, as a measure has encoded them."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
-from scipy import sparse
+import scipy
 
 from cdm._util.types import Array, Indices
+from cdm._util.validation import is_sparse
 
 # A NumPy array or a CSR array, with one row an item.
 Column: TypeAlias = Any
@@ -15,18 +17,19 @@ _T = TypeVar("_T")
 _ONLY_SINGLE_ROWS = np.ones(1, np.int64)
 
 
+@dataclass(eq=False, slots=True)
 class Items:
     """Named columns of equal length. Treat them as immutable.
 
     ``sizes`` counts the rows that were pooled into each item; ``None`` means one each.
     """
 
-    __slots__ = ("_remembered", "columns", "sizes")
+    columns: Mapping[str, Column]
+    sizes: Indices | None = None
+    _remembered: dict[str, Any] = field(default_factory=dict, init=False, compare=False)
 
-    def __init__(self, columns: Mapping[str, Column], sizes: Indices | None = None) -> None:
-        self.columns = columns
-        self.sizes = sizes
-        self._remembered: dict[str, Any] = {}
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Items, (dict(self.columns), self.sizes)
 
     def __len__(self) -> int:
         return int(next(iter(self.columns.values())).shape[0])
@@ -100,14 +103,14 @@ class Items:
 
 
 def _stack(columns: Sequence[Column]) -> Column:
-    if sparse.issparse(columns[0]):
-        return sparse.vstack(columns, format="csr")
+    if is_sparse(columns[0]):
+        return scipy.sparse.vstack(columns, format="csr")
     return np.concatenate(columns)
 
 
 def sum_by_owner(values: Column, owners: Indices, n_owners: int, weights: Array) -> Column:
     """Add up ``weights * values`` for each owner, in float64 and in order of the rows."""
-    members = sparse.csr_array(
+    members = scipy.sparse.csr_array(
         (weights.astype(np.float64), (owners, np.arange(len(owners)))),
         shape=(n_owners, len(owners)),
     )

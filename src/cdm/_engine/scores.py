@@ -11,7 +11,7 @@ from cdm._core.forms.rescaled import Rescaled
 from cdm._core.loops import listed
 from cdm._engine.threads import threads_for
 from cdm._util.progress import Advance
-from cdm._util.types import Doubles, Floats, FloatType, Indices
+from cdm._util.types import Array, Doubles, Floats, FloatType, Indices
 
 # Multiply-adds that a thread does between two chances to notice Ctrl-C.
 SLAB_WORK = 2e9
@@ -47,6 +47,11 @@ class Scores(ABC):
         ``k`` is the number of best entries wanted, or 0 under a fixed threshold.
         """
         return None
+
+    def mapped(self, scales: Doubles, offsets: Doubles, groups: Array | None) -> "Scores":
+        """The scores under an affine map for each group of entries; without groups, under one."""
+        maps = np.column_stack([scales, offsets])
+        return Affine(self, None, maps.repeat(self.shape[1], 0) if groups is None else maps[groups])
 
 
 class Compiled(Scores):

@@ -1,7 +1,8 @@
 """What can be asked of a matrix of scores. Only `matrix` holds all of it."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from typing import Any
 
 import numpy as np
 
@@ -15,8 +16,9 @@ from cdm._core.sinks.threshold import Threshold
 from cdm._core.sinks.topk import TopK
 from cdm._engine.scores import SLAB_WORK, Diagonal, Scores
 from cdm._engine.threads import split, threads_for
-from cdm._util.progress import Advance, silent
+from cdm._util.progress import Advance, progress, silent
 from cdm._util.types import Array, Doubles, Floats, FloatType, Indices
+from cdm._util.validation import check_pairs
 
 _SLAB_ROWS_A_THREAD = 4080
 
@@ -47,6 +49,17 @@ def matrix(scores: Scores, advance: Advance = silent, out: Floats | None = None)
         out = allocate(scores.shape, scores.dtype)
     _scan(scores.forms(None), Matrix(out, *split(scores.shape, scores.cost)), None, advance)
     return out
+
+
+def matrix_or_pairs(
+    shape: tuple[int, int], dtype: FloatType, pairs: Any, verbose: bool, make: Callable[[], Scores]
+) -> Floats:
+    """What a ``pairs`` argument asks for. A matrix that is too large fails before any work."""
+    positions = None if pairs is None else check_pairs(pairs, shape)
+    out = allocate(shape, dtype) if positions is None else None
+    scores, total = make(), shape[0] * shape[1] if positions is None else len(positions)
+    with progress(verbose, "scoring", total, "pair") as advance:
+        return matrix(scores, advance, out) if positions is None else scores.at(positions, advance)
 
 
 def top_k(

@@ -1,10 +1,12 @@
-"""Items that can be appended to and overwritten at amortised cost."""
+"""Items that grow, and are replaced, at amortised cost and without disturbing a reader."""
 
-import copy
 from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+from weakref import WeakSet
 
 import numpy as np
-from scipy import sparse
+import scipy
 
 from cdm._engine.items import Column, Items
 from cdm._util.types import Array, Indices
@@ -12,55 +14,96 @@ from cdm._util.types import Array, Indices
 _SIZES = "#sizes"
 
 
+@dataclass(eq=False)
 class Table:
-    """Columns with spare room. `items` is a view of the part in use.
+    """Columns with spare room, of which `items` is the part in use. A change returns a new table.
 
-    A change allocates all that it needs before it writes, so a failure leaves `items` as it was.
+    Both tables share their memory, so only the newest may be changed again. Appending writes
+    beyond what the old one shows. Replacements wait in `pending` until `settled` writes them,
+    which can be interrupted and repeated.
     """
 
-    def __init__(self, items: Items) -> None:
-        self.items = items
-        self._buffers = _flattened(items, items.sizes is not None)
+    items: Items
+
+    def __post_init__(self) -> None:
+        self.pending: tuple[Indices, Items] | None = None
+        self._buffers = _flattened(self.items, self.items.sizes is not None)
+        self._readers: WeakSet[Table] = WeakSet()
 
     def __len__(self) -> int:
         return len(self.items)
 
-    def copy(self) -> "Table":
-        """A table on the same memory. Appending to it does not show in this one."""
-        return copy.copy(self)
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Table, (self.items,)
 
-    def append(self, items: Items, expected: int = 0) -> None:
-        self.put(np.arange(len(self), len(self) + len(items)), items, expected)
+    def _with(self, **changes: Any) -> "Table":
+        table = object.__new__(Table)
+        vars(table).update(vars(self), **changes)
+        return table
 
-    def put(self, positions: Indices, items: Items, expected: int = 0) -> None:
-        """Write items at ascending positions, of which those past the end leave no gap.
+    def leased(self) -> "Table":
+        """The same table, whose memory is not overwritten for as long as it is kept."""
+        self._readers.add(lease := self._with())
+        return lease
 
-        ``expected`` is the length that the table will reach, if that is known.
-        """
+    @property
+    def is_read(self) -> bool:
+        return bool(self._readers)
+
+    def take(self, positions: Indices) -> Items:
+        """Some items, with the replacements that are pending."""
+        stored = self.items.take(positions)
+        if self.pending is None:
+            return stored
+        replaced, newer = self.pending
+        places = np.searchsorted(replaced, positions).clip(max=len(replaced) - 1)
+        source = np.where(replaced[places] == positions, len(stored) + places, range(len(stored)))
+        return Items.stacked([stored, newer]).take(source)
+
+    def put(self, positions: Indices, items: Items, expected: int = 0) -> "Table":
+        """With items at ascending positions, of which those past the end leave no gap."""
+        known = int(np.searchsorted(positions, len(self)))
+        table = self.appended(items.take(slice(known, None)) if known else items, expected)
+        if not known:
+            return table
+        positions, items = positions[:known], items.take(slice(known))
+        if self.pending is not None:
+            positions, newest = np.unique(np.r_[positions, self.pending[0]], return_index=True)
+            items = Items.stacked([items, self.pending[1]]).take(newest)
+        return table._with(pending=(positions, items))
+
+    def appended(self, items: Items, expected: int = 0) -> "Table":
+        """``expected`` is the length that the table will reach, if that is known."""
+        if not len(self):
+            return Table(items)
+        return self._written(np.arange(len(self), len(self) + len(items)), items, expected)
+
+    def settled(self) -> "Table":
+        """With nothing pending: written in place, or on a copy if someone reads this memory."""
+        if self.pending is None:
+            return self
+        table = Table(self.items.take(np.arange(len(self)))) if self.is_read else self
+        return table._written(*self.pending, 0)._with(pending=None)
+
+    def _written(self, positions: Indices, items: Items, expected: int) -> "Table":
         if not len(items):
-            return
+            return self
         used = len(self)
         length = max(used, int(positions[-1]) + 1)
         pooled = items.sizes is not None or self.items.sizes is not None
-        incoming = _flattened(items, pooled)
-        buffers = dict(self._buffers)
+        buffers, views = dict(self._buffers), {}
         if pooled and _SIZES not in buffers:
             buffers[_SIZES] = self.items.counts()
-        for name, column in incoming.items():
-            if sparse.issparse(column):
-                buffers[name] = _SparseBuffer.of(buffers[name]).put(used, positions, column)
-            else:
+        for name, column in _flattened(items, pooled).items():
+            if isinstance(column, np.ndarray):
                 buffers[name] = _with_room(buffers[name], used, length, column, expected)
-
-        views = {}
-        for name, column in incoming.items():
-            if sparse.issparse(column):
-                views[name] = buffers[name].view(length)
-            else:
                 buffers[name][slice(used, length) if positions[0] == used else positions] = column
                 views[name] = buffers[name][:length]
+            else:
+                buffers[name] = _SparseBuffer.of(buffers[name]).put(used, positions, column)
+                views[name] = buffers[name].view(length)
         sizes = views.pop(_SIZES, None)
-        self._buffers, self.items = buffers, Items(views, sizes)
+        return self._with(items=Items(views, sizes), _buffers=buffers)
 
 
 def collected(blocks: Iterator[Items], length: int) -> Items:
@@ -70,7 +113,7 @@ def collected(blocks: Iterator[Items], length: int) -> Items:
         return first
     table = Table(first)
     for block in blocks:
-        table.append(block, expected=length)
+        table = table.appended(block, expected=length)
     return table.items
 
 
@@ -104,7 +147,7 @@ class _SparseBuffer:
 
     def view(self, length: int) -> Column:
         # The constructor would copy the arrays to trim them.
-        column = sparse.csr_array((length, self.width), dtype=self.data.dtype)
+        column = scipy.sparse.csr_array((length, self.width), dtype=self.data.dtype)
         column.indptr = self.indptr[: length + 1]
         column.data, column.indices = (a[: column.indptr[-1]] for a in (self.data, self.indices))
         return column
@@ -115,7 +158,7 @@ class _SparseBuffer:
             # A row that changes length moves every row after it.
             source = np.arange(length)
             source[positions] = used + np.arange(len(positions))
-            return self.of(sparse.vstack([self.view(used), rows], format="csr")[source])
+            return self.of(scipy.sparse.vstack([self.view(used), rows], format="csr")[source])
         filled = int(self.indptr[used])
         total = filled + rows.nnz
         # SciPy needs one type for both index arrays.

@@ -3,8 +3,6 @@
 import os
 from functools import cache
 
-from joblib import cpu_count
-
 from cdm._core import isa
 
 # Below this many multiply-adds, waking a second thread costs more than it saves.
@@ -16,6 +14,8 @@ _LEAST_QUERIES_A_THREAD = 192
 @cache
 def _allowed_cpus() -> int:
     """Counts the cgroup quota, which OpenMP runtimes ignore. Too slow to ask on every call."""
+    from joblib import cpu_count  # slow to import
+
     return int(cpu_count())
 
 

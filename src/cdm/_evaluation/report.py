@@ -1,9 +1,9 @@
 """How well a measure tells same from different, over all pairs of labelled rows."""
 
 from dataclasses import dataclass
-from typing import Any
 
-from cdm._base.measure import fitted_measure
+from cdm._base.measure import Measure, scorer_of
+from cdm._heldout.all_pairs import all_pair_counts
 from cdm._heldout.roc import Costs
 from cdm._util.types import Labels, Rows
 
@@ -52,7 +52,7 @@ class Report:
 
 
 def evaluate(
-    measure: Any, X: Rows, y: Labels, *, prior: float = 0.01, verbose: bool = False
+    measure: Measure, X: Rows, y: Labels, *, prior: float = 0.01, verbose: bool = False
 ) -> Report:
     """Score every pair of rows and report the error rates, in memory that grows with ``len(X)``.
 
@@ -74,7 +74,7 @@ def evaluate(
     0.0
     """
     costs = Costs(prior)
-    counts, nn_error = fitted_measure(measure)._all_pairs(X, y, verbose)
+    counts, nn_error = all_pair_counts(*scorer_of(measure).all_pairs(X), y, verbose)
     return Report(
         eer=counts.eer(),
         min_dcf=counts.min_dcf(costs),

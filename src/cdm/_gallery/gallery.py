@@ -1,43 +1,39 @@
 """The public gallery: it checks arguments and names results."""
 
 import copy
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any, overload
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cdm._base.measure import Measure, fitted_measure
+from cdm._base.measure import Measure, checked_measure, scoring_copy, to_p_same
 from cdm._engine import sinks
 from cdm._engine.bilinear import BilinearScores, Term
 from cdm._engine.items import Items
-from cdm._gallery.labels import EntryLabels
-from cdm._gallery.priors import class_priors
+from cdm._gallery import edits
+from cdm._gallery.identification import class_priors, identified, posterior
+from cdm._gallery.labels import EntryLabels, is_one_label
 from cdm._gallery.results import AboveResult, Identification, SearchResult
-from cdm._gallery.state import restored, state_of
-from cdm._index import scans as answers
-from cdm._index.index import Entries
+from cdm._gallery.state import Shared, State
+from cdm._index import scans
+from cdm._index.index import Index
 from cdm._index.queries import Queries
-from cdm._util.progress import progress
-from cdm._util.saveable import saved_as
+from cdm._index.scans import Selector
+from cdm._util.labels import as_labels
+from cdm._util.progress import Advance, progress
 from cdm._util.types import Array, Floats, FloatType, Indices, Labels, Rows
-from cdm._util.validation import (
-    as_labels,
-    by_first_appearance,
-    check_count,
-    check_labels,
-    check_number,
-    check_pairs,
-    log_odds,
-)
+from cdm._util.validation import check_count, check_number, check_pairs, log_odds
 
 
-@saved_as("Gallery")
 class Gallery:
     """Entries enrolled under a fitted measure, to be scored, searched and identified.
 
     Rows that share a label are one entry. An evidence measure scores it exactly, as a set; any
     other takes its best row. Wherever a method takes queries ``X``, they are rows or another
-    gallery of the same measure. Any number of threads may read a gallery that none is changing.
+    gallery of the same measure. Any number of threads may search while others add and remove:
+    each call sees the gallery before or after a change, never between.
 
     Parameters
     ----------
@@ -61,46 +57,47 @@ class Gallery:
     """
 
     def __init__(
-        self, measure: Any, Y: Rows, labels: Labels | None = None, *, verbose: bool = False
+        self, measure: Measure, Y: Rows, labels: Labels | None = None, *, verbose: bool = False
     ) -> None:
-        own = fitted_measure(measure)._scoring_copy()
-        rows = own._check_rows(Y, "Y")
-        self._entries = Entries(own, own._dtype(rows), Items({"nothing": np.empty(0)}))
-        self._labels = EntryLabels(None, 0, False)
-        self._add(rows, labels, verbose)
+        own = scoring_copy(checked_measure(measure))
+        scorer = own._fitted_scorer()
+        rows = scorer.check(Y, "Y")
+        empty = State(own, Index.empty(scorer, scorer.dtype(rows)), EntryLabels())
+        self._shared = Shared(empty)
+        self._shared.change(lambda state: edits.added(state, rows, labels, verbose))
 
     @property
     def measure(self) -> Measure:
         """A copy of the gallery's measure."""
-        return self._entries.measure._scoring_copy()
+        return scoring_copy(self._shared.latest.measure)
 
     @property
     def dtype(self) -> FloatType:
         """The type of every score: float32 or float64."""
-        return self._entries.dtype
+        return self._shared.latest.index.dtype
 
     @property
     def labels(self) -> Array:
         """The label of each entry, in order of first appearance. Read-only."""
-        values = self._labels.values
-        labels = np.arange(len(self)) if values is None else values.view()
+        known = self._shared.latest.labels
+        labels = np.arange(len(known)) if known.values is None else known.values.view()
         labels.flags.writeable = False
         return labels
 
     def __len__(self) -> int:
-        return len(self._labels)
+        return len(self._shared.latest.labels)
 
     def __contains__(self, label: object) -> bool:
-        return bool(self._labels.find(as_labels([label], "label"))[0] >= 0)
+        return bool(self._shared.latest.labels.find(as_labels([label], "label"))[0] >= 0)
 
     def __repr__(self) -> str:
-        return f"<Gallery of {len(self):,} entries, {self.dtype}, {self._entries.measure!r}>"
+        return f"<Gallery of {len(self):,} entries, {self.dtype}, {self._shared.latest.measure!r}>"
 
-    def __getstate__(self) -> dict[str, Any]:
-        return state_of(self._entries, self._labels)
+    def __getstate__(self) -> State:
+        return self._shared.read()
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        self._entries, self._labels = restored(state)
+    def __setstate__(self, state: State) -> None:
+        self._shared = Shared(state)
 
     def __copy__(self) -> "Gallery":
         # Two galleries on one memory would overwrite each other's entries.
@@ -112,35 +109,15 @@ class Gallery:
         The cost is in proportion to the new rows. Pass labels either always or never; a single
         label stands for all the rows.
         """
-        self._add(self._entries.measure._check_rows(Y, "Y"), labels, verbose)
-
-    def _add(self, rows: Rows, labels: Labels | None, verbose: bool) -> None:
-        n_rows, n_entries = int(rows.shape[0]), len(self)
-        self._labels.check_style(labels is not None)
-        if labels is None:
-            codes = np.arange(n_rows)
-            positions, extended = n_entries + codes, self._labels.extended(n_rows)
-        else:
-            labels = [labels] * n_rows if _is_one_label(labels) else labels
-            distinct, codes = by_first_appearance(check_labels(labels, n_rows, "labels"), "labels")
-            positions = self._labels.find(distinct)
-            new = positions < 0
-            positions[new] = n_entries + np.arange(np.count_nonzero(new))
-            extended = self._labels.extended(distinct[new])
-        with progress(verbose, "enrolling", n_rows, "row") as advance:
-            self._entries.add(rows, codes, positions, n_entries, advance)
-        earlier, self._labels = self._labels, extended
-        extended.take_over_lookup(earlier)
+        rows = self._shared.latest.index.scorer.check(Y, "Y")
+        self._shared.change(lambda state: edits.added(state, rows, labels, verbose))
 
     def remove(self, labels: Labels) -> None:
         """Remove the entries of one label or several. Later entries move up to close the gaps.
 
         The remaining entries are copied, so remove many in one call.
         """
-        keep = np.ones(len(self), bool)
-        keep[self.index(labels)] = False
-        kept = np.flatnonzero(keep)
-        self._entries, self._labels = self._entries.kept(kept, len(self)), self._labels.kept(kept)
+        self._shared.change(lambda state: edits.removed(state, labels))
 
     @overload
     def index(self, labels: str | bytes | int) -> int: ...
@@ -150,24 +127,20 @@ class Gallery:
     def index(self, labels: Labels) -> int | Indices: ...
     def index(self, labels: Labels) -> int | Indices:
         """The position of a label's entry, or an array of those of several."""
-        if _is_one_label(labels):
-            return int(self._labels.index([labels])[0])
-        return self._labels.index(labels if hasattr(labels, "__getitem__") else list(labels))
+        positions = self._shared.latest.labels.index(labels)
+        return int(positions[0]) if is_one_label(labels) else positions
 
     def similarity(self, X: Rows, *, pairs: Any = None, verbose: bool = False) -> Floats:
         """Scores of shape ``(len(X), len(gallery))``, or ``(p,)`` for ``pairs``.
 
         ``pairs`` is ``(p, 2)``: a query's position, then an entry's, as `index` gives it.
         """
-        queries = self._queries(X)
-        shape = queries.count, len(self)
-        if pairs is None:
-            out = sinks.allocate(shape, self.dtype)
-            with progress(verbose, "scoring", out.size, "pair") as advance:
-                return answers.matrix(queries, self._entries, out, advance)
-        positions = check_pairs(pairs, shape)
-        with progress(verbose, "scoring", len(positions), "pair") as advance:
-            return answers.listed(queries, self._entries, positions, advance)
+        with self._reading(X) as (state, queries):
+            if pairs is None:
+                return _matrix(state, queries, verbose)
+            positions = check_pairs(pairs, (queries.count, len(state.labels)))
+            with progress(verbose, "scoring", len(positions), "pair") as advance:
+                return scans.listed(state.index, queries, positions, advance)
 
     def p_same(
         self, X: Rows, *, pairs: Any = None, prior: float = 0.5, verbose: bool = False
@@ -176,29 +149,28 @@ class Gallery:
 
         ``prior`` is that probability before looking. Only ratio measures have one.
         """
-        offset, measure = log_odds(prior), self._entries.measure
-        if measure._gives_ratios:
-            return sinks.to_probability(self.similarity(X, pairs=pairs, verbose=verbose), 1, offset)
-        if not hasattr(measure, "p_same"):
-            raise TypeError(f"This {type(measure).__name__} has no p_same. Use similarity.")
-        if offset:
-            raise ValueError(f"{type(measure).__name__} has its own prior. Leave prior unset.")
-        # The similarity of a task measure is minus the probability of different classes.
-        similarity = self.similarity(X, pairs=pairs, verbose=verbose)
-        return np.clip(1 + similarity, 0, 1, out=similarity)
+        offset, scorer = log_odds(prior), self._shared.latest.index.scorer
+        if scorer.kind in ("loss", "raw"):
+            raise TypeError(f"This {scorer.columns.owner} has no p_same. Use similarity.")
+        if offset and scorer.kind == "probability":
+            raise ValueError(f"{scorer.columns.owner} has its own prior. Leave prior unset.")
+        return to_p_same(scorer.kind, self.similarity(X, pairs=pairs, verbose=verbose), offset)
 
     def search(self, X: Rows | None = None, k: int = 10, *, verbose: bool = False) -> SearchResult:
         """The ``k`` most similar entries of each query, exactly; ties go to the lower index.
 
         Without ``X``, each entry is a query against all the others.
         """
-        queries = self._queries(self if X is None else X)
-        most = max(len(self) - (X is None), 0)
-        if check_count(k, "k") > most:
-            raise ValueError(f"k={k} is more than the {most} entries there are to find. Lower it.")
-        with progress(verbose, "searching", queries.count * len(self), "pair") as advance:
-            similarity, index = answers.best(queries, self._entries, int(k), X is None, advance)
-        return SearchResult(similarity, index, self._labels.at(index))
+        with self._reading(self if X is None else X) as (state, queries):
+            most = max(len(state.labels) - (X is None), 0)
+            if check_count(k, "k") > most:
+                raise ValueError(
+                    f"k={k} is more than the {most} entries there are to find. Lower it."
+                )
+            selector = Selector(np.arange(queries.count) if X is None else None)
+            with _progress(verbose, "searching", state, queries) as advance:
+                similarity, index = scans.best(state.index, queries, int(k), selector, advance)
+        return SearchResult(similarity, index, state.labels.at(index))
 
     def above(
         self,
@@ -214,9 +186,11 @@ class Gallery:
         each pair once, the lower index as the query.
         """
         limits = check_number(threshold, "threshold"), check_count(max_pairs, "max_pairs", 0)
-        queries = self._queries(self if X is None else X)
-        with progress(verbose, "searching", queries.count * len(self), "pair") as advance:
-            return AboveResult(*answers.above(queries, self._entries, *limits, X is None, advance))
+        with self._reading(self if X is None else X) as (state, queries):
+            own = np.arange(queries.count) if X is None else None
+            selector = Selector(own, later_only=state.index.scorer.symmetric)
+            with _progress(verbose, "searching", state, queries) as advance:
+                return AboveResult(*scans.above(state.index, queries, *limits, selector, advance))
 
     def identify(
         self,
@@ -237,13 +211,9 @@ class Gallery:
             The shares of the enrolled classes among the other queries. By default, equal.
         """
         self._require_ratios("identify")
-        priors, queries = class_priors(prior_new, class_prior, len(self)), self._queries(X)
-        with progress(verbose, "identifying", queries.count * len(self), "pair") as advance:
-            best, index, enrolled = answers.likeliest(queries, self._entries, priors.own, advance)
-        new = priors.new - priors.shared
-        total = np.logaddexp(enrolled, new)
-        probability, p_new = (np.exp(part - total).astype(self.dtype) for part in (best, new))
-        return Identification(self._labels.at(index), probability, p_new, index)
+        with self._reading(X) as (state, queries):
+            priors = class_priors(prior_new, class_prior, len(state.labels))
+            return identified(state, queries, priors, verbose)
 
     def posterior(
         self,
@@ -258,23 +228,9 @@ class Gallery:
         The columns follow `labels`, and the last is a class that is not enrolled.
         """
         self._require_ratios("posterior")
-        priors = class_priors(prior_new, class_prior, len(self))
-        similarity = self.similarity(X, verbose=verbose)
-        out = sinks.allocate((len(similarity), len(self) + 1), self.dtype)
-        with np.errstate(invalid="ignore", over="ignore"):
-            out[:, :-1] = similarity if priors.own is None else similarity + priors.own
-            out[:, -1] = priors.new - priors.shared
-            top = out.max(axis=1, keepdims=True)
-            out -= top
-        np.exp(out, out=out)
-        out /= out.sum(axis=1, keepdims=True, dtype=np.float64)
-        # Between scores beyond float32 the winner takes all, and `identify` can still tell which.
-        if len(lost := np.flatnonzero(~np.isfinite(top))):
-            found = self.identify(X, prior_new=prior_new, class_prior=class_prior)
-            out[lost] = 0
-            out[lost, found.index[lost]] = 1 - found.p_new[lost]
-            out[lost, -1] = found.p_new[lost]
-        return out
+        with self._reading(X) as (state, queries):
+            priors = class_priors(prior_new, class_prior, len(state.labels))
+            return posterior(state, queries, priors, _matrix(state, queries, verbose))
 
     def vectors(self) -> Floats:
         """One vector an entry, for faiss, pgvector or a GPU.
@@ -283,34 +239,55 @@ class Gallery:
         distinct size of set, so ask for both again after `add` or `remove`. The measure must be
         bilinear, and unless it is an evidence measure each entry must be one row.
         """
-        no_queries = self._entries.items.take(slice(0))
-        return self._term(no_queries).entry_vectors(self.dtype)
+        index = self._shared.read().index
+        return _term(index, index.table.items.take(slice(0))).entry_vectors(index.dtype)
 
     def query_vectors(self, X: Rows) -> Floats:
         """One vector a row of ``X``, to be compared with `vectors` by inner product."""
-        measure = self._entries.measure
-        queries = measure._encode(measure._check_rows(X, "X"), self.dtype)
-        return self._term(queries).query_vectors().astype(self.dtype)
+        index = self._shared.read().index
+        queries = index.scorer.encode(index.scorer.check(X, "X"), index.dtype)
+        return _term(index, queries).query_vectors().astype(index.dtype)
 
-    def _term(self, queries: Items) -> Term:
-        scores = self._entries.scores(queries)
-        if not isinstance(scores, BilinearScores) or len(scores.terms) > 1:
-            raise TypeError(
-                f"These scores of {type(self._entries.measure).__name__} are not inner products, "
-                "so there are no vectors. Use search, or a bilinear measure such as GaussianCDM."
+    @contextmanager
+    def _reading(self, X: Rows) -> Iterator[tuple[State, Queries]]:
+        """This gallery and the queries, both held still until the block ends."""
+        state = self._shared.read()
+        if not isinstance(X, Gallery):
+            yield state, state.index.queries(X)
+            return
+        source = state if X is self else X._shared.read()
+        if not source.index.scorer.same_as(state.index.scorer):
+            raise ValueError(
+                "X is a gallery of a different measure, so its entries cannot be compared with "
+                "these. Make both galleries from the same fitted measure."
             )
-        return scores.terms[0]
-
-    def _queries(self, X: Rows) -> Queries:
-        return Queries(X._entries if isinstance(X, Gallery) else X, self._entries)
+        yield state, Queries.of(source.index.entries)
 
     def _require_ratios(self, method: str) -> None:
-        if not self._entries.measure._gives_ratios:
+        if (scorer := self._shared.latest.index.scorer).kind != "ratio":
             raise TypeError(
-                f"{method} needs evidence ratios, which {type(self._entries.measure).__name__} "
-                "does not give. Use search, or a measure such as GaussianCDM."
+                f"{method} needs evidence ratios, which {scorer.columns.owner} does not give. "
+                "Use search, or a measure such as GaussianCDM."
             )
 
 
-def _is_one_label(labels: Labels) -> bool:
-    return isinstance(labels, str | bytes) or not np.iterable(labels)
+def _progress(
+    verbose: bool, description: str, state: State, queries: Queries
+) -> AbstractContextManager[Advance]:
+    return progress(verbose, description, queries.count * len(state.labels), "pair")
+
+
+def _matrix(state: State, queries: Queries, verbose: bool) -> Floats:
+    out = sinks.allocate((queries.count, len(state.labels)), state.index.dtype)
+    with _progress(verbose, "scoring", state, queries) as advance:
+        return scans.matrix(state.index, queries, out, advance)
+
+
+def _term(index: Index, queries: Items) -> Term:
+    scores = index.scores(queries)
+    if not isinstance(scores, BilinearScores) or len(scores.terms) > 1:
+        raise TypeError(
+            f"These scores of {index.scorer.columns.owner} are not inner products, so there are "
+            "no vectors. Use search, or a bilinear measure such as GaussianCDM."
+        )
+    return scores.terms[0]

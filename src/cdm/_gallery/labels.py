@@ -1,33 +1,38 @@
 """The labels of a gallery's entries."""
 
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from cdm._engine.items import Items
 from cdm._engine.table import Table
+from cdm._util.labels import as_labels, comparable_labels
 from cdm._util.types import Array, Indices, Labels
-from cdm._util.validation import as_labels, comparable_labels
 
 
+@dataclass(frozen=True, eq=False)
 class EntryLabels:
     """Either the user's labels or running integers, which are never reused.
 
-    ``values`` is None while the labels are just the positions, which then cost no memory.
+    ``table`` is None while the labels are just the positions, which then cost no memory.
     """
 
-    def __init__(self, values: Array | None, issued: int, named: bool) -> None:
-        self._table = None if values is None else Table(Items({"label": values}))
-        self.issued = issued  # the next running integer
-        self.named = named
-        self._positions: dict[Any, int] | None = None
+    table: Table | None = None
+    issued: int = 0  # the next running integer
+    named: bool = False
+    _positions: dict[Any, int] = field(default_factory=dict, init=False)
+    """Filled on demand, and shared with the labels that extend these."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return EntryLabels, (self.table, self.issued, self.named)
 
     @property
     def values(self) -> Array | None:
-        return None if self._table is None else self._table.items["label"]
+        return None if self.table is None else self.table.items["label"]
 
     def __len__(self) -> int:
-        return self.issued if self._table is None else len(self._table)
+        return self.issued if self.table is None else len(self.table)
 
     def at(self, indices: Indices) -> Array:
         return indices.copy() if self.values is None else self.values[indices]
@@ -47,10 +52,12 @@ class EntryLabels:
             return np.full(len(labels), -1)
         if not self.named and labels.dtype.kind == "i":
             return self._find_numbers(labels.astype(np.int64))
-        if self._positions is None:
-            known = self.at(np.arange(len(self)))
-            self._positions = {label: position for position, label in enumerate(_keys(known))}
-        return np.array([self._positions.get(label, -1) for label in _keys(labels)], np.int64)
+        # Labels are distinct and only ever appended, so the dictionary's length says how far it
+        # has got, whichever thread took it there and wherever that was interrupted.
+        added = np.arange(len(self._positions), len(self))
+        self._positions.update(zip(_keys(self.at(added)), added.tolist(), strict=True))
+        found = np.array([self._positions.get(label, -1) for label in _keys(labels)], np.int64)
+        return np.where(found < len(self), found, -1)
 
     def _find_numbers(self, numbers: Indices) -> Indices:
         positions = numbers if self.values is None else np.searchsorted(self.values, numbers)
@@ -58,7 +65,10 @@ class EntryLabels:
         return np.where(self.at(positions) == numbers, positions, -1)
 
     def index(self, labels: Labels) -> Indices:
-        wanted = as_labels(labels, "labels")
+        """The positions of one label or several, which must be enrolled."""
+        if is_one_label(labels):
+            labels = [labels]
+        wanted = as_labels(labels if hasattr(labels, "__getitem__") else list(labels), "labels")
         numbered = self.values is None or self.values.dtype.kind in "iuf"
         if wanted.dtype.kind == "b" and numbered and len(wanted):
             raise TypeError(
@@ -78,29 +88,27 @@ class EntryLabels:
 
         It shares spare room with this object, so only one of the two may be extended again.
         """
-        if isinstance(new, int):
-            result = EntryLabels(None, self.issued + new, False)
-            if self._table is None:
-                return result
-            new = np.arange(self.issued, result.issued)
-        else:
-            result = EntryLabels(new, 0, True)
-            if self._table is None or not len(self._table):
-                return result
-        result._table = self._table.copy()
-        result._table.append(Items({"label": comparable_labels(new, self._table.items["label"])}))
+        issued, named = (self.issued + new, False) if isinstance(new, int) else (0, True)
+        if self.table is None and not named:
+            return EntryLabels(None, issued)
+        values = np.arange(self.issued, issued) if isinstance(new, int) else new
+        if self.table is None or not len(self.table):
+            return EntryLabels(_table(values), issued, named)
+        values = comparable_labels(values, self.table.items["label"])
+        result = EntryLabels(self.table.appended(Items({"label": values})), issued, named)
+        object.__setattr__(result, "_positions", self._positions)
         return result
 
-    def take_over_lookup(self, earlier: "EntryLabels") -> None:
-        """Bring the dictionary of the labels that these extend up to date, not build another."""
-        positions, earlier._positions = earlier._positions, None
-        if positions is not None:
-            added = np.arange(len(earlier), len(self))
-            positions.update(zip(_keys(self.at(added)), added.tolist(), strict=True))
-            self._positions = positions
-
     def kept(self, indices: Indices) -> "EntryLabels":
-        return EntryLabels(self.at(indices), self.issued, self.named)
+        return EntryLabels(_table(self.at(indices)), self.issued, self.named)
+
+
+def is_one_label(labels: Labels) -> bool:
+    return isinstance(labels, str | bytes) or not np.iterable(labels)
+
+
+def _table(labels: Array) -> Table:
+    return Table(Items({"label": labels}))
 
 
 def _keys(labels: Array) -> list[Any]:

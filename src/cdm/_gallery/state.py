@@ -1,41 +1,90 @@
-"""A gallery as plain data, for pickle and for files. The keys are part of the file format."""
+"""A gallery at one moment, and how threads share the latest such state."""
 
-from typing import Any
+import os
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from weakref import WeakSet
 
 import numpy as np
 
-from cdm._base.measure import fitted_measure
-from cdm._engine.items import Items
+from cdm._base.measure import Measure
+from cdm._engine.table import Table
 from cdm._gallery.labels import EntryLabels
-from cdm._index.index import Entries
-from cdm._util.types import FLOAT32, FLOAT64
+from cdm._index.index import Index
+
+# Beyond this many replaced entries, waiting for the readers costs more than a copy.
+_MOST_PENDING = 256
 
 
-def state_of(entries: Entries, labels: EntryLabels) -> dict[str, Any]:
-    return {
-        "measure": entries.measure,
-        "dtype": entries.dtype.name,
-        "columns": dict(entries.items.columns),
-        "sizes": entries.items.sizes,
-        "owners": entries.owners,
-        "labels": labels.values,
-        "issued": labels.issued,
-        "named": labels.named,
-    }
+@dataclass(frozen=True, eq=False)
+class State:
+    measure: Measure
+    """Only to be handed back. The index has its scorer."""
+    index: Index
+    labels: EntryLabels
+
+    def with_table(self, table: Table) -> "State":
+        return State(self.measure, replace(self.index, table=table), self.labels)
+
+    def check(self) -> None:
+        """For one that comes from a file."""
+        items, owners = self.index.table.items, self.index.owners
+        columns = [*items.columns.values(), items.sizes]
+        columns += [] if owners is None else [owners.items["owner"]]
+        lengths = {column.shape[0] for column in columns if column is not None}
+        if owners is None:
+            consistent = lengths == {len(self.labels)}
+        else:
+            distinct = np.unique(owners.items["owner"])
+            consistent = len(lengths) == 1 and len(distinct) == len(self.labels)
+            consistent = consistent and np.array_equal(distinct, np.arange(len(distinct)))
+        if not (consistent and self.index.scorer.kind and isinstance(self.measure, Measure)):
+            raise ValueError("the gallery's arrays disagree about its entries")
 
 
-def restored(state: dict[str, Any]) -> tuple[Entries, EntryLabels]:
-    items, owners = Items(state["columns"], state["sizes"]), state["owners"]
-    dtype = {"float32": FLOAT32, "float64": FLOAT64}[state["dtype"]]
-    labels = EntryLabels(state["labels"], int(state["issued"]), bool(state["named"]))
-    columns = [*items.columns.values(), items.sizes, owners]
-    lengths = {column.shape[0] for column in columns if column is not None}
-    if owners is None:
-        consistent = lengths == {len(labels)}
-    else:
-        distinct = np.unique(owners)
-        consistent = len(lengths) == 1 and len(distinct) == len(labels)
-        consistent = consistent and np.array_equal(distinct, np.arange(len(distinct)))
-    if not consistent:
-        raise ValueError("the gallery's arrays disagree about its entries")
-    return Entries(fitted_measure(state["measure"]), dtype, items, owners), labels
+class Shared:
+    """The latest state. A change builds a new one and swaps it in, so none is ever seen half made.
+
+    Writers take turns, and readers wait only for the swap.
+    """
+
+    def __init__(self, state: State) -> None:
+        self.latest = state
+        """Its labels may be read at any time. For its entries, call `read`."""
+        self._make_locks()
+        _ALL.add(self)
+
+    def _make_locks(self) -> None:
+        self._changing, self._swapping = threading.RLock(), threading.RLock()
+
+    def read(self) -> State:
+        """A state whose entries stay as they are for as long as it is kept."""
+        with self._swapping:
+            self._settle()
+            return self.latest.with_table(self.latest.index.table.leased())
+
+    def change(self, build: Callable[[State], State]) -> None:
+        with self._changing:
+            state = build(self.latest)
+            with self._swapping:
+                self.latest, table = state, state.index.table
+                if table.pending and (not table.is_read or len(table.pending[0]) > _MOST_PENDING):
+                    self._settle()
+
+    def _settle(self) -> None:
+        if self.latest.index.table.pending:
+            self.latest = self.latest.with_table(self.latest.index.table.settled())
+
+
+_ALL: WeakSet[Shared] = WeakSet()
+
+
+def _unlock_all() -> None:
+    """A forked child inherits locks, but not the threads that hold them."""
+    for shared in _ALL:
+        shared._make_locks()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_unlock_all)

@@ -5,8 +5,9 @@ import numpy as np
 from cdm._engine import sinks
 from cdm._engine.scores import Scores
 from cdm._heldout.roc import ScoreCounts
+from cdm._util.labels import class_codes
 from cdm._util.progress import Advance, progress, silent
-from cdm._util.types import Indices
+from cdm._util.types import Indices, Labels
 
 # Up to here the matrix is small, and the rates from its sorted scores are exact.
 _MOST_ROWS_SORTED = 1024
@@ -14,12 +15,13 @@ _PILOT_PAIRS = 4096
 
 
 def all_pair_counts(
-    scores: Scores, codes: Indices, symmetric: bool, verbose: bool
+    scores: Scores, symmetric: bool, y: Labels, verbose: bool
 ) -> tuple[ScoreCounts, float]:
     """Count same and different pairs by score, and give the nearest-neighbour error.
 
     That error is over the rows that have another of their class to find.
     """
+    codes = class_codes(y, scores.shape[0])[1]
     sizes = np.bincount(codes)
     if len(sizes) < 2 or sizes.max() < 2:
         raise ValueError(

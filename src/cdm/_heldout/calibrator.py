@@ -1,14 +1,15 @@
-"""An affine map from raw scores to log ratios that can be trusted, by the sizes of the two sets."""
+"""Fitting a calibration to the scores of held-out classes."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from itertools import combinations_with_replacement
 
 import numpy as np
-from scipy.special import expit
+import scipy
 
+from cdm._heldout.calibration import Calibration
 from cdm._heldout.sampler import positions_in_class, rows_a_class
-from cdm._util.types import Array, Doubles, Floats, Indices
+from cdm._util.types import Doubles, Floats, Indices, Mask
 
 _SET_SIZES = (1, 2, 5, 15)
 _MAX_SETS_A_SIDE = 600
@@ -17,37 +18,14 @@ _SUMMARY_POINTS = 400
 
 
 @dataclass(frozen=True)
-class Calibration:
-    """Scales and offsets for a few set sizes, interpolated between them and constant beyond."""
-
-    sizes: Indices
-    """``(k,)`` ascending from 1."""
-    scales: Doubles
-    """``(k, k)`` symmetric and positive."""
-    offsets: Doubles
-    """``(k, k)`` symmetric."""
-
-    def affine(self, query_size: int, entry_sizes: Array) -> tuple[Doubles, Doubles]:
-        """Return the scale and the offset for a query against entries, shaped as `entry_sizes`."""
-        knots = np.log(self.sizes)
-        weights = [np.interp(np.log(query_size), knots, row) for row in np.eye(len(knots))]
-        positions = np.log(np.asarray(entry_sizes, dtype=np.float64))
-        return (
-            np.interp(positions, knots, np.dot(weights, self.scales)),
-            np.interp(positions, knots, np.dot(weights, self.offsets)),
-        )
-
-
-@dataclass(frozen=True)
 class HeldOut:
     """Labelled rows that a measure has not been trained on, and a way to score them."""
 
     codes: Indices
     """The class of each row. Sets take a class's rows in order, so shuffle them, as folds do."""
-    score: Callable[[Indices, Indices, Indices, Indices], Floats]
-    """``score(query_rows, query_sets, entry_rows, entry_sets)`` gives the raw scores, one row a
-    query set and one column an entry set. ``*_rows`` index `codes` and ``*_sets`` number each
-    row's set from 0, in ascending order. The sets of one side are all of one size."""
+    score: Callable[[Indices, Indices], Floats]
+    """``score(queries, entries)`` gives the raw scores, one row a query and one column an entry.
+    Each side is ``(n_sets, size)``: the rows of each set, as positions in `codes`."""
 
 
 @dataclass(frozen=True)
@@ -96,6 +74,12 @@ def fit_calibration(held_out: Iterable[HeldOut], *, sets: bool = True) -> Calibr
     return Calibration(np.array(sizes, dtype=np.int64), maps[0].copy(), maps[1].copy())
 
 
+def fit_affine(same: Mask, scores: Doubles) -> Doubles:
+    """The scale and the offset for listed trials, which are taken to be independent."""
+    trials = _summarise(np.sort(scores[same])), _summarise(np.sort(scores[~same])[::-1])
+    return _regress([_Draw(*trials, n_classes=len(scores))])
+
+
 def _draw(part: HeldOut, query_size: int, entry_size: int) -> _Draw | None:
     """Score query sets against the entry sets with which they share no row."""
     _, codes, sizes = np.unique(part.codes, return_inverse=True, return_counts=True)
@@ -113,12 +97,7 @@ def _draw(part: HeldOut, query_size: int, entry_size: int) -> _Draw | None:
     query, entry = query[apart], entry[apart]
     if not len(query) or same_class.all():
         return None
-    scores = part.score(
-        queries.ravel(),
-        np.repeat(np.arange(len(queries)), query_size),
-        entries.ravel(),
-        np.repeat(np.arange(len(entries)), entry_size),
-    )
+    scores = part.score(queries, entries)
     if not np.isfinite(scores).all():
         raise ValueError(
             "Calibration met a score that is NaN or infinite. Check X for extreme values, "
@@ -187,7 +166,7 @@ def _logistic_regression(signed_features: Doubles, weights: Doubles) -> Doubles:
 
     coefficients = np.zeros(signed_features.shape[1])
     for _ in range(100):
-        wrong = expit(-signed_features @ coefficients)
+        wrong = scipy.special.expit(-signed_features @ coefficients)
         descent = (weights * wrong) @ signed_features
         curvature = (signed_features.T * (weights * wrong * (1 - wrong))) @ signed_features
         step = np.linalg.lstsq(curvature, descent)[0]

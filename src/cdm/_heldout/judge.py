@@ -4,11 +4,20 @@ import numpy as np
 
 from cdm._heldout.roc import ScoreCounts
 from cdm._heldout.sampler import Fold, positions_in_class, rows_a_class
-from cdm._util.types import Doubles, Floats, Indices
+from cdm._util.types import Doubles, Floats, Indices, Mask
 
+# Added to the equal error rate, the Cllr and the nearest-neighbour error before their logarithms
+# are compared, so that a handful of trials cannot decide.
+FLOORS = np.array([0.002, 0.008, 0.01])
 _MAX_ROWS = 600
 _MIN_ROWS_A_CLASS = 4
 _MAX_THRESHOLDS = 1000
+
+
+def log_errors(same: Mask, scores: Doubles) -> Doubles:
+    """The floored logarithms of the equal error rate and the Cllr of listed trials."""
+    counts = ScoreCounts.from_trials(same, scores)
+    return np.asarray(np.log(np.array([counts.eer(), counts.cllr()]) + FLOORS[:2]))
 
 
 class Judge:

@@ -5,7 +5,6 @@ is accepted as "same" when its score is at or above the threshold.
 """
 
 import math
-import warnings
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
@@ -17,6 +16,7 @@ from scipy.special import expit, logit, ndtr
 
 from cdm._util.types import Array, Doubles, Indices, Mask
 from cdm._util.validation import check_number, log_odds
+from cdm._util.warn import warn
 
 # Log ratios with this many values are all but sure to have a negative one.
 _MANY_LEVELS = 20
@@ -89,10 +89,9 @@ class ScoreCounts:
         counts = cls.from_trials(same, scores)
         levels = counts.scores
         if len(levels) >= _MANY_LEVELS and levels[0] >= 0 and levels[-1] <= 1:
-            warnings.warn(
+            warn(
                 "All scores lie between 0 and 1, as probabilities do, but they are read as log "
                 "ratios. Pass the measure's similarity, not its p_same or distance.",
-                stacklevel=3,
             )
         return counts
 

@@ -4,19 +4,21 @@ Nothing here depends on the order of the rows or on which code a class has. Both
 order of a key that is a function of the row alone, and then shuffled with a fixed seed.
 """
 
-import warnings
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from cdm._engine.blocks import row_blocks
-from cdm._util.types import Array, Doubles, Indices
+from cdm._util.types import Array, Doubles, Indices, Mask
+from cdm._util.warn import warn
 
 # Two classes to learn from and two to compare.
 MIN_CLASSES = 4
 _MAX_CLASSES_A_FOLD = 250
 _MAX_ROWS_A_CLASS = 30
 _MAX_ROWS_A_FOLD = 3000
+_MAX_ROWS_TO_LEARN_A_CLASS = 256
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,10 @@ class Fold:
     """Indices of the sample, class by class, shuffled within each class."""
     codes: Indices
     """The class of each of `rows`, as an index into `classes`."""
+
+    def kept(self, codes: Indices) -> Mask:
+        """For each code that there is, whether its class stays in training."""
+        return np.isin(np.arange(codes.max() + 1), self.classes, invert=True)
 
 
 def check_class_sizes(sizes: Indices) -> None:
@@ -44,7 +50,7 @@ def check_class_sizes(sizes: Indices) -> None:
         )
 
 
-def report_too_few_classes(calibrate: str | bool, fallback: str, stacklevel: int) -> None:
+def report_too_few_classes(calibrate: str | bool, fallback: str) -> None:
     """An error if calibration was demanded; otherwise a warning of what happens instead."""
     cause = (
         f"y has too few classes to hold some out: that takes {MIN_CLASSES}, "
@@ -52,11 +58,9 @@ def report_too_few_classes(calibrate: str | bool, fallback: str, stacklevel: int
     )
     if calibrate and calibrate != "auto":
         raise ValueError(f"calibrate=True is impossible. {cause} Pass calibrate=False.")
-    warnings.warn(
+    warn(
         f"{cause} {fallback}, so probabilities may be overconfident. "
         "Add classes, or leave no setting at 'auto'.",
-        UserWarning,
-        stacklevel=stacklevel,
     )
 
 
@@ -71,55 +75,90 @@ def row_keys(X: Array, centre: Doubles, deviations: Doubles) -> Doubles:
     return np.concatenate([(X[block] - centre) @ direction for block in row_blocks(*X.shape)])
 
 
-def class_folds(codes: Indices, keys: Doubles) -> list[Fold]:
-    """Split the classes into folds; return none if they are too few or too small.
+class Sampler:
+    """Deals out and samples classes, or any other groups of rows that must stay together.
 
     `keys` has a number for each row that depends on its content alone, such as `row_keys` or a
-    hash. Each fold holds at least two classes, of which at least one has two rows, and leaves as
-    much for training.
+    hash.
     """
-    dealer = _Dealer(codes, keys)
-    n_classes, n_repeated = len(dealer.classes), int(np.count_nonzero(dealer.sizes > 1))
-    if n_classes < MIN_CLASSES or n_repeated < 2:
-        return []
-    # Only classes of one fold are compared, so few classes are dealt into larger shares, and
-    # more than once.
-    n_parts = min(max(2, n_classes // 5), 4, n_repeated)
-    n_deals = 1 if n_classes > 256 else 2 if n_classes > 32 else 12 // n_parts
-    return [fold for _ in range(n_deals) for fold in dealer.deal(n_parts)]
 
+    def __init__(self, codes: Indices, keys: Doubles, seed: int = 0) -> None:
+        self._codes, self._keys, self._seed = codes, keys, seed
+        self._sizes = np.bincount(codes)
+        present = np.flatnonzero(self._sizes)
+        class_keys = np.bincount(codes, keys)[present] / self._sizes[present]
+        self._classes: Indices = present[np.lexsort((self._sizes[present], class_keys))]
 
-def class_samples(codes: Indices, keys: Doubles) -> list[Fold]:
-    """Sample rows in as few groups as the bounds allow, for a measure trained on none of them."""
-    dealer = _Dealer(codes, keys)
-    return dealer.deal(min(4, -(-len(dealer.classes) // _MAX_CLASSES_A_FOLD)))
+    def folds(self) -> list[Fold]:
+        """Split the classes into folds; return none if they are too few or too small.
 
+        Each fold holds at least two classes, of which at least one has two rows, and leaves as
+        much for training.
+        """
+        n_classes, n_repeated = len(self._classes), int(np.count_nonzero(self._sizes > 1))
+        if n_classes < MIN_CLASSES or n_repeated < 2:
+            return []
+        # Only classes of one fold are compared, so few classes are dealt into larger shares, and
+        # more than once.
+        n_parts = min(max(2, n_classes // 5), 4, n_repeated)
+        return self._deal(n_parts, 1 if n_classes > 256 else 2 if n_classes > 32 else 12 // n_parts)
 
-class _Dealer:
-    def __init__(self, codes: Indices, keys: Doubles) -> None:
-        self.keys = keys
-        self.sizes = np.bincount(codes)
-        present = np.flatnonzero(self.sizes)
-        class_keys = np.bincount(codes, keys)[present] / self.sizes[present]
-        self.classes = present[np.lexsort((self.sizes[present], class_keys))]
-        self.by_class = np.argsort(codes, kind="stable")
-        self.ends = np.cumsum(self.sizes)
-        self.random = np.random.default_rng(0)
+    def samples(self) -> list[Fold]:
+        """Sample rows in as few groups as the bounds allow, for a measure trained on none."""
+        return self._deal(min(4, -(-len(self._classes) // _MAX_CLASSES_A_FOLD)), 1)
 
-    def deal(self, n_parts: int) -> list[Fold]:
-        deck = self.random.permutation(self.classes)
-        deck = deck[np.argsort(self.sizes[deck] == 1, kind="stable")]
-        return [self._fold(deck[part::n_parts][:_MAX_CLASSES_A_FOLD]) for part in range(n_parts)]
+    def _deal(self, n_parts: int, n_deals: int) -> list[Fold]:
+        random, keys, sizes = np.random.default_rng(self._seed), self._keys, self._sizes
+        by_class, ends = np.argsort(self._codes, kind="stable"), np.cumsum(sizes)
 
-    def _fold(self, classes: Indices) -> Fold:
-        quota = rows_a_class(self.sizes[classes], _MAX_ROWS_A_FOLD, _MAX_ROWS_A_CLASS)
-        samples = [self._shuffled_rows(code)[:quota] for code in classes]
-        counts = np.minimum(self.sizes[classes], quota)
-        return Fold(classes, np.concatenate(samples), np.repeat(np.arange(len(classes)), counts))
+        def fold(classes: Indices) -> Fold:
+            quota = rows_a_class(sizes[classes], _MAX_ROWS_A_FOLD, _MAX_ROWS_A_CLASS)
+            members = (by_class[ends[code] - sizes[code] : ends[code]] for code in classes)
+            ordered = (rows[np.argsort(keys[rows], kind="stable")] for rows in members)
+            sample = np.concatenate([random.permutation(rows)[:quota] for rows in ordered])
+            return Fold(
+                classes, sample, np.arange(len(classes)).repeat(sizes[classes].clip(0, quota))
+            )
 
-    def _shuffled_rows(self, code: int) -> Indices:
-        rows = self.by_class[self.ends[code] - self.sizes[code] : self.ends[code]]
-        return self.random.permutation(rows[np.argsort(self.keys[rows], kind="stable")])
+        folds: list[Fold] = []
+        for _ in range(n_deals):
+            deck = random.permutation(self._classes)
+            deck = deck[np.argsort(sizes[deck] == 1, kind="stable")]
+            folds += (fold(deck[part::n_parts][:_MAX_CLASSES_A_FOLD]) for part in range(n_parts))
+        return folds
+
+    def ranks(self) -> Indices:
+        """Each row's class, numbered in a random order."""
+        return self._ranks(np.random.default_rng(self._seed))
+
+    def _ranks(self, random: "np.random.Generator") -> Indices:
+        places = np.zeros(len(self._sizes), np.int64)
+        places[random.permutation(self._classes)] = np.arange(len(self._classes))
+        return places[self._codes]
+
+    def turns(self, strata: Indices) -> Indices:
+        """For each row, the rank of its class among those of its stratum, to deal folds by."""
+        _, first, ranks = np.unique(self.ranks(), return_index=True, return_inverse=True)
+        return positions_in_class(strata[first])[ranks]
+
+    @cached_property
+    def order(self) -> Indices:
+        """All the rows, class by class as `ranks` has them, and shuffled within each class."""
+        ranks = self._ranks(random := np.random.default_rng(self._seed))
+        rows = random.permutation(np.lexsort((self._keys, ranks)))
+        return rows[np.argsort(ranks[rows], kind="stable")]
+
+    def draw(
+        self, max_classes: int, max_rows: int, excluded: Indices | None = None
+    ) -> tuple[Indices, Indices]:
+        """A bounded sample to learn from: rows, class by class, and the number from each class."""
+        codes = self._codes[self.order]
+        positions = positions_in_class(codes)
+        classes = codes[positions == 0]
+        classes = classes[~np.isin(classes, [] if excluded is None else excluded)][:max_classes]
+        sizes = self._sizes[classes]
+        quota = rows_a_class(sizes, max_rows, min(int(sizes.max()), _MAX_ROWS_TO_LEARN_A_CLASS))
+        return self.order[np.isin(codes, classes) & (positions < quota)], np.minimum(sizes, quota)
 
 
 def rows_a_class(sizes: Indices, budget: int, most: int) -> int:

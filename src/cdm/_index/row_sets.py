@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cdm._base.measure import Measure
+from cdm._base.scorer import Scorer
 from cdm._core.forms.form import Dense, Form
 from cdm._core.rows.rowwise import block_maxima
 from cdm._engine import sinks
@@ -71,10 +71,10 @@ class BestRows(Scores):
     """The best score of any row of a query against any row of an entry."""
 
     def __init__(
-        self, measure: Measure, queries: RowSets, entries: RowSets, dtype: FloatType
+        self, scorer: Scorer, queries: RowSets, entries: RowSets, dtype: FloatType
     ) -> None:
         super().__init__((len(queries), len(entries)), dtype, cost=16)
-        self._measure, self._queries, self._entries = measure, queries, entries
+        self._scorer, self._queries, self._entries = scorer, queries, entries
 
     def forms(self, diagonal: Diagonal | None) -> Iterator[Form]:
         for columns in _runs(self._entries.starts, _BLOCK_ROWS):
@@ -83,14 +83,14 @@ class BestRows(Scores):
             for rows in _runs(self._queries.starts, _BLOCK_SCORES // len(entry_rows)):
                 queries = self._queries.take(rows)
                 block = sinks.matrix(
-                    self._measure._scores(queries.gathered(), entry_rows, self.dtype)
+                    self._scorer.scores(queries.gathered(), entry_rows, self.dtype)
                 )
                 threads = threads_for(16 * block.size)
                 best = block_maxima(block, queries.starts, entries.starts, threads)
                 yield Dense(best, rows.start, columns.start)
 
     def at(self, pairs: Indices, advance: Advance) -> Floats:
-        scores = self._measure._scores(self._queries.rows, self._entries.rows, self.dtype)
+        scores = self._scorer.scores(self._queries.rows, self._entries.rows, self.dtype)
         widths = self._entries.counts()[pairs[:, 1]]
         counts = self._queries.counts()[pairs[:, 0]] * widths
         out = np.empty(len(pairs), self.dtype)

@@ -6,30 +6,22 @@ import numpy as np
 from scipy import sparse
 from sklearn.base import ClassifierMixin, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import Tags, get_tags
-from sklearn.utils.validation import check_is_fitted
 
-from cdm._base.measure import Measure, checked_measure
-from cdm._base.parts import FitsMeasure, batch_argument, fitted_copy, unfrozen
-from cdm._gallery.gallery import Gallery
-from cdm._neighbors.voting import Batches, choose_n_neighbors, vote_shares, winners
-from cdm._util.classes import accuracy, check_discrete
+from cdm._base.measure import Measure, checked_measure, scorer_of, scoring_copy, unfrozen
+from cdm._base.parts import FitsMeasure, batch_argument, fitted_copy
+from cdm._index.index import Index
+from cdm._neighbors.voting import Batches, Neighbours, choose_n_neighbors, vote_shares, winners
+from cdm._util.labels import accuracy, check_discrete, class_codes
 from cdm._util.types import Array, Floats, Indices, Labels, Rows
-from cdm._util.validation import check_count, class_codes, count_rows, log_odds
+from cdm._util.validation import check_count, count_rows, log_odds
 
 
-class _NeighborsBase(FitsMeasure):
-    _gallery: Gallery
-
-    def _distances(self, similarity: Floats, prior: float) -> Floats:
-        """Values that fall as the similarity rises: from 0 up, unless a loss holds rewards."""
-        measure = unfrozen(self.measure_)
-        if measure._similarity_is_minus_loss:
-            has_rewards = not getattr(measure, "_non_negative", True)
-            return -similarity if has_rewards else np.maximum(-similarity, 0)
-        return np.asarray(np.logaddexp(0, -log_odds(prior) - similarity))
+def _index_of(measure: Measure, X: Rows, verbose: bool) -> Index:
+    scorer = scorer_of(scoring_copy(measure))
+    return Index.of(scorer, scorer.check(X, "X"), verbose)
 
 
-class NeighborsClassifier(ClassifierMixin, _NeighborsBase):  # type: ignore[misc]
+class NeighborsClassifier(ClassifierMixin, FitsMeasure[Neighbours]):  # type: ignore[misc]
     """Classify by a vote of the training rows that a measure finds most similar.
 
     A tied vote goes to the class with the most similar row, so the spelling of the labels
@@ -63,7 +55,11 @@ class NeighborsClassifier(ClassifierMixin, _NeighborsBase):  # type: ignore[misc
     """
 
     def __init__(
-        self, measure: Any, n_neighbors: Literal["auto"] | int = "auto", *, verbose: bool = False
+        self,
+        measure: Measure,
+        n_neighbors: Literal["auto"] | int = "auto",
+        *,
+        verbose: bool = False,
     ) -> None:
         self.measure = measure
         self.n_neighbors = n_neighbors
@@ -86,15 +82,15 @@ class NeighborsClassifier(ClassifierMixin, _NeighborsBase):  # type: ignore[misc
         check_discrete(classes)
         automatic = isinstance(self.n_neighbors, str) and self.n_neighbors == "auto"
         count = 1 if automatic else _check_n_neighbors(self.n_neighbors, n_rows)
-        batches = None if batch is None else Batches(batch, n_rows)
+        batches = None if batch is None else Batches.of(batch, n_rows)
         measure = fitted_copy(
             self.measure, X, classes[codes], **batch_argument(self.measure, batch)
         )
-        gallery = Gallery(measure, X, verbose=self.verbose)
+        neighbours = Neighbours(_index_of(measure, X, self.verbose), codes, batches)
         if automatic:
-            count = choose_n_neighbors(gallery._entries, codes, batches, self.verbose)
+            count = choose_n_neighbors(neighbours, self.verbose)
         self.classes_, self.measure_, self.n_neighbors_ = classes, measure, count
-        self._gallery, self._codes, self._batches = gallery, codes, batches
+        self._use_record(neighbours)
         return self
 
     def predict_proba(self, X: Rows, *, batch: Labels | None = None) -> Floats:
@@ -104,16 +100,14 @@ class NeighborsClassifier(ClassifierMixin, _NeighborsBase):  # type: ignore[misc
         are fewer than `n_neighbors_`. Without it, every training row may. The winner of a tie
         is ahead by the last bit, so that ``argmax`` agrees with `predict`.
         """
-        check_is_fitted(self)
+        neighbours = self._fitted_record()
         similarity, index = self._search(X, self.n_neighbors_, batch)
-        votes = np.where(index < 0, -1, self._codes[index])
-        return vote_shares(votes, len(self.classes_), similarity.dtype)
+        return vote_shares(neighbours.votes(index), len(self.classes_), similarity.dtype)
 
     def predict(self, X: Rows, *, batch: Labels | None = None) -> Array:
         """The class with the most votes, of shape ``(len(X),)``. See `predict_proba`."""
-        check_is_fitted(self)
-        index = self._search(X, self.n_neighbors_, batch)[1]
-        return np.asarray(self.classes_[winners(np.where(index < 0, -1, self._codes[index]))])
+        votes = self._fitted_record().votes(self._search(X, self.n_neighbors_, batch)[1])
+        return np.asarray(self.classes_[winners(votes)])
 
     def score(
         self, X: Rows, y: Labels, sample_weight: Any = None, *, batch: Labels | None = None
@@ -147,31 +141,35 @@ class NeighborsClassifier(ClassifierMixin, _NeighborsBase):  # type: ignore[misc
             As `NeighborsTransformer` stores it. Left out unless ``return_distance``.
         index : ndarray of shape (n, n_neighbors)
         """
-        check_is_fitted(self)
+        neighbours = self._fitted_record()
         count = self.n_neighbors_ if n_neighbors is None else n_neighbors
-        count = _check_n_neighbors(count, len(self._gallery), spare=X is None)
+        count = _check_n_neighbors(count, len(neighbours.index), spare=X is None)
         similarity, index = self._search(X, count, batch, own_rows=X is None)
         if (short := index[:, -1] < 0).any():
             raise ValueError(
                 f"The batch of row {short.argmax()} has fewer than n_neighbors={count} training "
                 "rows to find. Lower n_neighbors."
             )
-        return (self._distances(similarity, 0.5), index) if return_distance else index
+        return (neighbours.distances(similarity, 0.5), index) if return_distance else index
 
     def _search(
         self, X: Rows, count: int, batch: Labels | None, own_rows: bool = False
     ) -> tuple[Floats, Indices]:
         if X is None and not own_rows:
             raise TypeError("X is None. Pass the rows to classify.")
+        neighbours = self._fitted_record()
         if batch is None:
-            found = self._gallery.search(X, count, verbose=self.verbose)
-            return found.similarity, found.index
-        if self._batches is None:
+            return neighbours.search(X, count, self.verbose)
+        if neighbours.batches is None:
             raise ValueError("batch was not given to fit. Pass it to both, or to neither.")
-        return self._batches.search(self._gallery._entries, X, batch, count, self.verbose)
+        return neighbours.batches.search(neighbours.index, X, batch, count, self.verbose)
 
 
-class NeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _NeighborsBase):  # type: ignore[misc]
+class NeighborsTransformer(
+    ClassNamePrefixFeaturesOutMixin,  # type: ignore[misc]
+    TransformerMixin,  # type: ignore[misc]
+    FitsMeasure[Neighbours],
+):
     """Turn rows into the sparse neighbour graph that ``metric="precomputed"`` takes.
 
     Neighbours are ranked by ``similarity``. A ratio measure stores ``-log p_same``, since its
@@ -207,7 +205,7 @@ class NeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _N
     """
 
     def __init__(
-        self, measure: Any, n_neighbors: int = 5, *, prior: float = 0.5, verbose: bool = False
+        self, measure: Measure, n_neighbors: int = 5, *, prior: float = 0.5, verbose: bool = False
     ) -> None:
         self.measure = measure
         self.n_neighbors = n_neighbors
@@ -227,21 +225,25 @@ class NeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _N
         _check_n_neighbors(self.n_neighbors, count_rows(X), spare=True)
         has_prior = log_odds(self.prior) != 0
         measure = fitted_copy(self.measure, X, y, **batch_argument(self.measure, batch))
-        if has_prior and unfrozen(measure)._similarity_is_minus_loss:
+        if has_prior and scorer_of(measure).kind in ("probability", "loss"):
             raise ValueError(f"{type(unfrozen(measure)).__name__} takes no prior. Leave it unset.")
-        gallery = Gallery(measure, X, verbose=self.verbose)
-        self.measure_, self._gallery = measure, gallery
-        self.n_samples_fit_ = self._n_features_out = len(gallery)
+        index = _index_of(measure, X, self.verbose)
+        self.measure_, self.n_samples_fit_ = measure, len(index)
+        self._use_record(Neighbours(index, np.empty(0, np.int64)))
         return self
+
+    @property
+    def _n_features_out(self) -> int:
+        return self.n_samples_fit_
 
     def transform(self, X: Rows) -> sparse.csr_array:
         """The graph from ``X`` to the training rows, of shape ``(len(X), n_samples_fit_)``."""
-        check_is_fitted(self)
+        neighbours = self._fitted_record()
         if X is None:
             raise TypeError("X is None. Pass rows, or use fit_transform for the training rows.")
         count = _check_n_neighbors(self.n_neighbors, self.n_samples_fit_, spare=True)
-        found = self._gallery.search(X, count + 1, verbose=self.verbose)
-        return self._graph(self._distances(found.similarity, self.prior), found.index)
+        similarity, index = neighbours.search(X, count + 1, self.verbose)
+        return self._graph(neighbours.distances(similarity, self.prior), index)
 
     def fit_transform(
         self, X: Rows, y: Labels = None, *, batch: Labels | None = None
@@ -251,11 +253,10 @@ class NeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _N
         Whatever reads the graph takes a row to be its own nearest neighbour, which under these
         measures it need not be. `transform` cannot know a row for itself, and scores it as any.
         """
-        found = self.fit(X, y, batch=batch)._gallery.search(
-            k=self.n_neighbors, verbose=self.verbose
-        )
-        distances = np.pad(self._distances(found.similarity, self.prior), [(0, 0), (1, 0)])
-        return self._graph(distances, np.column_stack([np.arange(len(distances)), found.index]))
+        neighbours = self.fit(X, y, batch=batch)._fitted_record()
+        similarity, index = neighbours.search(None, int(self.n_neighbors), self.verbose)
+        distances = np.pad(neighbours.distances(similarity, self.prior), [(0, 0), (1, 0)])
+        return self._graph(distances, np.column_stack([np.arange(len(distances)), index]))
 
     def _graph(self, distances: Floats, index: Indices) -> sparse.csr_array:
         if (distances < 0).any():

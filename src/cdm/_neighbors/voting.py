@@ -4,65 +4,77 @@ Neighbours come best first. Where a batch has too few, the index and the vote ar
 """
 
 from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
 
-from cdm._engine import sinks
-from cdm._engine.items import Items
-from cdm._engine.scores import Diagonal
-from cdm._index.index import Entries
-from cdm._util.progress import Advance, progress
-from cdm._util.types import Floats, FloatType, Indices, Labels, Rows
-from cdm._util.validation import by_first_appearance, check_labels
+from cdm._base.measure import to_loss
+from cdm._index import scans
+from cdm._index.index import Index
+from cdm._index.queries import Queries
+from cdm._index.scans import Selector
+from cdm._util.labels import by_first_appearance, check_labels
+from cdm._util.progress import Advance, progress, silent
+from cdm._util.types import Array, Floats, FloatType, Indices, Labels, Rows
+from cdm._util.validation import log_odds
 
 _MOST_NEIGHBOURS = 15
 _MOST_LEFT_OUT = 2000
 
 
+@dataclass(frozen=True, eq=False)
 class Batches:
     """The batch of each training row, and search that keeps within one."""
 
-    def __init__(self, batch: Labels, n_rows: int) -> None:
-        names, self.codes = by_first_appearance(check_labels(batch, n_rows, "batch"), "batch")
-        self._code_of = {name: code for code, name in enumerate(names.tolist())}
-        self._members = dict(_groups(self.codes))
+    names: Array
+    codes: Indices
+
+    @classmethod
+    def of(cls, batch: Labels, n_rows: int) -> Self:
+        return cls(*by_first_appearance(check_labels(batch, n_rows, "batch"), "batch"))
+
+    @cached_property
+    def _members(self) -> dict[int, Indices]:
+        return dict(_groups(self.codes))
+
+    @cached_property
+    def _code_of(self) -> dict[Any, int]:
+        return {name: code for code, name in enumerate(self.names.tolist())}
 
     def search(
-        self, entries: Entries, X: Rows | None, batch: Labels, count: int, verbose: bool
+        self, index: Index, X: Rows | None, batch: Labels, count: int, verbose: bool
     ) -> tuple[Floats, Indices]:
         """Each query's best rows in its batch. Without ``X``, the training rows are the queries."""
-        measure, queries = entries.measure, entries.items
-        if X is not None:
-            queries = measure._encode(measure._check_rows(X, "X"), entries.dtype)
+        queries = index.entries if X is None else index.queries(X).take(slice(None))
         codes = self._codes_of(batch, len(queries))
         if X is None and not np.array_equal(codes, self.codes):
             raise ValueError("Without X, batch must be the one given to fit. Pass that, or X.")
         own = np.arange(len(queries)) if X is None else None
         with progress(verbose, "searching", len(queries), "row") as advance:
-            return self.best(entries, queries, codes, own, count, advance)
+            return self.best(index, Queries.of(queries), codes, own, count, advance)
 
     def best(
         self,
-        entries: Entries,
-        queries: Items,
+        index: Index,
+        queries: Queries,
         codes: Indices,
         own: Indices | None,
         count: int,
         advance: Advance,
     ) -> tuple[Floats, Indices]:
         """As `search`, on encoded queries, each of which skips the training row in ``own``."""
-        similarity = np.full((len(queries), count), -np.inf, entries.dtype)
-        index = np.full(similarity.shape, -1)
+        similarity = np.full((queries.count, count), -np.inf, index.dtype)
+        found = np.full(similarity.shape, -1)
         for code, rows in _groups(codes):
             members = self._members[code]
-            if found := min(count, len(members) - (own is not None)):
-                candidates = entries.items.take(members)
-                scores = entries.measure._scores(queries.take(rows), candidates, entries.dtype)
-                diagonal = None if own is None else Diagonal(np.searchsorted(members, own[rows]))
-                similarity[rows, :found], local = sinks.top_k(scores, found, diagonal)
-                index[rows, :found] = members[local]
+            if k := min(count, len(members) - (own is not None)):
+                selector = Selector(None if own is None else own[rows], among=members)
+                some = Queries.of(queries.take(rows))
+                similarity[rows, :k], found[rows, :k] = scans.best(index, some, k, selector, silent)
             advance(len(rows))
-        return similarity, index
+        return similarity, found
 
     def _codes_of(self, batch: Labels, n_rows: int) -> Indices:
         names, codes = by_first_appearance(check_labels(batch, n_rows, "batch"), "batch")
@@ -73,6 +85,32 @@ class Batches:
                 f"batch {error.args[0]!r} has no training rows. Fit on labelled rows of it; "
                 "sklearn.frozen.FrozenEstimator keeps the measure as it is."
             ) from None
+
+
+@dataclass(frozen=True, eq=False)
+class Neighbours:
+    """The training rows, and for a classifier the class and the batch of each."""
+
+    index: Index
+    codes: Indices
+    batches: Batches | None = None
+
+    def search(self, X: Rows | None, count: int, verbose: bool) -> tuple[Floats, Indices]:
+        """Without ``X``, each training row against the others."""
+        index = self.index
+        queries = Queries.of(index.entries) if X is None else index.queries(X)
+        selector = Selector(np.arange(len(index)) if X is None else None)
+        with progress(verbose, "searching", queries.count * len(index), "pair") as advance:
+            return scans.best(index, queries, count, selector, advance)
+
+    def distances(self, similarity: Floats, prior: float) -> Floats:
+        """Values that fall as the similarity rises: from 0 up, unless a loss holds rewards."""
+        if self.index.scorer.kind in ("probability", "loss"):
+            return to_loss(self.index.scorer, similarity)
+        return np.asarray(np.logaddexp(0, -log_odds(prior) - similarity))
+
+    def votes(self, found: Indices) -> Indices:
+        return np.where(found < 0, -1, self.codes[found])
 
 
 def _groups(codes: Indices) -> Iterator[tuple[int, Indices]]:
@@ -103,29 +141,28 @@ def vote_shares(votes: Indices, n_classes: int, dtype: FloatType) -> Floats:
     return shares
 
 
-def choose_n_neighbors(
-    entries: Entries, codes: Indices, batches: Batches | None, verbose: bool
-) -> int:
+def choose_n_neighbors(neighbours: Neighbours, verbose: bool) -> int:
     """The most neighbours whose leave-one-out errors are within a standard error of the fewest.
 
     It leans to many, since a measure fitted on these rows flatters few, and since under class
     posteriors a handful of confident rows are the neighbours of all: one wrong label among them
     must be outvoted.
     """
+    index, codes, batches = neighbours.index, neighbours.codes, neighbours.batches
     groups = codes if batches is None else batches.codes * (codes.max() + 1) + codes
     sizes = np.unique(groups, return_counts=True)[1]
     most = min(_MOST_NEIGHBOURS, int(np.median(sizes)), len(codes) - 1)
     if most <= 1:
         return 1
     rows = np.sort(np.random.default_rng(0).permutation(len(codes))[:_MOST_LEFT_OUT])
-    queries = entries.items.take(rows)
+    queries = Queries.of(index.entries.take(rows))
     total, unit = (len(rows), "row") if batches else (len(rows) * len(codes), "pair")
     with progress(verbose, "choosing n_neighbors", total, unit) as advance:
         if batches is None:
-            index = sinks.top_k(entries.scores(queries), most, Diagonal(rows), advance)[1]
+            found = scans.best(index, queries, most, Selector(rows), advance)[1]
         else:
-            index = batches.best(entries, queries, batches.codes[rows], rows, most, advance)[1]
-    votes = np.where(index < 0, -1, codes[index])
+            found = batches.best(index, queries, batches.codes[rows], rows, most, advance)[1]
+    votes = neighbours.votes(found)
     wrong = np.array([winners(votes[:, :count]) != codes[rows] for count in range(1, most + 1)])
     errors = wrong.sum(axis=1)
     disagreements = (wrong != wrong[errors.argmin()]).sum(axis=1)

@@ -5,15 +5,14 @@ give every row coordinates that equal its centred posterior up to a rotation, wh
 ``orientation`` finds. Working with the centred matrix makes every row sum to one.
 """
 
-import warnings
 from dataclasses import dataclass
 
 import numpy as np
-from sklearn.exceptions import ConvergenceWarning
 
 from cdm._reconstruction.orientation import orient
 from cdm._util.progress import progress
 from cdm._util.types import Doubles, Floats, Indices
+from cdm._util.warn import warn
 
 MAX_ROUNDS = 1000
 TOLERANCE = 1e-10
@@ -106,12 +105,11 @@ def _leading_eigenpairs(
             if change < TOLERANCE:
                 break
     if change > HARMLESS_CHANGE:
-        warnings.warn(
+        warn(
             f"The factorisation of p_same still moved by {change:.1g} after {MAX_ROUNDS} rounds: "
             f"the rows barely determine {n_classes} classes. Add rows, or pass diagonal='trust' "
             "if the diagonal is sound.",
-            ConvergenceWarning,
-            stacklevel=4,
+            "ConvergenceWarning",
         )
     return values, vectors
 

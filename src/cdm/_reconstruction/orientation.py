@@ -6,16 +6,15 @@ More leave a continuous family, from which this module picks the member that mak
 likely and no probability negative.
 """
 
-import warnings
 from dataclasses import dataclass
 
 import numpy as np
 from scipy.linalg import helmert
 from scipy.optimize import linear_sum_assignment, minimize
-from sklearn.exceptions import ConvergenceWarning
 
 from cdm._util.progress import progress
 from cdm._util.types import Doubles, Indices
+from cdm._util.warn import warn
 
 # The slack is how far below zero a probability may stray. It starts loose, so that the labels
 # find the right basin, and tightens to the noise in the coordinates.
@@ -89,11 +88,10 @@ def orient(
             candidates.append((axes, settled))
     axes, settled = min(candidates, key=lambda candidate: objective(candidate[0], tightest)[0])
     if not settled:
-        warnings.warn(
+        warn(
             f"The rotation of the posteriors had not settled after {MAX_STEPS} steps, so they "
             "are approximate. More labelled rows make it easier to find.",
-            ConvergenceWarning,
-            stacklevel=4,
+            "ConvergenceWarning",
         )
     return axes, *runner_up(objective.naming_scores(axes))
 

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import column_or_1d
 
-from cdm._util.classes import check_discrete
+from cdm._util.labels import check_discrete
 from cdm._util.types import Array, Indices, Labels, Mask
-from cdm._util.validation import missing_labels
+from cdm._util.validation import missing_values
 
 
 def encode(y: Labels, n_rows: int, unlabelled: Any) -> tuple[Array, Indices]:
@@ -65,8 +65,8 @@ def choose_references(codes: Indices, limit: int) -> Indices:
 
 def _known(labels: Array, unlabelled: Any) -> Mask:
     """Say which rows have a label; a missing one is an error unless NaN is the marker."""
-    missing = missing_labels(labels)
-    if unlabelled is not None and missing_labels(np.array([unlabelled], object))[0]:
+    missing = missing_values(labels)
+    if unlabelled is not None and missing_values(np.array([unlabelled], object))[0]:
         return ~missing
     if missing.any():
         raise ValueError(

@@ -1,30 +1,21 @@
-"""Saving and loading: ``tree`` turns objects into JSON and arrays, ``container`` holds those."""
+"""Saving and loading: ``tree`` turns records into JSON and arrays, ``container`` holds those."""
 
 import os
+from dataclasses import replace
 from typing import Any
 
-from cdm._base.measure import Measure
-from cdm._base.parts import unfrozen
+from cdm._base.measure import Measure, unfrozen
 from cdm._gallery.gallery import Gallery
-from cdm._heldout import calibrator as calibration
-from cdm._measures.gaussian import estimate, model, shrinkage, statistics, summary
+from cdm._gallery.state import State
 from cdm._storage import container, tree
-from cdm._util.saveable import saved_as
+from cdm._storage.estimators import Saved, opened
+from cdm._util.validation import is_instance
 
-for _part in (
-    calibration.Calibration,
-    estimate.Estimate,
-    model.GaussianModel,
-    model.LowRankProjection,
-    shrinkage.Shrinkage,
-    statistics.ClassStatistics,
-    summary.Summary,
-):
-    saved_as(_part.__name__)(_part)
+_NONSENSE = (ValueError, TypeError, LookupError, AttributeError, OverflowError, RecursionError)
 
 
 def save(obj: Any, path: str | os.PathLike[str]) -> None:
-    """Write a measure or a gallery to one file, without pickle.
+    """Write a measure, a gallery or a classifier to one file, without pickle.
 
     Every later release opens the file. If writing fails, an earlier file at ``path`` is intact.
     A measure that holds your own callable, estimator or subclass is refused: use pickle or skops.
@@ -40,16 +31,18 @@ def save(obj: Any, path: str | os.PathLike[str]) -> None:
     ['ada', 'bo']
     """
     obj = unfrozen(obj)
-    if not isinstance(obj, Measure | Gallery):
+    if isinstance(obj, Gallery):
+        obj = obj.__getstate__()
+    elif not (isinstance(obj, Measure) or is_instance(obj, "cdm._base.estimator", "Estimator")):
         raise TypeError(
-            f"obj must be a measure or a Gallery, not {type(obj).__name__}: "
+            f"obj must be a measure, a Gallery or a classifier of cdm, not {type(obj).__name__}: "
             "call cdm.save(obj, path). For anything else, use pickle or skops."
         )
     container.write(path, *tree.flatten(obj))
 
 
 def load(path: str | os.PathLike[str], *, mmap: bool = False, verify: bool | None = None) -> Any:
-    """Read the measure or gallery that `save` wrote. Nothing in the file is executed.
+    """Read the measure, gallery or classifier that `save` wrote. Nothing in the file is executed.
 
     Parameters
     ----------
@@ -65,11 +58,24 @@ def load(path: str | os.PathLike[str], *, mmap: bool = False, verify: bool | Non
     ValueError
         If the file is truncated, altered, foreign or of a newer format; the message says which.
     """
-    root, arrays = container.read(path, mmap, not mmap if verify is None else verify)
+    version, root, arrays = container.read(path, mmap, not mmap if verify is None else verify)
     try:
-        obj = tree.rebuild(root, arrays)
-    except (ValueError, TypeError, LookupError, AttributeError, OverflowError, RecursionError) as e:
-        raise container.altered(path, f"its contents make no sense ({e})") from None
-    if not isinstance(obj, Measure | Gallery):
-        raise container.altered(path, "it holds neither a measure nor a gallery")
-    return obj
+        if version == 1:
+            from cdm._storage import format1  # needed by no other file
+
+            return _opened(format1.converted(root, arrays))
+        return _opened(tree.rebuild(root, arrays))
+    except _NONSENSE as error:
+        raise container.altered(path, f"its contents make no sense ({error})") from None
+
+
+def _opened(record: Any) -> Any:
+    if isinstance(record, Saved):
+        return opened(record)
+    if not isinstance(record, State):
+        raise ValueError("it holds neither an estimator nor a gallery")
+    state = replace(record, measure=_opened(record.measure))
+    state.check()
+    gallery = Gallery.__new__(Gallery)
+    gallery.__setstate__(state)
+    return gallery

@@ -16,7 +16,7 @@ from cdm._util.types import Array
 
 Path: TypeAlias = str | os.PathLike[str]
 
-VERSION = 1
+VERSION = 2
 # The high bit and both line endings show up a transfer in text mode.
 _MAGIC = b"\x89CDM\r\n\x1a\n"
 # Magic, version, the header's checksum and length, the file's length. Then a checksum of these.
@@ -52,9 +52,10 @@ def write(path: Path, root: Any, arrays: list[Array]) -> None:
             position += _padding(position) + array.nbytes
 
 
-def read(path: Path, mapped: bool, verify: bool) -> tuple[Any, list[Array]]:
+def read(path: Path, mapped: bool, verify: bool) -> tuple[int, Any, list[Array]]:
+    """The format version, the root of the header, and the arrays."""
     with open(os.fspath(path), "rb") as file:
-        header, length = _read_header(file, path)
+        version, header, length = _read_header(file, path)
         try:
             contents = json.loads(header)
             root, table = contents["root"], [_described(*row) for row in contents["arrays"]]
@@ -80,10 +81,10 @@ def read(path: Path, mapped: bool, verify: bool) -> tuple[Any, list[Array]]:
             if verify and zlib.crc32(_bytes_of(array)) != checksum:
                 raise altered(path, "an array fails its checksum")
             arrays.append(array)
-    return root, arrays
+    return version, root, arrays
 
 
-def _read_header(file: BinaryIO, path: Path) -> tuple[bytes, int]:
+def _read_header(file: BinaryIO, path: Path) -> tuple[int, bytes, int]:
     name, size = os.fspath(path), os.fstat(file.fileno()).st_size
     start = file.read(_HEADER_START)
     if not _MAGIC.startswith(start[: len(_MAGIC)]):
@@ -110,7 +111,7 @@ def _read_header(file: BinaryIO, path: Path) -> tuple[bytes, int]:
     header = file.read(header_length)
     if zlib.crc32(header) != checksum:
         raise altered(path, "its header fails its checksum")
-    return header, length
+    return version, header, length
 
 
 def _described(

@@ -1,25 +1,27 @@
-"""Objects as JSON that refers to arrays by number.
+"""Values as JSON that refers to arrays by number.
 
-None, booleans, integers and strings stand as they are. All else is ``[kind, ...]``, and the only
-classes that can come back are those marked with `saved_as`.
+None, booleans, integers and strings stand as they are. All else is ``[kind, ...]``.
 """
 
 import base64
-from dataclasses import fields, is_dataclass
+from collections.abc import Callable
+from dataclasses import fields
+from importlib import import_module
 from typing import Any
 
 import numpy as np
-from narwhals.dependencies import is_into_dataframe, is_into_series, is_pandas_index
-from scipy import sparse
-from sklearn.frozen import FrozenEstimator
+import scipy
 
 from cdm._storage.container import can_hold
-from cdm._util.saveable import CLASSES, NAMES
-from cdm._util.types import Array
+from cdm._storage.estimators import saved_form
+from cdm._storage.tags import TAGS
+from cdm._util.types import FLOAT32, FLOAT64, Array
+from cdm._util.validation import is_instance, is_sparse
 
 
 def flatten(obj: Any) -> tuple[Any, list[Array]]:
-    arrays: list[Array] = []
+    arrays: dict[int, tuple[int, Any]] = {}  # by id, so that what is shared is written once
+    tags = {f"cdm.{path}": (tag, version) for tag, (version, path) in TAGS.items()}
 
     def each(values: Any) -> list[Any]:
         return [node(value) for value in values]
@@ -37,36 +39,49 @@ def flatten(obj: Any) -> tuple[Any, list[Array]]:
         if kind is dict:
             return ["dict", each(value), each(value.values())]
         if isinstance(value, np.ndarray | np.generic) and can_hold(value.dtype):
-            arrays.append(np.asarray(value))
-            return ["array" if isinstance(value, np.ndarray) else "scalar", len(arrays) - 1]
+            number = arrays.setdefault(id(value), (len(arrays), value))[0]
+            return ["array" if isinstance(value, np.ndarray) else "scalar", number]
         if isinstance(value, np.ndarray) and value.dtype.kind in "OT":
             return ["objects", value.shape, each(value.flat)]
-        if is_into_dataframe(value) or is_into_series(value) or is_pandas_index(value):
-            # Only a parameter can be one, such as a loss matrix, and it is read by position.
-            return node(np.asarray(value))
-        if kind is sparse.csr_array:
+        if tag := tags.get(f"{kind.__module__}.{kind.__qualname__}"):
+            own = (field.name for field in fields(value) if field.init)
+            return ["record", *tag, {name: node(getattr(value, name)) for name in own}]
+        if saved := saved_form(value, resumable=value is obj):
+            return node(saved)
+        if isinstance(value, np.dtype):
+            return ["dtype", value.name]
+        if is_sparse(value):
+            value = value.tocsr()
             return ["csr", value.shape, each([value.data, value.indices, value.indptr])]
-        if kind is FrozenEstimator:
-            return ["frozen", node(value.estimator)]
-        if kind is np.random.RandomState:
+        if is_instance(value, "numpy.random", "RandomState"):
             return ["random state", node(value.get_state())]
-        if kind in NAMES:
-            return ["object", NAMES[kind], node(_state(value))]
+        if hasattr(kind, "__array__") and not isinstance(value, np.ndarray | np.generic):
+            from cdm._util.mixed_tables import as_array, read_table  # slow to import
+
+            # A frame or a series, such as a cohort or a loss matrix. It is read by position.
+            is_frame = hasattr(value, "columns")
+            return node(as_array(read_table(value, "obj")) if is_frame else np.asarray(value))
         raise TypeError(
             f"obj holds a {kind.__name__}, which cdm.save cannot write, since a cdm file holds "
             "numbers and text but no code. Use pickle or skops instead."
         )
 
-    return node(obj), arrays
+    return node(obj), [np.asarray(array) for _, array in arrays.values()]
 
 
-def _state(value: Any) -> dict[str, Any]:
-    if is_dataclass(value):
-        return {field.name: getattr(value, field.name) for field in fields(value)}
-    return dict(value.__getstate__())
+def record(tag: str, version: int, /, **own: Any) -> Any:
+    """The record of a tag, from its fields."""
+    if tag not in TAGS or version != TAGS[tag][0]:
+        raise ValueError(
+            f"this release knows no version {version} of {tag[:40]!r}; a newer release may"
+        )
+    module, _, name = TAGS[tag][1].rpartition(".")
+    return getattr(import_module(f"cdm.{module}"), name)(**own)
 
 
-def rebuild(root: Any, arrays: list[Array]) -> Any:
+def rebuild(root: Any, arrays: list[Array], other: Callable[[Any, Any], Any] | None = None) -> Any:
+    """``other(node, value)`` reads the elements that only an earlier format has."""
+
     def each(nodes: list[Any]) -> list[Any]:
         return [value(node) for node in nodes]
 
@@ -92,27 +107,19 @@ def rebuild(root: Any, arrays: list[Array]) -> Any:
                 return np.fromiter(each(nodes), object, len(nodes)).reshape(shape)
             case ["csr", [int(height), int(width)], [_, _, _] as nodes]:
                 data, indices, indptr = each(nodes)
-                matrix = sparse.csr_array((data, indices, indptr), shape=(height, width))
+                matrix = scipy.sparse.csr_array((data, indices, indptr), shape=(height, width))
                 matrix.check_format(full_check=True)
                 return matrix
-            case ["frozen", inner]:
-                return FrozenEstimator(value(inner))
+            case ["dtype", "float32" | "float64" as name]:
+                return FLOAT32 if name == "float32" else FLOAT64
             case ["random state", state]:
                 generator = np.random.RandomState(0)
                 generator.set_state(value(state))
                 return generator
-            case ["object", str(name), ["dict", *_] as state] if name in CLASSES:
-                return _instance(CLASSES[name], value(state))
+            case ["record", str(tag), int(version), dict(own)]:
+                return record(tag, version, **{name: value(own[name]) for name in own})
+            case _ if other:
+                return other(node, value)
         raise ValueError(f"unknown element {str(node)[:60]}")
 
     return value(root)
-
-
-def _instance(cls: Any, state: dict[str, Any]) -> Any:
-    if is_dataclass(cls):
-        return cls(**state)  # type: ignore[operator]
-    if not all(key.isidentifier() and not callable(getattr(cls, key, None)) for key in state):
-        raise ValueError(f"a field would replace a method of {cls.__name__}")
-    instance = cls.__new__(cls)
-    instance.__setstate__(state)
-    return instance

@@ -8,10 +8,9 @@ from typing import Any
 
 import narwhals as nw
 import numpy as np
-from scipy import sparse
 
 from cdm._util.types import FLOAT32, FLOAT64, Array, Doubles, FloatType, Mask, Rows
-from cdm._util.validation import answer_dtype, missing_labels
+from cdm._util.validation import answer_dtype, is_sparse, missing_values
 
 _NUMBERS = (Real, Decimal, np.bool_)
 
@@ -78,7 +77,7 @@ class Table:
 
 
 def read_table(X: Rows, name: str) -> Table:
-    if sparse.issparse(X):
+    if is_sparse(X):
         raise TypeError(f"{name} is sparse, but this needs dense data. Use {name}.toarray().")
     try:
         frame = X if isinstance(X, np.ndarray) else nw.from_native(X, pass_through=True)
@@ -143,7 +142,7 @@ def _from_array(cells: Array, present: Mask, place: str) -> Column:
     if cells.dtype.kind in "cV":
         kind = "Complex data" if cells.dtype.kind == "c" else "Structured data"
         raise ValueError(f"{kind} not supported in {place}. Give each part its own column.")
-    present = present & ~missing_labels(cells)
+    present = present & ~missing_values(cells)
     values = cells[present]
     if values.dtype.kind != "O":
         return Column(values, present, values.dtype.kind in "iufMm", place)

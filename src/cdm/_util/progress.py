@@ -4,8 +4,6 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TypeAlias
 
-from tqdm import tqdm
-
 Advance: TypeAlias = Callable[[int], object]
 
 
@@ -20,6 +18,8 @@ def progress(verbose: bool, description: str, total: int | None, unit: str) -> I
         # Even a disabled bar costs more than scoring one pair.
         yield silent
         return
+    from tqdm import tqdm  # slow to import
+
     large = total is not None and total >= 10_000
     with tqdm(desc=description, total=total, unit=unit, unit_scale=large) as bar:
         yield bar.update

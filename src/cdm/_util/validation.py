@@ -1,17 +1,14 @@
 """Checks of arguments. Every error names the argument, the cause and the remedy."""
 
 import math
-import warnings
+import sys
 from collections.abc import Collection
 from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
-from scipy import sparse
-from sklearn.exceptions import DataConversionWarning
-from sklearn.utils.validation import _num_samples, check_array, validate_data
 
-from cdm._util.types import FLOAT32, FLOAT64, Array, Doubles, FloatType, Indices, Labels, Rows
+from cdm._util.types import FLOAT32, FLOAT64, Array, Doubles, FloatType, Indices, Rows
 
 _BLOCK_VALUES = 2**20
 
@@ -38,25 +35,53 @@ def not_finite(name: str, value: float, row: int, column: int) -> ValueError:
     )
 
 
+def is_instance(value: Any, module: str, name: str) -> bool:
+    """``isinstance`` without the import: nothing is of a class that was never imported."""
+    return issubclass(type(value), getattr(sys.modules.get(module), name, ()))
+
+
+def is_sparse(X: Rows) -> bool:
+    return any(is_instance(X, "scipy.sparse", name) for name in ("sparray", "spmatrix"))
+
+
+def missing_values(values: Array) -> Array:
+    """Where an array holds None, NaN, NaT or pandas' NA."""
+    if values.dtype.kind == "T":
+        values = values.astype(object)
+    if values.dtype.kind != "O":
+        return np.asarray(values != values)
+    # Some builds of Python set the invalid flag when they compare a NaN.
+    with np.errstate(invalid="ignore"):
+        return np.asarray(np.frompyfunc(_is_missing, 1, 1)(values), dtype=bool)
+
+
+def _is_missing(value: Any) -> bool:
+    try:
+        return value is None or bool(value != value)
+    except TypeError:
+        return True
+    except ValueError:  # A cell that holds an array is wrong, but it is there.
+        return False
+
+
 def _to_matrix(X: Rows, name: str) -> Array:
-    if sparse.issparse(X):
+    if is_sparse(X):
         raise TypeError(f"{name} is sparse, but this needs dense data. Use {name}.toarray().")
-    if np.ma.isMaskedArray(X) and np.ma.is_masked(X):
+    if is_instance(X, "numpy.ma", "MaskedArray") and np.ma.is_masked(X):
         raise ValueError(f"{name} has masked values. Impute them or drop their rows.")
     try:
-        array = check_array(
-            np.asarray(X) if isinstance(X, np.ndarray) else X,
-            ensure_all_finite=False,
-            ensure_2d=False,
-            allow_nd=True,
-            ensure_min_samples=0,
-            ensure_min_features=0,
-        )
+        # NumPy would make objects of a frame that has booleans beside numbers.
+        types = list(X.dtypes) if is_instance(X, "pandas", "DataFrame") else []
+        plain = types and all(isinstance(t, np.dtype) and t.kind in "biuf" for t in types)
+        array = np.asarray(X, np.result_type(*set(types)) if plain else None)
+        if array.dtype.kind in "cUS":
+            kind = "Complex data" if array.dtype.kind == "c" else "Text"
+            raise ValueError(f"{kind} not supported.")
         if array.dtype.kind == "O":
-            array = array.astype(np.float64)
+            array = np.where(missing_values(array), np.nan, array).astype(np.float64)
     except (TypeError, ValueError) as error:
-        kind = TypeError if isinstance(error, TypeError) else ValueError
-        raise kind(f"{name} must be a table of real numbers, one row an item: {error}") from None
+        cause = TypeError if isinstance(error, TypeError) else ValueError
+        raise cause(f"{name} must be a table of real numbers, one row an item: {error}") from None
     if array.dtype.kind not in "biuf":
         raise TypeError(f"{name} holds {array.dtype}. Convert it to real numbers.")
     if array.ndim != 2:
@@ -66,7 +91,7 @@ def _to_matrix(X: Rows, name: str) -> Array:
             f"{name} must be 2-D, one row an item, but has shape {array.shape}. "
             f"Reshape your data with {reshaped}.reshape({remedy}."
         )
-    return np.asarray(array)
+    return array
 
 
 def finite_array(values: Any, name: str) -> Doubles:
@@ -80,37 +105,6 @@ def finite_array(values: Any, name: str) -> Doubles:
     return array
 
 
-def record_columns(estimator: Any, X: Rows, n_columns: int) -> None:
-    """Note the number and names of the columns. Call it once a fit can no longer fail."""
-    validate_data(estimator, X, reset=True, skip_check_array=True, ensure_2d=False)
-    estimator.n_features_in_ = n_columns
-
-
-def check_column_names(estimator: Any, X: Rows, name: str) -> None:
-    if type(X) is np.ndarray and not hasattr(estimator, "feature_names_in_"):
-        return
-    try:
-        validate_data(estimator, X, reset=False, skip_check_array=True, ensure_2d=False)
-    except ValueError as error:
-        raise ValueError(f"{name} has other columns than the training rows. {error}") from None
-
-
-def check_column_count(estimator: Any, n_columns: int, name: str) -> None:
-    if n_columns != estimator.n_features_in_:
-        raise ValueError(
-            f"{name} has {n_columns} features, but {type(estimator).__name__} is expecting "
-            f"{estimator.n_features_in_} features as input. Pass the columns it was fitted on."
-        )
-
-
-def check_scoring_matrix(estimator: Any, X: Rows, name: str) -> Array:
-    """`check_matrix`, with the columns that the estimator was fitted on."""
-    check_column_names(estimator, X, name)
-    rows = check_matrix(X, name)
-    check_column_count(estimator, rows.shape[1], name)
-    return rows
-
-
 def check_training_shape(shape: tuple[int, ...], least_rows: int = 2) -> None:
     for count, unit, least in [(shape[0], "sample", least_rows), (shape[1], "feature", 1)]:
         if count < least:
@@ -120,10 +114,25 @@ def check_training_shape(shape: tuple[int, ...], least_rows: int = 2) -> None:
             )
 
 
+def length(X: Rows) -> int:
+    """The number of rows of any kind."""
+    shape = getattr(X, "shape", None)
+    return int(shape[0]) if shape else len(X if hasattr(X, "__len__") else np.asarray(X))
+
+
+def take_rows(X: Rows, which: slice | Indices) -> Rows:
+    """Some rows of an array, a frame or a list, in the same kind of container."""
+    if type(X) is np.ndarray:
+        return X[which]
+    from sklearn.utils import _safe_indexing  # slow to import
+
+    return _safe_indexing(X, which)
+
+
 def count_rows(X: Rows) -> int:
     """The length of training rows of any kind, before a measure has checked them."""
     try:
-        n_rows = int(_num_samples(X))
+        n_rows = length(X)
     except TypeError:
         raise TypeError(f"X must be a table or a list, one row an item, not {X!r}.") from None
     if not n_rows:
@@ -135,100 +144,6 @@ def answer_dtype(rows: Rows) -> FloatType:
     """float32 for float32 and float16 rows, in either byte order; otherwise float64."""
     dtype = getattr(rows, "dtype", FLOAT64)
     return FLOAT32 if dtype.kind == "f" and dtype.itemsize <= 4 else FLOAT64
-
-
-def as_labels(labels: Labels, name: str) -> Array:
-    """A 1-D array of labels, none missing, in which 1 and "1" stay different."""
-    if labels is None:
-        raise ValueError(f"This requires {name} to be passed, but the target {name} is None.")
-    if sparse.issparse(labels):
-        raise TypeError(f"{name} is sparse. Pass one label a row, as a dense array.")
-    try:
-        array = np.asarray(labels)
-    except ValueError:
-        raise ValueError(f"{name} is ragged. Pass one string or number a row.") from None
-    if isinstance(labels, list | tuple) and array.dtype.kind in "USf":
-        # NumPy turns numbers into text, rounds large integers, drops trailing zero bytes and
-        # garbles enumerations, any of which can make one label of two.
-        objects = np.array(labels, dtype=object)
-        if array.tolist() != objects.tolist():
-            array = objects
-    if array.ndim == 2 and array.shape[1] == 1:
-        warnings.warn(
-            f"A column-vector {name} was passed when a 1d array was expected. Use {name}.ravel().",
-            DataConversionWarning,
-            stacklevel=4,
-        )
-        array = array[:, 0]
-    if array.ndim != 1:
-        raise ValueError(f"{name} must be a 1d array, one label a row, not of shape {array.shape}.")
-    missing = missing_labels(array)
-    if missing.any():
-        raise ValueError(
-            f"{name} is missing (None or NaN) at row {missing.argmax()}. Label that row or drop it."
-        )
-    return array
-
-
-def missing_labels(labels: Array) -> Array:
-    """Where an array holds None, NaN, NaT or pandas' NA."""
-    if labels.dtype.kind == "T":
-        labels = labels.astype(object)
-    if labels.dtype.kind != "O":
-        return np.asarray(labels != labels)
-    # Some builds of Python set the invalid flag when they compare a NaN.
-    with np.errstate(invalid="ignore"):
-        return np.asarray(np.frompyfunc(_is_missing, 1, 1)(labels), dtype=bool)
-
-
-def _is_missing(label: Any) -> bool:
-    try:
-        return label is None or bool(label != label)
-    except (TypeError, ValueError):
-        return True
-
-
-def check_labels(labels: Labels, n_rows: int, name: str = "y") -> Array:
-    array = as_labels(labels, name)
-    if len(array) != n_rows:
-        raise ValueError(
-            f"{name} has {len(array)} labels for {n_rows} rows: inconsistent numbers of samples. "
-            "Pass one label a row."
-        )
-    return array
-
-
-def comparable_labels(labels: Array, others: Array) -> Array:
-    """``labels`` in a type that can be stored with ``others`` without 1 turning into "1"."""
-    return labels if labels.dtype.kind == others.dtype.kind else labels.astype(object)
-
-
-def joined_labels(first: Array, second: Array) -> Array:
-    return np.concatenate([first, comparable_labels(second, first)])
-
-
-def by_first_appearance(labels: Array, name: str = "y") -> tuple[Array, Indices]:
-    """The distinct labels in order of first appearance, and each row's position among them."""
-    if labels.dtype.kind in "OT":
-        positions: dict[Any, int] = {}
-        try:
-            codes = np.array([positions.setdefault(x, len(positions)) for x in labels], np.int64)
-        except TypeError as error:
-            raise TypeError(f"{name} must hold strings or numbers: {error}.") from None
-        return labels[np.unique(codes, return_index=True)[1]], codes
-    _, first, inverse = np.unique(labels, return_index=True, return_inverse=True)
-    order = np.argsort(first)
-    return labels[first[order]], np.argsort(order)[inverse]
-
-
-def class_codes(y: Labels, n_rows: int, name: str = "y") -> tuple[Array, Indices]:
-    """The classes, sorted if they can be, and each row's position among them."""
-    classes, codes = by_first_appearance(check_labels(y, n_rows, name), name)
-    try:
-        order = np.argsort(classes)
-    except TypeError:
-        return classes, codes
-    return classes[order], np.argsort(order)[codes]
 
 
 def check_pairs(pairs: Any, shape: tuple[int, int]) -> Indices:
@@ -287,3 +202,21 @@ def check_option(value: Any, name: str, options: Collection[str | bool]) -> Any:
     if not isinstance(plain, str | bool) or plain not in options:
         raise ValueError(f"{name} must be one of {', '.join(map(repr, options))}, not {value!r}.")
     return plain
+
+
+def check_seed(random_state: Any) -> int:
+    """A seed drawn from a ``random_state`` argument."""
+    from sklearn.utils import check_random_state  # slow to import
+
+    try:
+        return int(check_random_state(random_state).randint(2**31 - 1))
+    except ValueError:
+        raise ValueError(
+            "random_state must be None, a non-negative integer or a RandomState, "
+            f"not {random_state!r}."
+        ) from None
+
+
+def is_auto(setting: Any) -> bool:
+    """Safe also for a setting that is an array."""
+    return isinstance(setting, str) and setting == "auto"

@@ -6,10 +6,13 @@ from typing import Any
 import numpy as np
 
 from cdm._measures.gaussian.estimator import GaussianCDM
+from cdm._measures.gaussian.settings import checked_settings
 from cdm._measures.gaussian.summary import Summary, merge, summarise
-from cdm._measures.gaussian.training import Chunks, checked_settings
+from cdm._measures.gaussian.training import Stream
+from cdm._util.columns import Columns
+from cdm._util.labels import check_labels, class_codes
 from cdm._util.types import Labels, Rows
-from cdm._util.validation import check_labels, check_matrix, check_training_shape, class_codes
+from cdm._util.validation import check_matrix, check_training_shape
 from cdm.distributed import _tasks
 
 
@@ -48,7 +51,8 @@ def fit(measure: GaussianCDM, X: Rows, y: Labels, *, client: Any = None) -> Gaus
     parts = zip(_tasks.blocks_of(rows), _label_chunks(y, rows), starts.tolist(), strict=False)
     summaries = [_tasks.task(_summarise, *part, settings.holds_out) for part in parts]
     summary = _tasks.compute(_tasks.merged(summaries, merge), client, measure.verbose)
-    measure._adopt(X, Chunks((summary,), settings).trained(measure.verbose))
+    stream = Stream((summary,), settings, Columns.of(measure, X, rows.shape))
+    measure._adopt(stream.scorer(measure.verbose))
     return measure
 
 

@@ -5,11 +5,12 @@ from typing import Any
 import narwhals as nw
 import numpy as np
 
-from cdm._base.measure import Measure, fitted_measure
+from cdm._base.measure import Measure, checked_measure, scorer_of, scoring_copy
 from cdm._gallery.gallery import Gallery
 from cdm._gallery.results import SearchResult
+from cdm._util.labels import by_first_appearance, check_labels
 from cdm._util.types import Array, Floats, Indices, Labels, Rows
-from cdm._util.validation import by_first_appearance, check_count, check_labels
+from cdm._util.validation import check_count
 from cdm.distributed import _tasks
 
 
@@ -44,14 +45,14 @@ class ShardedGallery:
 
     def __init__(
         self,
-        measure: Any,
+        measure: Measure,
         Y: Rows,
         labels: Labels | None = None,
         *,
         client: Any = None,
         verbose: bool = False,
     ) -> None:
-        self._measure, self._client = fitted_measure(measure)._scoring_copy(), client
+        self._measure, self._client = scoring_copy(checked_measure(measure)), client
         rows, self._starts = _tasks.row_chunks(Y, "Y")
         own, blocks = _tasks.shared(self._measure), _tasks.blocks_of(rows)
         header = _tasks.shared(_header(Y))
@@ -87,7 +88,7 @@ class ShardedGallery:
             raise ValueError(f"k={k} is more than the {len(self)} entries there are. Lower it.")
         if _tasks.is_lazy(X):
             X = _tasks.compute(X, self._client, False)
-        self._measure._check_rows(X, "X")
+        scorer_of(self._measure).check(X, "X")
         queries, starts = _tasks.shared(X), self._starts.tolist()
         found = [
             _tasks.task(_search, shard, queries, k, start)
@@ -118,7 +119,7 @@ def _under(header: Rows | None, rows: Array) -> Rows:
 
 
 def _checked(measure: Measure, header: Rows | None, rows: Array, first_row: int) -> Array:
-    measure._check_rows(_under(header, rows), f"Y[{first_row}:]" if first_row else "Y")
+    scorer_of(measure).check(_under(header, rows), f"Y[{first_row}:]" if first_row else "Y")
     return rows
 
 

@@ -5,28 +5,6 @@ Text may have any line endings, tabs, blank lines or a byte-order mark. Nothing 
 run or unpickled. A writer that fails leaves the earlier file intact.
 """
 
-from cdm.kaldi._measures import read_plda, read_pyannote, write_plda, write_pyannote
-from cdm.kaldi._scores import Scores, read_scores, write_scores
-from cdm.kaldi._speakers import read_num_utts, read_spk2utt, read_utt2spk
-from cdm.kaldi._transformer import VectorTransformer, read_transform
-from cdm.kaldi._trials import Trials, read_trials
-from cdm.kaldi._vectors import read_vectors, write_vectors
+from cdm._util.exports import lazy_exports as _lazy_exports
 
-__all__ = [
-    "Scores",
-    "Trials",
-    "VectorTransformer",
-    "read_num_utts",
-    "read_plda",
-    "read_pyannote",
-    "read_scores",
-    "read_spk2utt",
-    "read_transform",
-    "read_trials",
-    "read_utt2spk",
-    "read_vectors",
-    "write_plda",
-    "write_pyannote",
-    "write_scores",
-    "write_vectors",
-]
+__getattr__, __dir__, __all__ = _lazy_exports(__name__)

@@ -1,24 +1,29 @@
 """Kaldi's and pyannote's PLDA models as measures, and back."""
 
-import warnings
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, cast
 
 import numpy as np
-from scipy.linalg import null_space
+import scipy
 
-from cdm._base.measure import fitted_measure
-from cdm._measures.gaussian.estimator import GaussianCDM
+from cdm._base.measure import Measure, checked_measure
 from cdm._measures.gaussian.model import GaussianModel
-from cdm._measures.gaussian.space import KALDI_NORMS
+from cdm._measures.gaussian.scorer import GaussianScorer
+from cdm._measures.gaussian.space import KALDI_NORMS, GaussianSpace
+from cdm._storage.estimators import Saved, opened
+from cdm._util.columns import Columns
 from cdm._util.validation import check_option
+from cdm._util.warn import warn
 from cdm.kaldi._files import FilePath
 from cdm.kaldi._plda import PldaArrays, read_plda_arrays, write_plda_arrays
 from cdm.kaldi._pyannote import read_pyannote_arrays, write_pyannote_arrays
 
+if TYPE_CHECKING:
+    from cdm._measures.gaussian.estimator import GaussianCDM
+
 
 def read_plda(
     path: FilePath, *, length_norm: Literal["kaldi", "kaldi-simple"] | bool = "kaldi"
-) -> GaussianCDM:
+) -> "GaussianCDM":
     """Read a binary or text Plda file as a measure that scores as ``ivector-plda-scoring`` does.
 
     The rows that share a label in a `Gallery` are averaged and counted as by ``ivector-mean`` and
@@ -35,7 +40,7 @@ def read_plda(
     return _measure(read_plda_arrays(path), length_norm)
 
 
-def write_plda(measure: Any, path: FilePath, *, text: bool = False) -> None:
+def write_plda(measure: Measure, path: FilePath, *, text: bool = False) -> None:
     """Write a fitted `GaussianCDM` as a Plda file that Kaldi reads.
 
     The file holds the mean and the two covariances alone. Score it with the option that
@@ -53,7 +58,7 @@ def write_plda(measure: Any, path: FilePath, *, text: bool = False) -> None:
 
 def read_pyannote(
     path: FilePath, *, length_norm: Literal["kaldi", "kaldi-simple"] | bool = False
-) -> GaussianCDM:
+) -> "GaussianCDM":
     """Read pyannote's ``plda.npz`` as a measure.
 
     It takes vectors that have been through the model's own x-vector transform. pyannote and VBx
@@ -62,7 +67,7 @@ def read_pyannote(
     return _measure(read_pyannote_arrays(path), length_norm)
 
 
-def write_pyannote(measure: Any, path: FilePath) -> None:
+def write_pyannote(measure: Measure, path: FilePath) -> None:
     """Write a fitted `GaussianCDM` as pyannote's ``plda.npz``, warning of what it cannot hold.
 
     pyannote divides by psi, so values below 1e-6 are raised to that.
@@ -70,41 +75,44 @@ def write_pyannote(measure: Any, path: FilePath) -> None:
     write_pyannote_arrays(path, _arrays(measure, "pyannote", ()))
 
 
-def _measure(arrays: PldaArrays, length_norm: Any) -> GaussianCDM:
+def _measure(arrays: PldaArrays, length_norm: Any) -> "GaussianCDM":
     log_det_within = -2 * float(np.linalg.slogdet(arrays.transform).logabsdet)
     projection = np.ascontiguousarray(arrays.transform.T)
-    return GaussianCDM._from_model(
-        GaussianModel(arrays.mean, projection, arrays.psi, log_det_within),
-        check_option(length_norm, "length_norm", [*KALDI_NORMS, True, False]),
-    )
+    norm = check_option(length_norm, "length_norm", [*KALDI_NORMS, True, False])
+    space = GaussianSpace(GaussianModel(arrays.mean, projection, arrays.psi, log_det_within), norm)
+    scorer = GaussianScorer(space, columns=Columns("GaussianCDM", len(arrays.mean)))
+    # As a file of ours is opened, so that scoring a list of trials does not wait for scikit-learn.
+    parameters = {"shrinkage": 0, "length_norm": norm, "calibrate": False}
+    saved = Saved("GaussianCDM", parameters, {"n_features_in_": len(arrays.mean)}, scorer)
+    return cast("GaussianCDM", opened(saved))
 
 
-def _arrays(measure: Any, reader: str, its_norms: tuple[str, ...]) -> PldaArrays:
-    gaussian = fitted_measure(measure)
-    if not isinstance(gaussian, GaussianCDM):
+def _arrays(measure: Measure, reader: str, its_norms: tuple[str, ...]) -> PldaArrays:
+    gaussian = checked_measure(measure)._fitted_scorer()
+    if not isinstance(gaussian, GaussianScorer):
         raise TypeError(
             f"measure must be a GaussianCDM, the only model that {reader} reads, not a "
-            f"{type(gaussian).__name__}. Use cdm.save for others."
+            f"{gaussian.columns.owner}. Use cdm.save for others."
         )
-    space = gaussian._space
+    space = gaussian.space
     transform, norm = space.model.dense_projection().T, space.length_norm
     n_ignored = transform.shape[1] - len(transform)
     losses = {
-        "the calibration": space.calibration is not None,
-        "marginal=False": not gaussian._fit.marginal,
+        "the calibration": gaussian.calibration is not None,
+        "marginal=False": not gaussian.marginal,
         f"length_norm={norm!r}": bool(norm) and norm not in its_norms,
         f"that length normalisation ignores {n_ignored} direction(s)": bool(norm and n_ignored),
     }
     if lost := [what for what, applies in losses.items() if applies]:
-        warnings.warn(
+        warn(
             f"{reader}'s format cannot hold {', or '.join(lost)}, so its scores will differ from "
             "this measure's. cdm.save keeps everything.",
-            UserWarning,
-            stacklevel=3,
         )
     if n_ignored:
         # The transform must be square. Directions in which classes do not differ add nothing.
         directions = transform / np.linalg.norm(transform, axis=1, keepdims=True)
-        padding = null_space(directions, rcond=0).T * np.linalg.norm(transform, axis=1).min()
+        padding = (
+            scipy.linalg.null_space(directions, rcond=0).T * np.linalg.norm(transform, axis=1).min()
+        )
         transform = np.vstack([transform, padding])
     return PldaArrays(space.model.mean, transform, np.pad(space.model.psi, (0, n_ignored)))

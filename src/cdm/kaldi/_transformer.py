@@ -1,23 +1,21 @@
 """The preprocessing that Kaldi's recipes apply to vectors before PLDA."""
 
-from typing import Any, Literal, Self, TypeAlias
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, TransformerMixin
-from sklearn.utils.validation import validate_data
+from sklearn.base import TransformerMixin
 
-from cdm._engine.projection import project
-from cdm._util.saveable import saved_as
-from cdm._util.types import Array, Doubles, Floats, Labels, Rows
+from cdm._base.estimator import Estimator
+from cdm._util.columns import Columns
+from cdm._util.types import Array, Floats, Labels, Rows
+from cdm._util.validation import check_matrix, check_training_shape
 from cdm.kaldi._files import FilePath, file_name
 from cdm.kaldi._objects import finite_doubles, open_object
+from cdm.kaldi._transform import LengthNorm, VectorTransform
 
-LengthNorm: TypeAlias = bool | Literal["unit"]
 
-
-@saved_as("VectorTransformer")
-class VectorTransformer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
+class VectorTransformer(TransformerMixin, Estimator[None]):  # type: ignore[misc]
     """Subtract a mean, apply a matrix, then normalise the length; each step is optional.
 
     These are Kaldi's `ivector-subtract-global-mean`, `transform-vec` and
@@ -60,36 +58,20 @@ class VectorTransformer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
 
     def fit(self, X: Rows, y: Labels = None) -> Self:
         """Check the parameters against X, of shape (n_rows, n_features), and note its columns."""
-        # On a copy first, so that a failure leaves this one as it was.
-        rows = type(self)()._check_rows(X, reset=True)
-        _check_width(*self._checked_parameters(), rows.shape[1])
-        validate_data(self, X, skip_check_array=True)
+        rows = check_matrix(X, "X")
+        check_training_shape(rows.shape, least_rows=1)
+        self._fitted_transform().check_width(rows.shape[1])
+        Columns.of(self, X, rows.shape).record_on(self)
         return self
 
     def transform(self, X: Rows) -> Floats:
         """Map (n_rows, n_features) to (n_rows, n_outputs); float32 or float16 gives float32."""
-        mean, matrix = self._checked_parameters()
-        rows = self._check_rows(X, reset=False)
-        width = rows.shape[1]
-        _check_width(mean, matrix, width)
-        result = np.array(rows, np.float64, order="C")
-        with np.errstate(over="ignore", invalid="ignore"):
-            if mean is not None:
-                result -= mean
-            if matrix is not None:
-                result = project(result, np.require(matrix[:, :width], np.float64, ["C", "A"]))
-                if matrix.shape[1] > width:
-                    result += matrix[:, width]
-            if self.length_norm:
-                _normalise(result, 1 if self.length_norm == "unit" else np.sqrt(result.shape[1]))
-            output: Floats = result.astype(np.promote_types(rows.dtype, np.float32), copy=False)
-        if not (finite := np.isfinite(output).all(axis=1)).all():
-            raise ValueError(f"Row {finite.argmin()} of X overflows {output.dtype}. Scale it down.")
-        return output
+        return self._fitted_transform().transform(X)
 
     def get_feature_names_out(self, input_features: ArrayLike | None = None) -> Array:
         """Name the outputs ``vectortransformer0`` and so on."""
-        mean, matrix = self._checked_parameters()
+        transform = self._fitted_transform()
+        mean, matrix = transform.mean, transform.matrix
         if matrix is not None or mean is not None:
             n_outputs = len(matrix if matrix is not None else np.asarray(mean))
         elif input_features is not None:
@@ -106,36 +88,9 @@ class VectorTransformer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
 
-    def _check_rows(self, X: Rows, *, reset: bool) -> Floats:
-        if isinstance(X, np.ndarray) and not X.dtype.isnative:
-            X = X.astype(X.dtype.newbyteorder())
-        rows: Floats = validate_data(
-            self,
-            X,
-            reset=reset,
-            dtype=[np.float64, np.float32, np.float16],
-            ensure_all_finite=False,
-            ensure_min_samples=int(reset),
-        )
-        if not (finite := np.isfinite(rows)).all():
-            row, column = np.argwhere(~finite)[0]
-            raise ValueError(f"X has NaN or infinity in row {row}, column {column}. Drop that row.")
-        return rows
-
-    def _checked_parameters(self) -> tuple[Doubles | None, Doubles | None]:
-        is_unit = isinstance(self.length_norm, str) and self.length_norm == "unit"
-        if not (is_unit or isinstance(self.length_norm, bool | np.bool_)):
-            raise ValueError(
-                f"length_norm must be True, False or 'unit', got {self.length_norm!r}."
-            )
-        mean = _check_parameter(self.mean, "mean", 1)
-        matrix = _check_parameter(self.matrix, "matrix", 2)
-        if mean is not None and matrix is not None and matrix.shape[1] - len(mean) not in (0, 1):
-            raise ValueError(
-                f"mean has {len(mean)} values, so matrix needs {len(mean)} or {len(mean) + 1} "
-                f"columns, but its shape is {matrix.shape}. Take both from one model."
-            )
-        return mean, matrix
+    def _fitted_transform(self) -> VectorTransform:
+        columns = Columns.recorded_on(self)
+        return VectorTransform.checked(self.mean, self.matrix, self.length_norm, columns)
 
 
 def read_transform(
@@ -173,33 +128,5 @@ def read_transform(
             reader.expect_end()
             arrays[argument] = finite_doubles(array, reader.name)
     transformer = VectorTransformer(**arrays, length_norm=length_norm)
-    transformer._checked_parameters()
+    transformer._fitted_transform()
     return transformer
-
-
-def _check_parameter(value: ArrayLike | None, name: str, n_axes: int) -> Doubles | None:
-    if value is None:
-        return None
-    array = np.asarray(value)
-    if array.dtype.kind not in "biuf":
-        raise TypeError(f"{name} must be an array of numbers. For a file, use read_transform.")
-    if array.ndim != n_axes or array.size == 0:
-        raise ValueError(f"{name} must be {n_axes}-D and not empty, got shape {array.shape}.")
-    return finite_doubles(array, name)
-
-
-def _check_width(mean: Doubles | None, matrix: Doubles | None, width: int) -> None:
-    if mean is not None and len(mean) != width:
-        expected = f"mean has {len(mean)} values"
-    elif matrix is not None and matrix.shape[1] - width not in (0, 1):
-        expected = f"matrix takes {matrix.shape[1]}, or {matrix.shape[1] - 1} if it is affine"
-    else:
-        return
-    raise ValueError(f"X has {width} columns, but {expected}. Use the vectors of this model.")
-
-
-def _normalise(rows: Doubles, length: float) -> None:
-    # By the largest value first, so that no square overflows or vanishes.
-    largest = np.abs(rows).max(axis=1, keepdims=True)
-    np.divide(rows, largest, out=rows, where=largest > 0)
-    rows *= length / np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), 1)

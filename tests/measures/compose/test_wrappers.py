@@ -27,6 +27,7 @@ from cdm.kaldi import VectorTransformer
 from reference import neighbours as reference
 from support.checks import assert_precise, assert_top_k
 from support.data import PAPER, classes
+from support.inside import lazy_scores
 from support.machine import machines, seeds
 from support.toy_measures import Lopsided
 
@@ -160,7 +161,7 @@ def test_search_is_still_screened_and_exact(dtype, tmp_path):
     measure = cdm.Preprocessed(VectorTransformer(), normalised.recalibrate(rows[:99], labels[:99]))
     rows = rows.astype(dtype)
     gallery = cdm.Gallery(measure, rows)
-    assert gallery._entries.scores(measure._items(rows[:2])[0]).screened(1) is not None
+    assert lazy_scores(gallery, rows[:2]).screened(1) is not None
     cdm.save(gallery, tmp_path / "gallery")
     found = cdm.load(tmp_path / "gallery").search(rows[:2], k=1)
     assert found.similarity.dtype == dtype
@@ -279,9 +280,9 @@ FIXED = cdm.GaussianCDM(shrinkage=0.1, calibrate=False, length_norm=False)
 class CohortOfAnyWidth(cdm.CohortNormalized):
     """The checks choose the number of columns, which a cohort given beforehand cannot follow."""
 
-    def _encode_cohort(self, inner):
-        rows = np.random.default_rng(0).normal(size=(9, inner.n_features_in_))
-        return cdm.CohortNormalized(inner, rows)._encode_cohort(inner)
+    def _scorer_around(self, inner):
+        rows = np.random.default_rng(0).normal(size=(9, inner.columns.count))
+        return cdm.CohortNormalized(inner, rows)._scorer_around(inner)
 
 
 @parametrize_with_checks(

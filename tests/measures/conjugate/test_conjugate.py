@@ -13,6 +13,7 @@ from scipy import sparse
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import cdm
+from cdm._base.measure import scorer_of
 
 from reference import families as reference
 from support.checks import assert_precise, assert_top_k
@@ -163,7 +164,7 @@ def test_calibration_is_one_affine_map_for_each_pair_of_sizes(family, data):
             )
             for m in measures
         )
-        scale, offset = measures[1]._calibration.affine(size, np.array(5))
+        scale, offset = scorer_of(measures[1]).calibration.affine(size, np.array(5))
         assert_precise(calibrated, scale * raw + offset)
 
 

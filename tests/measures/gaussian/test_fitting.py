@@ -4,11 +4,13 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
+import cdm
 from cdm._measures.gaussian.fold_scores import set_scores
 from cdm._measures.gaussian.model import LowRankProjection
 from cdm._measures.gaussian.statistics import class_statistics, merge_statistics
 from cdm.metrics import cllr, eer, min_cllr
 
+from support.data import classes
 from support.gaussian import EXACT, draw, fit, mixing, scores, trials
 
 PSI = np.geomspace(6, 0.1, 6)
@@ -175,3 +177,13 @@ def test_too_few_classes_fall_back_with_a_warning(sizes):
 def test_data_that_cannot_be_fitted_is_refused(rows, codes, message):
     with pytest.raises(ValueError, match=message):
         fit(rows, codes)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_chosen_shrinkage_rebuilds_the_fit(seed):
+    X, y = classes(20, 4, depth=12, seed=seed)
+    X *= np.geomspace(1, 30, 12)
+    measure = cdm.GaussianCDM().fit(X, y)
+    again = cdm.GaussianCDM(shrinkage=measure.shrinkage_).fit(X, y)
+    assert np.array_equal(again.similarity(X), measure.similarity(X))
+    assert measure.shrinkage_ == tuple(measure.shrinkage_)

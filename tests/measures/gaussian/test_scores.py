@@ -8,10 +8,12 @@ from scipy.linalg import eigh
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import cdm
+from cdm._base.measure import scorer_of
 
 from reference import gaussian as reference
 from support.checks import assert_precise
 from support.data import PAPER, classes, draw, random_model
+from support.inside import works_in_float64
 from support.machine import machines, seeds
 
 dtypes = st.sampled_from([np.float32, np.float64])
@@ -94,8 +96,7 @@ def test_float32_keeps_its_promise_on_both_sides_of_the_switch_to_float64(depth)
         centres = np.sqrt(psi) * rng.normal(size=(4, depth))
         X = (7 + centres.repeat(40, axis=0) + rng.normal(size=(160, depth))).astype("f4")
         assert_precise(measure.similarity(X), measure.similarity(X.astype("f8")), np.float32)
-        items, dtype = measure._items(X)
-        widths.add(measure._scores(items, items, dtype).form.wide)
+        widths.add(works_in_float64(measure, X))
     assert widths == {False, True}
 
 
@@ -218,7 +219,8 @@ def test_calibration_is_affine_for_each_pair_of_sizes_and_leaves_the_evidence_al
         gallery = cdm.Gallery(measure, X[:16], labels)
         scores.append(gallery.similarity(gallery))
     maps = [
-        calibrated._space.calibration.affine(n, np.bincount(labels)) for n in np.bincount(labels)
+        scorer_of(calibrated).calibration.affine(n, np.bincount(labels))
+        for n in np.bincount(labels)
     ]
     scale, offset = np.transpose(maps, (1, 0, 2))
     assert not np.allclose(scale, 1)
@@ -246,7 +248,9 @@ def test_more_columns_than_rows(n, depth):
     measure = cdm.GaussianCDM().fit(X[:n], y[:n])
     assert measure.score(X[n:], y[n:]) > 0.99
     if not measure.length_norm_:
-        np.testing.assert_allclose(measure.transform(X), measure._space.model.project(X), atol=1e-8)
+        np.testing.assert_allclose(
+            measure.transform(X), scorer_of(measure).space.model.project(X), atol=1e-8
+        )
     with pytest.raises(ValueError, match="positive shrinkage"):
         cdm.GaussianCDM(**PAPER).fit(X[:n], y[:n])
 

@@ -49,7 +49,7 @@ def test_the_sample_is_bounded_and_does_not_depend_on_the_chunks(monkeypatch):
     order, samples = np.random.default_rng(0).permutation(len(X)), []
     for rows, n_chunks in [(np.arange(len(X)), 1), (np.arange(len(X)), 40), (order, 7)]:
         measure = in_chunks(cdm.GaussianCDM(), X[rows], y[rows], n_chunks)
-        merged, *others = measure._chunks.summaries
+        merged, *others = measure._fit_record.summaries
         for other in others:
             merged = summary.merge(merged, other)
         samples.append(sorted(merged.sample.tolist()))
@@ -72,7 +72,6 @@ def test_training_resumes_after_use_after_saving_and_after_fit(tmp_path):
             measure.partial_fit(X[72:], y[72:]).similarity(X), expected, atol=1e-6
         )
     assert np.array_equal(gallery.similarity(X), before)
-    assert gallery.measure._chunks is None
 
 
 def test_a_fit_carries_no_training_rows_away_and_is_never_discarded():

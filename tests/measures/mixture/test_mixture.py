@@ -12,10 +12,11 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import cdm
+from cdm._heldout.sampler import Sampler
 from cdm._measures.gaussian.model import model_from_covariances
 from cdm._measures.mixture import basis as mixture_basis
 from cdm._measures.mixture import em as mixture_em
-from cdm._measures.mixture.basis import MixtureBasis, Sampler
+from cdm._measures.mixture.basis import MixtureBasis
 from cdm._measures.mixture.em import Classes, MixtureLikelihood
 
 from reference import gaussian
@@ -142,7 +143,7 @@ def test_held_out_classes_are_scored_as_the_measure_will_score_them(marginal):
     components = tuple(model_from_covariances(*random_model(rng, 2)) for _ in range(2))
     basis, weights = MixtureBasis(single, False, 2, None), np.array([0.3, 0.7])
     held_out = basis.held_out(mixture_em.Mixture(weights, components), X, np.arange(10), marginal)
-    score = held_out.score(np.arange(2), np.zeros(2, int), np.arange(2, 5), np.zeros(3, int))
+    score = held_out.score(np.array([[0, 1]]), np.array([[2, 3, 4]]))
     whole = [basis.widened(component) for component in components]
     prior = weights, *zip(*[(one.mean, one.between(), one.within()) for one in whole], strict=True)
     rows = single.project(X)

@@ -16,17 +16,20 @@ from sklearn.tree import DecisionTreeClassifier
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import cdm
+from cdm._base.measure import scorer_of
 from cdm._measures.pairs import pair_loss as pair_sets
 from cdm._measures.pairs import quadratic
 from cdm._measures.pairs import training_pairs as lessons
+from cdm._measures.pairs.fitting import quadratic_scorer
 from cdm._measures.pairs.pair_loss import AllPairs, ListedPairs, sample_pairs
 from cdm._measures.pairs.quadratic import Objective, Start, correction
-from cdm._measures.pairs.scorer import QuadraticScorer
+from cdm._util.columns import Columns
 
 from reference import pairs as reference
 from support.batches import batches, prototype_error
 from support.checks import assert_precise, assert_top_k
 from support.data import classes
+from support.inside import lazy_scores
 from support.machine import machines, seeds
 from support.pairs import PSI, gaussian_pairs, paired
 
@@ -83,11 +86,12 @@ def test_vectors_and_biases_give_the_quadratic_score(seed, depth, machine):
     with machine.running(), mock.patch.object(quadratic, "MOST_LEARNT", 4):
         objective, parameters = random_objective(np.random.default_rng(seed), 5, depth)
         X, model = objective.features, whole(objective.start, parameters)
-        scorer = QuadraticScorer.of(objective.start, parameters)
-        items = scorer.encode(X.copy(), 2.0, -1.0, X.dtype)
-    vectors, bias = items["vector"], items["bias"]
+        eye = np.eye(depth)
+        space = scorer_of(cdm.GaussianCDM.from_params(np.zeros(depth), eye, eye)).space
+        scorer = quadratic_scorer(space, objective.start, parameters, Columns("PairCDM"))
+        vectors, bias = scorer.embed(X @ np.linalg.inv(space.model.projection))
     exact = np.array([[reference.score(x, y, *model) for y in X] for x in X])
-    assert_precise(vectors * scorer.signs @ vectors.T + bias + bias[:, None], 2 * exact - 1)
+    assert_precise(vectors * scorer.signs @ vectors.T + bias + bias[:, None], exact)
 
 
 def test_the_start_under_a_style_is_the_ratio_of_two_densities():
@@ -230,7 +234,7 @@ def test_search_is_screened_and_vectors_survive_recalibration():
     measure = cdm.PairCDM(penalty=0.01).fit(X[:200], y[:200]).recalibrate(X[200:400], y[200:400])
     rows = X.astype(np.float32)
     gallery, exact = cdm.Gallery(measure, rows), measure.similarity(rows[:6].astype("f8"), rows)
-    assert gallery._entries.scores(measure._items(rows[:6])[0]).screened(3) is not None
+    assert lazy_scores(gallery, rows[:6]).screened(3) is not None
     found = gallery.search(rows[:6], k=3)
     assert_top_k(found.similarity, found.index, exact)
     np.testing.assert_allclose(

@@ -20,6 +20,7 @@ import cdm
 from cases.tasks import COSTS, MIXED, band, few_classes, height, side, three_classes, two_classes
 from reference import tasks as reference
 from support.checks import assert_precise, assert_top_k
+from support.inside import works_in_float64
 from support.machine import machines, seeds
 
 X, y = few_classes()
@@ -96,8 +97,7 @@ def test_a_loss_may_hold_rewards():
 def test_float32_is_kept_unless_equal_tasks_would_pile_up_its_errors(n_tasks, scale, narrow):
     rows = X.astype(np.float32)
     measure = cdm.TaskCDM([three_classes] * n_tasks, loss=scale * np.array(COSTS))
-    items, dtype = measure._items(rows)
-    assert measure._scores(items, items, dtype).form.wide != narrow
+    assert works_in_float64(measure, rows) != narrow
     assert_precise(measure.distance(rows), measure.distance(rows.astype(float)), np.float32)
 
 

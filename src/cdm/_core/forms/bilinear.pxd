@@ -11,6 +11,7 @@ cdef class Bilinear(Form):
     cdef const char* weights
     cdef const double* row_bias
     cdef const double* column_bias
+    cdef const double* maps
     cdef const int32_t* groups
     cdef bint wide_entries
     cdef Py_ssize_t entry_bytes, halves_at, groups_at
@@ -28,3 +29,12 @@ cdef class Bilinear(Form):
         if self.weights == NULL:
             return NULL
         return self.weights + self.group_of(column) * self.depth * self.itemsize
+
+    cdef inline double bias_of(self, Py_ssize_t column) noexcept nogil:
+        if self.maps == NULL:
+            return self.column_bias[column]
+        cdef const double* own = self.maps + 3 * self.group_of(column)
+        return self.column_bias[column] * own[1] + own[2]
+
+    cdef inline float gain_of(self, Py_ssize_t column) noexcept nogil:
+        return 1 if self.maps == NULL else <float>self.maps[3 * self.group_of(column)]

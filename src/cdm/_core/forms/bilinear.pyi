@@ -13,6 +13,7 @@ class Bilinear(Form):
         column_bias: Doubles | None = None,
         weights: Floats | None = None,
         groups: Array | None = None,
+        maps: Doubles | None = None,
     ) -> None: ...
     @property
     def depth(self) -> int: ...

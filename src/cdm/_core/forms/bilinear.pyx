@@ -24,10 +24,15 @@ cdef class Bilinear(Form):
     ``g`` is ``groups[j]``, or 0 without groups. Groups let sets of every size share one array of
     entries. The form works in the type of ``queries``; float32 entries are widened as they are
     packed. The two biases are float64, and come together or not at all.
+
+    ``maps[g]`` rescales stored entries without a pass over them. It holds the factor by which
+    ``weights[g]`` has grown since their lengths and codes were made, then a scale and an offset
+    for ``column_bias``.
     """
 
     def __init__(
-        self, queries, entries, row_bias=None, column_bias=None, weights=None, groups=None
+        self, queries, entries, row_bias=None, column_bias=None, weights=None, groups=None,
+        maps=None,
     ):
         n_rows, depth = queries.shape
         n_columns = len(entries)
@@ -47,6 +52,8 @@ cdef class Bilinear(Form):
             self.groups = <const int32_t*>self.hold(groups, np.int32, (n_columns,))
         if weights is not None:
             self.weights = <const char*>self.hold(weights, dtype, (self.n_groups, depth))
+        if maps is not None:
+            self.maps = <const double*>self.hold(maps, np.float64, (self.n_groups, 3))
         if row_bias is not None:
             self.row_bias = <const double*>self.hold(row_bias, np.float64, (n_rows, self.n_groups))
             self.column_bias = <const double*>self.hold(column_bias, np.float64, (n_columns,))
@@ -78,7 +85,7 @@ cdef class Bilinear(Form):
             weights[c] = self.weights_of(column)
             (<int32_t*>(tile.panel + self.groups_at))[c] = self.group_of(column)
             if self.row_bias != NULL:
-                write(tile.panel + self.halves_at, c, self.wide, self.column_bias[column] / 2)
+                write(tile.panel + self.halves_at, c, self.wide, self.bias_of(column) / 2)
         self.kernels.pack(
             self.entry_rows(tile.work, tile.column, tile.columns),
             tile.columns,
@@ -127,7 +134,7 @@ cdef class Bilinear(Form):
         if self.row_bias == NULL:
             return product
         return product + (
-            self.row_bias[row * self.n_groups + self.group_of(column)] + self.column_bias[column]
+            self.row_bias[row * self.n_groups + self.group_of(column)] + self.bias_of(column)
         )
 
     cdef void expect(self, Py_ssize_t row, Py_ssize_t column) noexcept nogil:

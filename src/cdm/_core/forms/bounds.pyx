@@ -124,7 +124,7 @@ cdef class Bounds(Holder):
         self.columns_at = NR * self.entry_width
         self.panel_bytes = self.columns_at + whole_lines(sizeof(Columns))
         # Relative error that covers the bound's float32 arithmetic and the exact score's own.
-        self.rounding = (form.depth / 2 + 24) * 2.0 ** -24
+        self.rounding = (form.depth / 2 + 32) * 2.0 ** -24
         self.entry_codes = <const uint8_t*>self.hold(codes, np.uint8, (m, self.entry_width))
         self.entry_steps = <const float*>self.hold(steps, np.float32, (m,))
         self.entry_lengths = <const float*>self.hold(lengths, np.float32, (m,))
@@ -223,15 +223,19 @@ cdef class Bounds(Holder):
         cdef Columns* columns = <Columns*>(panel + self.columns_at)
         cdef Py_ssize_t column, width = self.entry_width
         cdef bint whole = self.head == self.form.depth
+        cdef float gain
         cdef int c
         self.form.variant.real[0].pack(
             self.entry_codes + tile.column * width, tile.columns, width // 4, NULL, panel
         )
         for c in range(NR):
             column = tile.column + min(c, tile.columns - 1)
-            columns.steps[c] = self.entry_steps[column]
-            columns.lengths[c] = self.entry_lengths[column] if whole else self.length_of(column)
-            columns.biases[c] = self.raised(self.form.column_bias[column])
+            gain = self.form.gain_of(column)
+            columns.steps[c] = gain * self.entry_steps[column]
+            columns.lengths[c] = gain * (
+                self.entry_lengths[column] if whole else self.length_of(column)
+            )
+            columns.biases[c] = self.raised(self.form.bias_of(column))
             columns.groups[c] = self.form.group_of(column)
 
     cdef bint mark(self, Tile* tile, const char* panel, const double* floors) noexcept nogil:

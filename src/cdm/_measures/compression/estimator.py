@@ -1,58 +1,15 @@
 """The evidence ratio from code lengths (Minka, eq. 13, after El-Yaniv, Fine and Tishby)."""
 
-import math
-import threading
-import warnings
-import zlib
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
-from numbers import Real
-from typing import Literal, Self, TypeAlias
+from typing import Literal, Self
 
-import numpy as np
 from sklearn.utils import Tags
 
 from cdm._base.evidence import EvidenceMeasure
-from cdm._engine.items import Items
-from cdm._engine.scores import Scores, Tiled
-from cdm._engine.threads import thread_limit
-from cdm._util.saveable import saved_as
-from cdm._util.types import FLOAT64, Array, Doubles, FloatType, Indices, Labels, Rows
-
-Compressor: TypeAlias = Callable[[bytes], bytes | float]
-# The rows of one item.
-Texts: TypeAlias = tuple[bytes, ...]
-
-_LEAST_SETS_A_THREAD = 8
-_BLOCK_SHAPE = (48, 64)
+from cdm._measures.compression.scorer import COMPRESSORS, CompressionScorer, Compressor
+from cdm._util.columns import Columns
+from cdm._util.types import Labels, Rows
 
 
-def _zlib(data: bytes) -> bytes:
-    return zlib.compress(data, 9)
-
-
-# Python can be built without the next two modules, and importing cdm should still work.
-def _bz2(data: bytes) -> bytes:
-    import bz2
-
-    # The smallest block that holds the data, even if its runs expand it, is the quickest.
-    return bz2.compress(data, min(len(data) // 75_000 + 1, 9))
-
-
-def _lzma(data: bytes) -> bytes:
-    import lzma
-
-    # The usual container pads to four bytes, and the usual dictionary takes long to clear.
-    settings = {"id": lzma.FILTER_LZMA1, "dict_size": min(max(len(data), 2**12), 2**26)}
-    return lzma.compress(data, lzma.FORMAT_RAW, filters=[settings])
-
-
-_COMPRESSORS: dict[str, Compressor] = {"zlib": _zlib, "bz2": _bz2, "lzma": _lzma}
-# How far back each can see, in bytes.
-_WINDOWS = {"zlib": 2**15, "bz2": 900_000, "lzma": 2**26}
-
-
-@saved_as("CompressionCDM")
 class CompressionCDM(EvidenceMeasure):
     """Compare strings or bytes by how much shorter they compress together than apart.
 
@@ -89,116 +46,21 @@ class CompressionCDM(EvidenceMeasure):
         return tags
 
     def fit(self, X: Rows, y: Labels = None) -> Self:
-        """Check the compressor and the rows. There is nothing to learn."""
-        self._check_rows(X, "X")
+        """Check the compressor and the rows. Nothing is learnt, and any calibration is dropped."""
+        self._fitted_record().check(X, "X")
+        self._calibration = None
         return self
 
     def log_evidence(self, D: Rows) -> float:
         """Minus the code length, in nats, of the strings ``D`` joined together."""
-        return float(self._evidence([tuple(self._check_rows(D, "D"))])[0])
+        scorer = self._fitted_record()
+        return float(scorer.evidence([tuple(scorer.check(D, "D"))])[0])
 
-    def _compress(self) -> Compressor:
-        if callable(self.compressor):
-            return self.compressor
-        if not isinstance(self.compressor, str) or self.compressor not in _COMPRESSORS:
+    def _fitted_record(self) -> CompressionScorer:
+        given = self.compressor
+        if not (callable(given) or (isinstance(given, str) and given in COMPRESSORS)):
             raise ValueError(
-                f"compressor must be 'zlib', 'bz2', 'lzma' or a callable, not {self.compressor!r}."
+                f"compressor must be 'zlib', 'bz2', 'lzma' or a callable, not {given!r}."
             )
-        return _COMPRESSORS[self.compressor]
-
-    def _check_rows(self, X: Rows, name: str) -> Array:
-        self._compress()
-        if isinstance(X, str | bytes | bytearray):
-            raise TypeError(f"{name} is one {type(X).__name__}. Pass a list of them: [{name}].")
-        if not isinstance(X, Iterable) or isinstance(X, Mapping | set | frozenset):
-            raise TypeError(f"{name} is a {type(X).__name__}. Pass a list of str or bytes.")
-        if len(shape := getattr(X, "shape", (0,))) != 1:
-            raise ValueError(f"{name} has shape {shape}. Pass one column of str or bytes, in 1-D.")
-        return np.fromiter((_as_bytes(text, name, row) for row, text in enumerate(X)), object)
-
-    def _row_keys(self, rows: Rows) -> Doubles:
-        return np.array([zlib.crc32(text) for text in rows], FLOAT64)
-
-    def _encode(self, rows: Rows, dtype: FloatType) -> Items:
-        return self._of_sets([(text,) for text in rows], None)
-
-    def _pool(self, items: Items, owners: Indices, n_sets: int, dtype: FloatType) -> Items:
-        members: list[list[bytes]] = [[] for _ in range(n_sets)]
-        for owner, texts in zip(owners, items["texts"], strict=True):
-            members[owner].extend(texts)
-        sizes = np.array([len(texts) for texts in members], np.int64)
-        return self._of_sets([tuple(texts) for texts in members], sizes)
-
-    def _of_sets(self, sets: list[Texts], sizes: Indices | None) -> Items:
-        longest = max((sum(map(len, texts)) for texts in sets), default=0)
-        if isinstance(self.compressor, str) and longest > _WINDOWS[self.compressor]:
-            warnings.warn(
-                f"An item or set is longer than the {_WINDOWS[self.compressor]:,} bytes that "
-                f"{self.compressor} can look back, so part of it is never compared. Use shorter "
-                "items, or a compressor with a longer window: lzma has 64 MB.",
-                UserWarning,
-                stacklevel=4,
-            )
-        return Items({"texts": np.fromiter(sets, object), "evidence": self._evidence(sets)}, sizes)
-
-    def _evidence(self, sets: Sequence[Texts]) -> Doubles:
-        compress = self._compress()
-
-        def mean_bits(position: int) -> float:
-            texts = sorted(sets[position])
-            orders = {b"".join(texts), b"".join(reversed(texts))}
-            return sum(_bits(compress, joined) for joined in orders) / len(orders)
-
-        return math.log(2) * (_bits(compress, b"") - _on_threads(mean_bits, len(sets)))
-
-    def _log_ratios(self, queries: Items, entries: Items, dtype: FloatType) -> Scores:
-        def pairs(rows: Indices, columns: Indices) -> Doubles:
-            together = self._evidence(queries["texts"][rows] + entries["texts"][columns])
-            return np.asarray(together - (queries["evidence"][rows] + entries["evidence"][columns]))
-
-        return Tiled.from_pairs((len(queries), len(entries)), dtype, pairs, _BLOCK_SHAPE)
-
-
-def _as_bytes(text: object, name: str, row: int) -> bytes:
-    if isinstance(text, str):
-        return text.encode("utf-8", "surrogatepass")
-    if isinstance(text, bytes | bytearray | memoryview):
-        return bytes(text)
-    raise TypeError(
-        f"{name} has a {type(text).__name__} at row {row}. Pass a str or bytes for every item."
-    )
-
-
-def _bits(compress: Compressor, data: bytes) -> float:
-    code: object = compress(data)
-    if isinstance(code, bytes | bytearray | memoryview):
-        return 8 * memoryview(code).nbytes
-    if not isinstance(code, Real):
-        raise TypeError(f"compressor must return bytes or a length in bits, not {code!r:.60}.")
-    if not math.isfinite(code):
-        raise ValueError(f"compressor returned the length {code}. It must be finite.")
-    return float(code)
-
-
-def _on_threads(compute: Callable[[int], float], count: int) -> Doubles:
-    """Every ``compute(position)``. After an error or Ctrl-C, only those under way are finished."""
-    threads = min(thread_limit(), count // _LEAST_SETS_A_THREAD)
-    if threads <= 1:
-        return np.array([compute(position) for position in range(count)], FLOAT64)
-    values, stopped = np.empty(count), threading.Event()
-
-    def work(first: int) -> None:
-        for position in range(first, count, threads):
-            if stopped.is_set():
-                return
-            values[position] = compute(position)
-
-    with ThreadPoolExecutor(threads) as pool:
-        try:
-            tasks = [pool.submit(work, first) for first in range(threads)]
-            wait(tasks, return_when=FIRST_EXCEPTION)
-        finally:
-            stopped.set()
-    for task in tasks:
-        task.result()
-    return values
+        columns = Columns(type(self).__name__)
+        return CompressionScorer(given, columns=columns, calibration=self._calibration)

@@ -2,69 +2,44 @@
 
 from abc import abstractmethod
 from collections.abc import Callable
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import betaln, gammaln
-from sklearn.base import clone
 
-from cdm._base.evidence import EvidenceMeasure
-from cdm._base.held_out import (
-    CalibrateSetting,
-    check_calibrate,
-    check_classes,
-    held_out_calibration,
-)
+from cdm._base.estimator import FittedScorer
+from cdm._base.evidence import LearntEvidence
+from cdm._base.held_out import CalibrateSetting, calibration_by_folds, check_calibrate
+from cdm._heldout.sampler import check_class_sizes
+from cdm._measures.conjugate.numerics import LARGEST, SMALLEST
+from cdm._util.columns import Columns
+from cdm._util.labels import class_codes
 from cdm._util.progress import progress
-from cdm._util.types import Array, Doubles, Indices, Labels, Mask, Rows
-from cdm._util.validation import (
-    check_column_count,
-    check_column_names,
-    check_matrix,
-    check_training_shape,
-    class_codes,
-    record_columns,
-)
-
-# Beyond these, products of two parameters or counts could leave the range of float64.
-SMALLEST, LARGEST = 1e-100, 1e100
+from cdm._util.types import Doubles, Indices, Labels, Mask, Rows
+from cdm._util.validation import check_matrix, check_training_shape
 
 
-class ConjugateMeasure(EvidenceMeasure):
-    """A subclass gives `_learner`. Its fitted state is the ``_prior`` that this returns."""
-
-    _prior: Any
+class ConjugateMeasure(LearntEvidence[FittedScorer]):
+    """A subclass gives `_learner`."""
 
     def __init__(self, *, calibrate: CalibrateSetting = "auto", verbose: bool = False) -> None:
         self.calibrate = calibrate
         self.verbose = verbose
 
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "_prior")
-
     @abstractmethod
-    def _learner(self, rows: Rows, codes: Indices) -> Callable[[Mask], Any]:
+    def _learner(
+        self, rows: Rows, codes: Indices, columns: Columns
+    ) -> Callable[[Mask], FittedScorer]:
         """Summarise the classes once. The result fits a prior to those that a mask marks."""
 
     def _check_values(self, X: Rows, name: str) -> Rows:
         return check_matrix(X, name)
 
-    def _check_rows(self, X: Rows, name: str) -> Rows:
-        check_column_names(self, X, name)
-        rows = self._check_values(X, name)
-        check_column_count(self, rows.shape[1], name)
-        return rows
-
     @classmethod
-    def _from_prior(cls, prior: Any, n_features: int) -> Self:
+    def _from_scorer(cls, scorer: FittedScorer) -> Self:
         measure = cls(calibrate=False)
-        measure._prior, measure.n_features_in_ = prior, n_features
+        measure._adopt(scorer)
         return measure
-
-    def _fitted_prior(self) -> Any:
-        self._check_fitted()
-        return self._prior
 
     def fit(self, X: Rows, y: Labels) -> Self:  # type: ignore[override]
         """Learn the prior from rows of at least two classes, by maximising their evidence.
@@ -79,35 +54,14 @@ class ConjugateMeasure(EvidenceMeasure):
         rows = self._check_values(X, "X")
         check_training_shape(rows.shape)
         classes, codes = class_codes(y, rows.shape[0])
-        check_classes(codes)
+        check_class_sizes(np.bincount(codes))
         with progress(self.verbose, "fitting", None, "step") as advance:
-            learn = self._learner(rows, codes)
-
-            def refit(kept: Mask) -> ConjugateMeasure:
-                measure: ConjugateMeasure = clone(self)
-                measure._prior = learn(kept)
-                return measure
-
-            whole = refit(np.ones(len(classes), bool))
+            learn = self._learner(rows, codes, Columns.of(self, X, rows.shape))
+            whole = learn(np.ones(len(classes), bool))
             advance(1)
-            calibration = held_out_calibration(whole, rows, codes, refit, calibrate, advance)
-        record_columns(self, X, rows.shape[1])
-        self._prior = whole._prior
-        self._set_calibration(calibration)
+            calibration = calibration_by_folds(whole, rows, codes, learn, calibrate, advance)
+        self._adopt(whole.calibrated(calibration))
         return self
-
-    def log_evidence(self, D: Rows) -> float:
-        """The log probability of the rows ``D``, ``(n, n_features)``, as one class.
-
-        It is the model's own figure, and never calibrated.
-        """
-        return self._evidence_of_set(D)[0]
-
-
-def log_rising(start: Array | float, steps: Array) -> Doubles:
-    """``lgamma(start + steps) - lgamma(start)``, accurate also when ``start`` is huge."""
-    some = np.where(steps > 0, steps, 1.0)
-    return np.where(steps > 0, gammaln(some) - betaln(start, some), 0.0)
 
 
 def check_parameters(*, signed: tuple[str, ...] = (), **given: ArrayLike) -> list[Doubles]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from cdm._measures.gaussian.estimate import Estimate
-from cdm._measures.gaussian.model import NULL, GaussianModel, descending_eigh, dual_basis
+from cdm._measures.gaussian.model import NULL, GaussianModel, descending_eigh
 from cdm._measures.gaussian.statistics import ClassStatistics
 from cdm._util.types import Doubles
 
@@ -15,8 +15,7 @@ _LEAST_VARIANCE = 1e-8
 
 def estimate_of(model: GaussianModel) -> Estimate:
     """A model that was given rather than fitted is its own estimate."""
-    loadings = dual_basis(model.dense_projection())[0]
-    return Estimate(model.mean, loadings, model.psi, np.ones(len(model.psi)))
+    return Estimate(model.mean, model.loadings(), model.psi, np.ones(len(model.psi)))
 
 
 def adapt_unlabelled(

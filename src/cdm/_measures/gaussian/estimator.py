@@ -1,41 +1,36 @@
 """The evidence ratio under a Gaussian prior on class means."""
 
-import copy
-import warnings
-from dataclasses import replace
 from typing import Any, Literal, Self, TypeAlias
 
-import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import Tags
-from sklearn.utils.validation import check_is_fitted
 
-from cdm._base.evidence import EvidenceMeasure
-from cdm._engine.bilinear import BilinearScores
-from cdm._engine.items import Items
-from cdm._engine.scores import Scores
-from cdm._heldout.calibrator import Calibration
-from cdm._measures.gaussian.model import GaussianModel, model_from_covariances
+from cdm._base.estimator import costly
+from cdm._base.evidence import LearntEvidence
+from cdm._base.measure import scoring_copy
+from cdm._measures.gaussian import training
+from cdm._measures.gaussian.model import model_from_covariances
+from cdm._measures.gaussian.scorer import FisherFeatures, GaussianScorer
+from cdm._measures.gaussian.settings import ShrinkageSetting, checked_settings
+from cdm._measures.gaussian.shrinkage import ChosenShrinkage
 from cdm._measures.gaussian.space import GaussianSpace
 from cdm._measures.gaussian.summary import pushed, summarise
-from cdm._measures.gaussian.training import Chunks, Trained, checked_settings
-from cdm._util.saveable import saved_as
-from cdm._util.types import Doubles, Floats, FloatType, Indices, Labels, Rows
-from cdm._util.validation import (
-    check_fraction,
-    check_matrix,
-    check_training_shape,
-    class_codes,
-    record_columns,
-)
+from cdm._measures.gaussian.training import LocalStream, Stream
+from cdm._util.columns import Columns
+from cdm._util.labels import class_codes
+from cdm._util.types import Doubles, Floats, Labels, Rows
+from cdm._util.validation import check_fraction, check_matrix, check_training_shape
+from cdm._util.warn import warn
 
-ShrinkageSetting: TypeAlias = Literal["auto"] | float | tuple[float, float]
 LengthNormSetting: TypeAlias = Literal["auto", "kaldi", "kaldi-simple"] | bool
 
 
-@saved_as("GaussianCDM")
-class GaussianCDM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, EvidenceMeasure):  # type: ignore[misc]
+class GaussianCDM(
+    ClassNamePrefixFeaturesOutMixin,  # type: ignore[misc]
+    TransformerMixin,  # type: ignore[misc]
+    LearntEvidence[GaussianScorer],
+):
     """Compare items of unseen classes by a Gaussian prior learnt on other classes.
 
     Class means are normal about `mean_` with covariance `between_`, and rows are normal about
@@ -72,8 +67,10 @@ class GaussianCDM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, EvidenceMea
     psi_ : ndarray
         Between-class over within-class variance along each Fisher direction, descending.
     shrinkage_ : (float, float)
+        The shrinkage in use. The value also carries all else that the fit chose, so
+        ``GaussianCDM(shrinkage=measure.shrinkage_)`` fits the same model again with no search.
     length_norm_ : bool or str
-        The settings in use, whether given or chosen.
+        The setting in use, whether given or chosen.
     n_iter_ : int
         Passes over the class statistics: the closed-form start, and each EM step.
 
@@ -87,9 +84,7 @@ class GaussianCDM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, EvidenceMea
     array([[1., 0.]])
     """
 
-    _trained: Trained | None = None
-    _chunks: Chunks | None = None
-    _chunks_of_fit: Chunks | None = None
+    _fit_record: GaussianScorer | Stream | None
 
     def __init__(
         self,
@@ -132,13 +127,9 @@ class GaussianCDM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, EvidenceMea
         >>> measure.similarity([[1]], [[1], [2]]).round(3)  # a row is not its own best match
         array([[0.311, 0.394]])
         """
-        return cls._from_model(model_from_covariances(mean, between, within), False)
-
-    @classmethod
-    def _from_model(cls, model: GaussianModel, length_norm: LengthNormSetting) -> Self:
-        measure = cls(shrinkage=0, length_norm=length_norm, calibrate=False)
-        measure.n_features_in_ = len(model.mean)
-        measure._trained = Trained.given(model, length_norm)
+        space = GaussianSpace(model_from_covariances(mean, between, within), False)
+        measure = cls(shrinkage=0, length_norm=False, calibrate=False)
+        measure._adopt(GaussianScorer(space, columns=Columns(cls.__name__, len(space.model.mean))))
         return measure
 
     def fit(self, X: Rows, y: Labels) -> Self:  # type: ignore[override]
@@ -155,13 +146,11 @@ class GaussianCDM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, EvidenceMea
         check_training_shape(rows.shape)
         classes, codes = class_codes(y, len(rows))
         summary = summarise(rows, classes, codes, sampled=settings.holds_out)
-        self._adopt(X, Trained.learnt(summary.statistics, rows, codes, settings, self.verbose))
-        self._chunks_of_fit = Chunks((summary,), settings)
+        columns = Columns.of(self, X, rows.shape)
+        scorer = training.learn(summary.statistics, rows, codes, settings, columns, self.verbose)
+        self._adopt(scorer)
+        self._fit_record = LocalStream((summary,), settings, columns, scorer)
         return self
-
-    def _adopt(self, X: Rows, trained: Trained) -> None:
-        record_columns(self, X, len(trained.space.model.mean))
-        self._trained, self._chunks, self._chunks_of_fit = trained, None, None
 
     def partial_fit(self, X: Rows, y: Labels) -> Self:
         """Add a chunk of rows to those seen so far. A class may recur in any chunk.
@@ -171,29 +160,29 @@ class GaussianCDM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, EvidenceMea
         "auto" settings are chosen on a sample of at most 30,000 of them.
 
         The summary, sample included, is saved and pickled with the measure, so that training can
-        resume. That of `fit` is not: it can be continued only on the same object.
+        resume. It stays out of a gallery, and out of the file of anything that holds the measure.
+        That of `fit` is never saved: it can be continued only on the same object.
         """
-        settings, earlier = checked_settings(self), self._chunks or self._chunks_of_fit
-        if earlier is None and self._trained is not None:
+        settings, earlier = checked_settings(self), self._fit_record
+        if isinstance(earlier, GaussianScorer):
             raise ValueError(
                 "This measure keeps no summary of its training rows, so partial_fit would discard "
                 "its fit. Use adapt, or start again from sklearn.base.clone(measure)."
             )
-        rows = self._check_rows(X, "X") if earlier else check_matrix(X, "X")
+        rows = earlier.columns.matrix(X, "X") if earlier else check_matrix(X, "X")
         check_training_shape(rows.shape, least_rows=0)
         summary = summarise(rows, *class_codes(y, len(rows)), sampled=settings.holds_out)
         if earlier and settings.holds_out and not earlier.settings.holds_out:
-            warnings.warn(
+            warn(
                 "The earlier rows came with fixed settings, so no sample of them was kept. "
                 "Settings now at 'auto', and the calibration, will see only the rows from here "
                 "on. To use all, start again from sklearn.base.clone(measure).",
-                stacklevel=2,
             )
         if len(rows):
-            chunks = Chunks(pushed(earlier.summaries if earlier else (), summary), settings)
-            if not earlier:
-                record_columns(self, X, rows.shape[1])
-            self._trained, self._chunks, self._chunks_of_fit = None, chunks, None
+            columns = earlier.columns if earlier else Columns.of(self, X, rows.shape)
+            summaries = pushed(earlier.summaries if earlier else (), summary)
+            columns.record_on(self)
+            self._fit_record = Stream(summaries, settings, columns)
         return self
 
     def adapt(
@@ -221,90 +210,69 @@ class GaussianCDM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, EvidenceMea
             Without labels: how much of the variance that ``X`` has beyond the model's goes to
             each covariance. The defaults are Kaldi's.
         """
-        trained, rows = self._fit, self._check_rows(X, "X")
+        scorer = self._fitted_scorer()
+        rows = scorer.check(X, "X")
         check_training_shape(rows.shape)
         weight = check_fraction(weight, "weight")
         within = check_fraction(within_share, "within_share")
         between = check_fraction(between_share, "between_share")
-        measure = self._scoring_copy()
         if y is None:
-            measure._trained = trained.adapted_to_rows(rows, within, between)
+            scorer = training.adapted_to_rows(scorer, rows, within, between)
         else:
-            measure._trained = trained.adapted_to_classes(
-                rows, class_codes(y, len(rows))[1], weight
-            )
+            scorer = training.adapted_to_classes(scorer, rows, class_codes(y, len(rows))[1], weight)
+        measure = scoring_copy(self)
+        measure._use_record(scorer)
         return measure
 
-    @property
-    def _fit(self) -> Trained:
-        if self._trained is None:
-            check_is_fitted(self)
-            assert self._chunks is not None
-            # Threads that race to here all arrive at the same model.
-            self._trained = self._chunks.trained(self.verbose)
-        return self._trained
+    def _fitted_record(self) -> GaussianScorer:
+        record = super()._fitted_record()
+        return record.scorer(self.verbose) if isinstance(record, Stream) else record
 
-    @property
-    def _space(self) -> GaussianSpace:
-        return self._fit.space
+    def _saved_record(self, resumable: bool) -> Any:
+        record = self._fit_record
+        if not isinstance(record, Stream) or (resumable and type(record) is Stream):
+            return record
+        return record.without_rows()
 
     def __sklearn_is_fitted__(self) -> bool:
-        return self._trained is not None or self._chunks is not None
-
-    def _check_fitted(self) -> None:
-        self._fit  # noqa: B018 (it raises, or finishes a partial fit)
-
-    def __getstate__(self) -> dict[str, Any]:
-        # A fitted measure that is passed around should not carry training rows unasked.
-        return {name: value for name, value in vars(self).items() if name != "_chunks_of_fit"}
-
-    def _scoring_copy(self) -> Self:
-        self._check_fitted()
-        measure = copy.copy(self)
-        measure._chunks = None
-        if hasattr(self, "_sklearn_output_config"):  # set_output changes it in place
-            measure._sklearn_output_config = dict(self._sklearn_output_config)
-        return measure
-
-    def __dir__(self) -> list[str]:
-        # To display an estimator or complete a name, a notebook reads every attribute listed here.
-        # That must neither build a square matrix nor fail because the chunks are still too few.
-        names = set(object.__dir__(self)) - {"between_", "within_"}
-        if self._trained is None:
-            names = {n for n in names if not isinstance(getattr(type(self), n, None), property)}
-        return [name for name in names if hasattr(self, name)]
+        return self._fit_record is not None
 
     @property
     def mean_(self) -> Doubles:
-        return self._space.model.mean.copy()
+        return self._fitted_record().space.model.mean.copy()
 
     @property
     def psi_(self) -> Doubles:
-        return self._space.model.psi.copy()
+        return self._fitted_record().space.model.psi.copy()
 
-    @property
+    @costly
     def between_(self) -> Doubles:
-        return self._space.model.between()
+        return self._fitted_record().space.model.between()
 
-    @property
+    @costly
     def within_(self) -> Doubles:
-        return self._space.model.within()
+        return self._fitted_record().space.model.within()
 
     @property
     def shrinkage_(self) -> tuple[float, float]:
-        return self._fit.shrinkage.within, self._fit.shrinkage.between
+        return ChosenShrinkage(self._fitted_record().origin.shrinkage, bool(self.length_norm_))
 
     @property
     def length_norm_(self) -> str | bool:
-        return self._space.length_norm
+        return self._fitted_record().space.length_norm
 
     @property
     def n_iter_(self) -> int:
-        return self._fit.n_iter
+        return self._fitted_record().origin.n_iter
 
     @property
     def _n_features_out(self) -> int:
-        return len(self._space.model.psi[: self._fit.rank])
+        return self._fitted_transform().count
+
+    def _fitted_transform(self) -> FisherFeatures:
+        scorer = self._fitted_record()
+        count = len(scorer.space.model.psi[: scorer.origin.rank])
+        return FisherFeatures(scorer.space, count, scorer.columns)
 
     def transform(self, X: Rows) -> Floats:
         """Fisher features: coordinates in which classes are spherical, the most telling first.
@@ -312,45 +280,4 @@ class GaussianCDM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, EvidenceMea
         Their within-class covariance is I and their between-class one ``diag(psi_)``, before any
         length normalisation. There are ``len(psi_)`` columns, or ``rank`` if that is fewer.
         """
-        self._check_fitted()
-        rows = self._check_rows(X, "X")
-        features = self._space.features(rows)[:, : self._n_features_out]
-        return np.ascontiguousarray(features, self._dtype(rows))
-
-    def log_evidence(self, D: Rows) -> float:
-        """The log density of the rows ``D``, ``(n, n_features)``, as one class (eq. 24).
-
-        Under length normalisation it is that of the normalised rows. It is never calibrated.
-        """
-        return self._evidence_of_set(D)[0]
-
-    def _set_calibration(self, calibration: Calibration | None) -> None:
-        self._trained = replace(self._fit, space=replace(self._space, calibration=calibration))
-
-    def _encode(self, rows: Rows, dtype: FloatType) -> Items:
-        if self._fit.marginal:
-            return self._finished(self._space.encode(rows, dtype))
-        return self._encode_with_evidence(rows, dtype)
-
-    def _encode_with_evidence(self, rows: Rows, dtype: FloatType) -> Items:
-        items = self._space.encode_with_evidence(rows, dtype)[0]
-        # Without the stretch, sets are averages of normalised rows, which have a density.
-        columns = {name: column for name, column in items.columns.items() if name != "stretch"}
-        return self._finished(Items(columns))
-
-    def _pool(self, items: Items, owners: Indices, n_sets: int, dtype: FloatType) -> Items:
-        return self._finished(self._space.pool(items, owners, n_sets, dtype))
-
-    def _finished(self, items: Items) -> Items:
-        return self._space.with_bias(
-            items, None if self._fit.marginal else self._log_evidence(items)
-        )
-
-    def _enrol(self, items: Items) -> Items:
-        return self._space.with_codes(items)
-
-    def _log_evidence(self, items: Items) -> Doubles:
-        return self._space.log_evidence(items)
-
-    def _scores(self, queries: Items, entries: Items, dtype: FloatType) -> Scores:
-        return BilinearScores([self._space.term(queries, entries)], dtype)
+        return self._fitted_transform().transform(X)

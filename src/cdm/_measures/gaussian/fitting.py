@@ -5,41 +5,29 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from cdm._heldout.calibrator import Calibration, HeldOut, fit_calibration
+from cdm._heldout.calibration import Calibration
+from cdm._heldout.calibrator import HeldOut, fit_calibration
 from cdm._heldout.sampler import check_class_sizes, report_too_few_classes
 from cdm._measures.gaussian.estimate import Estimate, estimate_covariances
 from cdm._measures.gaussian.fold_scores import held_out_scorer
 from cdm._measures.gaussian.model import GaussianModel
 from cdm._measures.gaussian.selection import Candidate, choose_settings
-from cdm._measures.gaussian.shrinkage import Shrinkage, in_mixed_units, shrunk_model
+from cdm._measures.gaussian.settings import Settings
+from cdm._measures.gaussian.shrinkage import (
+    ChosenShrinkage,
+    Shrinkage,
+    in_mixed_units,
+    shrunk_model,
+)
 from cdm._measures.gaussian.splits import Split, make_splits
 from cdm._measures.gaussian.statistics import ClassStatistics
 from cdm._util.progress import Advance
-from cdm._util.saveable import saved_as
 from cdm._util.types import Array, Doubles, Indices
 
 # Near centred cosine, since a few classes say little about the next one.
 _FALLBACK = (0.87, 0.8)
 # A fold can be singular although the whole is not, and no shrinkage was asked for.
 _SINGULAR_FOLD_WITHIN = 0.01
-
-
-@saved_as("GaussianSettings")
-@dataclass(frozen=True)
-class Settings:
-    """The checked parameters of a fit."""
-
-    shrinkage: str | tuple[float, float]
-    length_norm: str | bool
-    calibrate: str | bool
-    rank: int | None
-    method: str
-    marginal: bool
-
-    @property
-    def holds_out(self) -> bool:
-        """Whether the fit needs rows, and not only their statistics."""
-        return "auto" in (self.shrinkage, self.length_norm) or bool(self.calibrate)
 
 
 @dataclass(frozen=True)
@@ -77,7 +65,9 @@ def fit_gaussian(
     estimate, n_iter = estimate_covariances(statistics, settings.method, advance)
     mixed_units, rank = in_mixed_units(estimate), settings.rank
     shrinkage = None
-    if not isinstance(settings.shrinkage, str):
+    if isinstance(settings.shrinkage, ChosenShrinkage):
+        shrinkage = settings.shrinkage.full
+    elif not isinstance(settings.shrinkage, str):
         shrinkage = Shrinkage(*settings.shrinkage, mixed_units)
     normalise = None if settings.length_norm == "auto" else bool(settings.length_norm)
 
@@ -89,7 +79,7 @@ def fit_gaussian(
                 f"Settings left at 'auto' fall back to shrinkage={_FALLBACK}, length_norm=False "
                 "and calibrate=False"
             )
-            report_too_few_classes(settings.calibrate, fallback, stacklevel=5)
+            report_too_few_classes(settings.calibrate, fallback)
     if splits and (shrinkage is None or normalise is None):
         chosen = choose_settings(
             splits, shrinkage, normalise, mixed_units=mixed_units, rank=rank, advance=advance

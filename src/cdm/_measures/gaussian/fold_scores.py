@@ -46,14 +46,8 @@ def held_out_scorer(
     if length_norm:
         projected *= length_factors(projected**2, model.psi, len(model.psi))[:, None]
 
-    def score(
-        query_rows: Indices, query_sets: Indices, entry_rows: Indices, entry_sets: Indices
-    ) -> Doubles:
-        return set_scores(
-            projected[query_rows.reshape(query_sets[-1] + 1, -1)],
-            projected[entry_rows.reshape(entry_sets[-1] + 1, -1)],
-            model.psi,
-            None if marginal else model.log_det_within,
-        )
+    def score(queries: Indices, entries: Indices) -> Doubles:
+        log_det = None if marginal else model.log_det_within
+        return set_scores(projected[queries], projected[entries], model.psi, log_det)
 
     return HeldOut(codes, score)

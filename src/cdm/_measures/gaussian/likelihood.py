@@ -6,18 +6,17 @@ scoring step costs no more than an EM step and needs a few where EM needs tens. 
 an EM step, which cannot, then takes its place. The likelihood therefore never falls.
 """
 
-import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice, pairwise
 
 import numpy as np
-from sklearn.exceptions import ConvergenceWarning
 
 from cdm._measures.gaussian.em import em_step
 from cdm._measures.gaussian.model import GaussianModel, descending_eigh, diagonalise
 from cdm._util.progress import Advance
 from cdm._util.types import Doubles, Indices
+from cdm._util.warn import warn
 
 MAX_ITERATIONS = 200
 # The climb ends when a step gains less than this, in nats for each value of the training matrix.
@@ -54,11 +53,10 @@ class Likelihood:
             advance(1)
             if after - before < enough:
                 return model, n_steps
-        warnings.warn(
+        warn(
             f"EM did not converge in {MAX_ITERATIONS} steps. The model is usable, but its "
             "likelihood is short of the maximum; method='plug-in' needs no iteration.",
-            ConvergenceWarning,
-            stacklevel=2,
+            "ConvergenceWarning",
         )
         return model, MAX_ITERATIONS
 

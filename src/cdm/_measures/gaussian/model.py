@@ -63,12 +63,12 @@ class GaussianModel:
 
     def within(self) -> Doubles:
         """Rebuild the ``(d, d)`` within-class covariance."""
-        loadings = self._loadings()
+        loadings = self.loadings()
         return loadings @ loadings.T
 
     def between(self) -> Doubles:
         """Rebuild the ``(d, d)`` covariance of class means."""
-        loadings = self._loadings() * np.sqrt(self.psi)
+        loadings = self.loadings() * np.sqrt(self.psi)
         return np.asarray(loadings @ loadings.T)
 
     def dense_projection(self) -> Doubles:
@@ -77,7 +77,8 @@ class GaussianModel:
             return self.projection.dense()
         return self.projection
 
-    def _loadings(self) -> Doubles:
+    def loadings(self) -> Doubles:
+        """The ``(d, r)`` map back from the diagonal basis."""
         return dual_basis(self.dense_projection())[0]
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from cdm._heldout.judge import Judge
+from cdm._heldout.judge import FLOORS, Judge
 from cdm._measures.gaussian.fold_scores import length_factors
 from cdm._measures.gaussian.model import descending_eigh
 from cdm._measures.gaussian.shrinkage import Frame, Shrinkage, basis_of, frame_of, shrunk_psi
@@ -34,10 +34,8 @@ _MOVES: list[dict[str, int]] = [
 _MAX_CANDIDATES = 45
 # A move must lower the loss, a logarithm of errors, by this much.
 _LEAST_GAIN = 0.002
-# Of the equal error rate, the minimum Cllr and the nearest-neighbour error. The floors stop a
-# handful of trials from deciding.
+# Of the equal error rate, the minimum Cllr and the nearest-neighbour error.
 _WEIGHTS = np.array([0.5, 0.5, 0.2])
-_FLOORS = np.array([0.002, 0.008, 0.01])
 # The extra weight of a nearest-neighbour error that is above the reference's.
 _NEIGHBOUR_PENALTY = 0.5
 # Two guards against luck, both fading as classes grow: disagreement between the folds, and
@@ -143,9 +141,9 @@ def _distance(candidate: Candidate, cosine: Candidate) -> float:
 
 def _loss(errors: Doubles, reference: Doubles, n_classes: int) -> float:
     """A pessimistic log ratio of two candidates' errors, each ``(n_folds, 3)``."""
-    level, reference_level = errors.mean(axis=0) + _FLOORS, reference.mean(axis=0) + _FLOORS
+    level, reference_level = errors.mean(axis=0) + FLOORS, reference.mean(axis=0) + FLOORS
     ratios = np.log(level / reference_level)
-    by_fold = ((errors + _FLOORS) / level - (reference + _FLOORS) / reference_level) @ _WEIGHTS
+    by_fold = ((errors + FLOORS) / level - (reference + FLOORS) / reference_level) @ _WEIGHTS
     doubt = _STANDARD_ERRORS * by_fold.std() / np.sqrt(n_classes)
     return float(ratios @ _WEIGHTS + _NEIGHBOUR_PENALTY * max(ratios[2], 0) + doubt)
 

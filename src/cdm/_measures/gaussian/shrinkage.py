@@ -1,6 +1,7 @@
 """From an estimate to a model, by shrinking both covariances towards simpler ones."""
 
 from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 
@@ -30,6 +31,22 @@ class Shrinkage:
     """Weight, in the covariance of class means, of the within-class one scaled to its trace."""
     gain: float = 1.0
     """Factor on psi."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ChosenShrinkage(tuple[float, float]):
+    """The pair ``(within, between)``, which also carries all else that a fit chose with it."""
+
+    full: Shrinkage
+    length_norm: bool
+    imagined_classes: float | None = None
+    """Of a mixture: the weight with which its components are drawn to the single Gaussian."""
+
+    def __new__(cls, full: Shrinkage, *others: Any, **named: Any) -> Self:
+        return super().__new__(cls, (full.within, full.between))
+
+    def __getnewargs__(self) -> tuple[Shrinkage]:
+        return (self.full,)
 
 
 def in_mixed_units(estimate: Estimate) -> bool:

@@ -23,9 +23,7 @@ from cdm._engine.bilinear import Term, fit_float32, lengths_column, narrowed, wi
 from cdm._engine.blocks import row_blocks
 from cdm._engine.items import Items, sum_by_owner
 from cdm._engine.projection import centred, project, project_into, squares
-from cdm._heldout.calibrator import Calibration
 from cdm._measures.gaussian.model import GaussianModel, LowRankProjection
-from cdm._util.saveable import saved_as
 from cdm._util.types import FLOAT64, Array, Doubles, Floats, FloatType, Indices
 
 KALDI_NORMS = ("kaldi", "kaldi-simple")
@@ -36,24 +34,21 @@ _LARGEST_SQUARED_LENGTH = 1e250
 
 @dataclass(frozen=True)
 class _Tables:
-    """The coefficients for queries of one size against entries of several, calibrated."""
+    """The coefficients for queries of one size against entries of several."""
 
     query_weights: Doubles  # (depth,)
     entry_weights: Doubles  # (sizes, depth), as are the next two
     query_quadratic: Doubles
     entry_quadratic: Doubles
-    half_constant: Doubles  # (sizes,), as is the next
-    scale: Doubles
+    half_constant: Doubles  # (sizes,)
 
 
-@saved_as("GaussianSpace")
 @dataclass(frozen=True)
 class GaussianSpace:
     """Encodes rows, pools them into sets, and describes their scores."""
 
     model: GaussianModel
     length_norm: str | bool
-    calibration: Calibration | None
 
     @cached_property
     def psi(self) -> Doubles:
@@ -68,14 +63,16 @@ class GaussianSpace:
         checked_lengths(self._project(out, rows, np.ones((1, out.shape[1])))[0])
         return out
 
-    def encode(self, rows: Array, dtype: FloatType) -> Items:
-        """Single rows, still without their ``bias``."""
+    def encode(self, rows: Array, dtype: FloatType, gain: float) -> Items:
+        """Single rows, still without their ``bias``. ``gain`` is `Scorer.gain`."""
         width = len(self.model.psi if self.length_norm else self.psi)
-        return self._encode(rows, dtype, self._row_weights[:1, :width].copy())[0]
+        return self._encode(rows, dtype, gain, self._row_weights[:1, :width].copy())[0]
 
-    def encode_with_evidence(self, rows: Array, dtype: FloatType) -> tuple[Items, Doubles]:
+    def encode_with_evidence(
+        self, rows: Array, dtype: FloatType, gain: float
+    ) -> tuple[Items, Doubles]:
         """The same with ``scatter``, and each row's log evidence from before any rounding."""
-        items, sums = self._encode(rows, dtype, self._row_weights)
+        items, sums = self._encode(rows, dtype, gain, self._row_weights)
         evidence = -(self._evidence_constants(np.ones(1, np.int64)) + sums[:, 2]) / 2
         return items.extended(scatter=sums[:, 1].copy()), evidence
 
@@ -88,17 +85,21 @@ class GaussianSpace:
         weights[2] = 1 / (1 + self.model.psi)
         return weights
 
-    def _encode(self, rows: Array, dtype: FloatType, weights: Doubles) -> tuple[Items, Doubles]:
+    def _encode(
+        self, rows: Array, dtype: FloatType, gain: float, weights: Doubles
+    ) -> tuple[Items, Doubles]:
         vectors: Floats = np.empty((len(rows), len(self.psi)), dtype)
         sums, stretch = self._project(vectors, rows, weights)
         squared = checked_lengths(sums)[:, 0]
-        if dtype != FLOAT64 and not fit_float32(squared).all():
+        if dtype != FLOAT64 and not fit_float32(gain * squared).all():
             self._project(wide := np.empty(vectors.shape), rows, weights)
-            vectors = narrowed(wide, squared, dtype)
+            vectors = narrowed(wide, gain * squared, dtype)
         columns = {"stretch": stretch} if self.length_norm in KALDI_NORMS else {}
         return Items({"vector": vectors, "length": lengths_column(squared), **columns}), sums
 
-    def pool(self, items: Items, owners: Indices, n_sets: int, dtype: FloatType) -> Items:
+    def pool(
+        self, items: Items, owners: Indices, n_sets: int, dtype: FloatType, gain: float
+    ) -> Items:
         """Sets, still without their ``bias``."""
         counts, vectors = items.counts(), items["vector"]
         sizes = np.bincount(owners, counts, n_sets).astype(np.int64)
@@ -112,7 +113,11 @@ class GaussianSpace:
             columns["scatter"] = np.bincount(owners, items["scatter"] + counts * gaps, n_sets)
         if "stretch" in items.columns:
             columns["stretch"] = self._normalise(means, sizes)
-        return self._stored(means, sizes, dtype, columns)
+        distinct, groups = Items({"vector": means}, sizes).size_groups()
+        weights = self._tables(1, distinct).entry_weights ** 2
+        squared = checked_lengths(squares(means, weights, groups))
+        stored = narrowed(means, gain * squared, dtype)
+        return Items({"vector": stored, "length": lengths_column(squared), **columns}, sizes)
 
     def with_bias(self, items: Items, extra: Doubles | None = None) -> Items:
         if extra is not None:
@@ -151,7 +156,7 @@ class GaussianSpace:
             row_bias = project(np.square(vectors, dtype=FLOAT64), tables.query_quadratic)
             row_bias += tables.half_constant
             if "extra" in queries.columns:
-                row_bias += queries["extra"][:, None] * tables.scale
+                row_bias += queries["extra"][:, None]
         return Term(
             vectors, lengths, row_bias, entries, tables.query_weights, tables.entry_weights, groups
         )
@@ -193,16 +198,6 @@ class GaussianSpace:
         means *= factors[:, None]
         return np.asarray(factors)
 
-    def _stored(
-        self, means: Doubles, sizes: Indices, dtype: FloatType, columns: dict[str, Array]
-    ) -> Items:
-        distinct, groups = Items({"vector": means}, sizes).size_groups()
-        squared = checked_lengths(
-            squares(means, self._tables(1, distinct).entry_weights ** 2, groups)
-        )
-        stored = narrowed(means, squared, dtype)
-        return Items({"vector": stored, "length": lengths_column(squared), **columns}, sizes)
-
     def _tables(self, size: int, entry_sizes: Indices) -> _Tables:
         if size == 1 and len(entry_sizes) == 1 and entry_sizes[0] == 1:
             return self._pair_tables
@@ -215,11 +210,8 @@ class GaussianSpace:
     def _make_tables(self, size: int, entry_sizes: Indices) -> _Tables:
         # The last row is for entries of the queries' own size, whose weights both sides share.
         sizes = np.append(entry_sizes, size).astype(np.float64)
-        scale, offset = np.ones(len(sizes)), np.zeros(len(sizes))
-        if self.calibration is not None:
-            scale, offset = self.calibration.affine(size, sizes)
         own, other = size * self.psi, sizes[:, None] * self.psi
-        cross = scale[:, None] * size * other / (1 + own + other)
+        cross = size * other / (1 + own + other)
         constant = np.log1p(own * other / (1 + own + other)).sum(axis=1) / 2
         query_weights = np.sqrt(cross[-1])
         entry_weights = cross / np.where(query_weights > 0, query_weights, 1)
@@ -229,8 +221,7 @@ class GaussianSpace:
             entry_weights[:-1],
             (-cross * own / (2 + 2 * own))[:-1],
             (-cross * other / (2 + 2 * other))[:-1],
-            ((scale * constant + offset) / 2)[:-1],
-            scale[:-1],
+            constant[:-1] / 2,
         )
 
 
@@ -242,7 +233,7 @@ def _entry_bias(entries: Items, tables: _Tables, groups: Array | None) -> Double
     bias = squares(entries["vector"], tables.entry_quadratic, groups)
     bias += _of_group(tables.half_constant, groups)
     if "extra" in entries.columns:
-        bias += entries["extra"] * _of_group(tables.scale, groups)
+        bias += entries["extra"]
     return bias
 
 

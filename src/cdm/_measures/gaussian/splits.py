@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from cdm._heldout.sampler import Fold, class_folds, positions_in_class, row_keys, rows_a_class
+from cdm._heldout.sampler import Fold, Sampler, positions_in_class, row_keys, rows_a_class
 from cdm._measures.gaussian.estimate import Estimate, estimate_covariances
 from cdm._measures.gaussian.model import NULL
 from cdm._measures.gaussian.statistics import MAX_SQUARE, ClassStatistics, class_statistics
@@ -36,7 +36,7 @@ def make_splits(
         # classes they would flatter the model, so the folds then learn from the sample alone.
         statistics = class_statistics(X, codes, len(statistics.sizes))
     splits = []
-    for fold in class_folds(codes, keys):
+    for fold in Sampler(codes, keys).folds():
         held = np.isin(codes, fold.classes)
         if statistics.factored:
             rows = _bounded_rows(np.flatnonzero(~held), codes, keys)

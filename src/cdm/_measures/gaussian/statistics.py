@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import sparse
+import scipy
 
 from cdm._engine.blocks import row_blocks
 from cdm._util.types import Array, Doubles, Indices, Mask
@@ -49,7 +49,7 @@ class ClassStatistics:
 def class_sums(rows: Doubles, codes: Indices, n_classes: int) -> Doubles:
     """Add up the rows of each class."""
     n_rows = len(codes)
-    members = sparse.csc_array(
+    members = scipy.sparse.csc_array(
         (np.ones(n_rows), codes, np.arange(n_rows + 1)), shape=(n_classes, n_rows)
     )
     return np.asarray(members @ rows)

@@ -13,8 +13,8 @@ import numpy as np
 from cdm._engine.blocks import row_blocks
 from cdm._heldout.sampler import positions_in_class
 from cdm._measures.gaussian.statistics import ClassStatistics, class_statistics, merge_statistics
+from cdm._util.labels import by_first_appearance, joined_labels
 from cdm._util.types import Array, Indices
-from cdm._util.validation import by_first_appearance, joined_labels
 
 _MOST_CLASSES = 1000
 _MOST_ROWS = 30_000

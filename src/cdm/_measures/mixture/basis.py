@@ -11,7 +11,6 @@ import numpy as np
 
 from cdm._engine.blocks import row_blocks
 from cdm._heldout.calibrator import HeldOut
-from cdm._heldout.sampler import positions_in_class, rows_a_class
 from cdm._measures.gaussian.estimate import Estimate
 from cdm._measures.gaussian.fold_scores import length_factors, set_scores
 from cdm._measures.gaussian.model import NULL, GaussianModel, LowRankProjection
@@ -19,34 +18,6 @@ from cdm._measures.mixture.em import Classes, Mixture
 from cdm._util.types import Array, Doubles, Indices
 
 MAX_HEAD = 64
-_MAX_ROWS_A_CLASS = 256
-
-
-class Sampler:
-    """Draws bounded samples that depend on neither the order of the rows nor their codes."""
-
-    def __init__(self, codes: Indices, keys: Doubles) -> None:
-        self._codes, self._sizes = codes, np.bincount(codes)
-        random = np.random.default_rng(0)
-        class_keys = np.bincount(codes, keys) / self._sizes
-        self._classes = random.permutation(np.lexsort((self._sizes, class_keys)))
-        places = np.argsort(self._classes)[codes]
-        rows = random.permutation(np.lexsort((keys, places)))
-        self._rows = rows[np.argsort(places[rows], kind="stable")]
-        self._positions = positions_in_class(codes[self._rows])
-
-    def draw(
-        self, max_classes: int, max_rows: int, excluded: Indices | None = None
-    ) -> tuple[Indices, Indices]:
-        """Return rows, class by class, and the number from each class."""
-        classes = self._classes
-        if excluded is not None:
-            classes = classes[~np.isin(classes, excluded)]
-        classes = classes[:max_classes]
-        sizes = self._sizes[classes]
-        quota = rows_a_class(sizes, max_rows, min(int(sizes.max()), _MAX_ROWS_A_CLASS))
-        wanted = np.isin(self._codes[self._rows], classes) & (self._positions < quota)
-        return self._rows[wanted], np.minimum(sizes, quota)
 
 
 def head_size(model: GaussianModel, estimate: Estimate) -> int:
@@ -132,9 +103,8 @@ class MixtureBasis:
         """Offer a mixture's scores of some rows for calibration."""
         features = self.features(rows)
 
-        def score(rows_a: Indices, sets_a: Indices, rows_b: Indices, sets_b: Indices) -> Doubles:
-            queries = features[rows_a.reshape(sets_a[-1] + 1, -1)]
-            entries = features[rows_b.reshape(sets_b[-1] + 1, -1)]
+        def score(query_rows: Indices, entry_rows: Indices) -> Doubles:
+            queries, entries = features[query_rows], features[entry_rows]
             head = self.head_scores(mixture, queries, entries, marginal)
             return head + self.tail_scores(queries, entries, marginal)
 

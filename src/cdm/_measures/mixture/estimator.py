@@ -1,37 +1,33 @@
 """The evidence ratio under a mixture-of-Gaussians prior on class means."""
 
-from dataclasses import replace
+from functools import partial
 from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.utils import check_random_state
 
-from cdm._base.evidence import EvidenceMeasure
-from cdm._engine.bilinear import BilinearScores
-from cdm._engine.items import Items
-from cdm._engine.scores import Scores
-from cdm._heldout.calibrator import Calibration
-from cdm._measures.gaussian.estimator import ShrinkageSetting
+from cdm._base.estimator import costly
+from cdm._base.evidence import LearntEvidence
+from cdm._measures.gaussian.settings import ShrinkageSetting, checked_settings
+from cdm._measures.gaussian.shrinkage import ChosenShrinkage
 from cdm._measures.gaussian.space import GaussianSpace
-from cdm._measures.gaussian.training import checked_settings
 from cdm._measures.mixture.fitting import MixtureFit, fit_mixture
-from cdm._measures.mixture.scorer import MixtureSpace, space_from_params
+from cdm._measures.mixture.parameters import scorer_from_params
+from cdm._measures.mixture.scorer import MixtureScorer
+from cdm._util.columns import Columns
+from cdm._util.labels import class_codes
 from cdm._util.progress import progress
-from cdm._util.saveable import saved_as
-from cdm._util.types import Doubles, FloatType, Indices, Labels, Rows
+from cdm._util.types import Doubles, Labels, Rows
 from cdm._util.validation import (
     check_count,
     check_matrix,
     check_option,
+    check_seed,
     check_training_shape,
-    class_codes,
-    record_columns,
 )
 
 
-@saved_as("MixtureCDM")
-class MixtureCDM(EvidenceMeasure):
+class MixtureCDM(LearntEvidence[MixtureScorer]):
     """Compare items of unseen classes when the classes come in several kinds.
 
     Each class belongs to one component, a Gaussian prior with its own mean and covariances
@@ -77,7 +73,8 @@ class MixtureCDM(EvidenceMeasure):
         columns, components differ only along the 64 leading Fisher directions, or fewer.
     shrinkage_ : (float, float)
     length_norm_ : bool
-        The settings in use, whether given or chosen.
+        The settings in use, whether given or chosen. As in `GaussianCDM`, `shrinkage_` carries
+        all that was chosen, apart from the number of components.
     n_iter_ : int
         Passes over the class statistics: the start, and each EM step.
 
@@ -94,7 +91,7 @@ class MixtureCDM(EvidenceMeasure):
     (2, array([0.5, 0.5]))
     """
 
-    _space: MixtureSpace
+    shrinkage_: tuple[float, float]
 
     def __init__(
         self,
@@ -144,10 +141,10 @@ class MixtureCDM(EvidenceMeasure):
         >>> measure.similarity([[-9], [9]], pairs=[[0, 0], [1, 1]]).round(2)
         array([0.25, 2.45])
         """
-        space = space_from_params(weights, means, betweens, withins)
-        measure = cls(len(space.weights), shrinkage=0, length_norm=False, calibrate=False)
-        measure._space, measure.n_components_ = space, len(space.weights)
-        measure.n_features_in_ = len(space.components[0].model.mean)
+        scorer = scorer_from_params(cls.__name__, weights, means, betweens, withins)
+        measure = cls(len(scorer.weights), shrinkage=0, length_norm=False, calibrate=False)
+        measure._adopt(scorer)
+        measure.n_components_ = len(scorer.weights)
         measure.shrinkage_, measure.length_norm_, measure.n_iter_ = (0.0, 0.0), False, 0
         return measure
 
@@ -174,93 +171,46 @@ class MixtureCDM(EvidenceMeasure):
             )
         with progress(self.verbose, "fitting", None, "step") as advance:
             fit = fit_mixture(rows, codes, len(classes), settings, advance, **mixing)
-        record_columns(self, X, rows.shape[1])
-        self._adopt(fit, settings.marginal)
+        scorer = _scorer_of(fit, settings.marginal, Columns.of(self, X, rows.shape))
+        self._adopt(scorer)
+        self.n_components_, self.n_iter_ = len(scorer.weights), 1 + fit.n_iter
+        self.shrinkage_ = ChosenShrinkage(fit.single.settings, fit.length_norm, fit.n_imagined)
+        self.length_norm_ = fit.length_norm
         return self
 
     def _mixing_settings(self) -> dict[str, Any]:
         count = self.n_components
         if isinstance(count, str) and count != "auto":
             raise ValueError(f"n_components must be 'auto' or an integer, not {count!r}.")
-        try:
-            random = check_random_state(self.random_state)
-        except ValueError as error:
-            raise ValueError(
-                f"random_state must be an integer, a RandomState or None: {error}"
-            ) from None
         return {
             "n_components": None if isinstance(count, str) else check_count(count, "n_components"),
             "shared": check_option(self.within, "within", ["own", "shared"]) == "shared",
-            "seed": int(random.randint(2**31 - 1)),
+            "seed": check_seed(self.random_state),
         }
-
-    def _adopt(self, fit: MixtureFit, marginal: bool) -> None:
-        single = GaussianSpace(fit.single.model, fit.length_norm, None)
-        if fit.mixture is None:
-            self._space = MixtureSpace(np.ones(1), (single,), None, marginal)
-        else:
-            components = tuple(GaussianSpace(one, False, None) for one in fit.mixture.components)
-            self._space = MixtureSpace(fit.mixture.weights, components, single, marginal)
-        self._set_calibration(fit.calibration)
-        self.n_components_, self.n_iter_ = len(self._space.weights), 1 + fit.n_iter
-        self.shrinkage_, self.length_norm_ = fit.single.shrinkage, fit.length_norm
 
     @property
     def weights_(self) -> Doubles:
-        return self._fitted_space().weights.copy()
+        return self._fitted_record().weights.copy()
 
     @property
     def means_(self) -> Doubles:
-        return self._fitted_space().means()
+        return self._fitted_record().means()
 
-    @property
+    @costly
     def betweens_(self) -> Doubles:
-        space = self._fitted_space()
-        return space.among_rows([component.model.between() for component in space.components])
+        scorer = self._fitted_record()
+        return scorer.among_rows([component.model.between() for component in scorer.components])
 
-    @property
+    @costly
     def withins_(self) -> Doubles:
-        space = self._fitted_space()
-        return space.among_rows([component.model.within() for component in space.components])
+        scorer = self._fitted_record()
+        return scorer.among_rows([component.model.within() for component in scorer.components])
 
-    def _fitted_space(self) -> MixtureSpace:
-        self._check_fitted()
-        return self._space
 
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "_space")
-
-    def log_evidence(self, D: Rows) -> float:
-        """The log density of the rows ``D``, ``(n, n_features)``, as one class of any component.
-
-        Under length normalisation it is that of the normalised rows. It is never calibrated.
-        """
-        return self._evidence_of_set(D)[0]
-
-    def _set_calibration(self, calibration: Calibration | None) -> None:
-        space = self._space
-        if len(space.active) > 1:
-            self._calibration = calibration
-            return
-        # A lone term takes the calibration in, and so stays an inner product.
-        components = tuple(replace(one, calibration=calibration) for one in space.components)
-        self._space, self._calibration = replace(space, components=components), None
-
-    def _encode(self, rows: Rows, dtype: FloatType) -> Items:
-        return self._space.encode(rows, dtype)
-
-    def _encode_with_evidence(self, rows: Rows, dtype: FloatType) -> Items:
-        return self._space.encode(rows, dtype, with_evidence=True)
-
-    def _pool(self, items: Items, owners: Indices, n_sets: int, dtype: FloatType) -> Items:
-        return self._space.pool(items, owners, n_sets, dtype)
-
-    def _enrol(self, items: Items) -> Items:
-        return self._space.with_codes(items)
-
-    def _log_evidence(self, items: Items) -> Doubles:
-        return self._space.log_evidence(items)
-
-    def _log_ratios(self, queries: Items, entries: Items, dtype: FloatType) -> Scores:
-        gain = 1.0 if self._calibration is None else float(self._calibration.scales.max())
-        return BilinearScores(self._space.terms(queries, entries), dtype, max(gain, 1.0))
+def _scorer_of(fit: MixtureFit, marginal: bool, columns: Columns) -> MixtureScorer:
+    single = GaussianSpace(fit.single.model, fit.length_norm)
+    make = partial(MixtureScorer, marginal=marginal, columns=columns, calibration=fit.calibration)
+    if fit.mixture is None:
+        return make(np.ones(1), (single,), None)
+    components = tuple(GaussianSpace(one, False) for one in fit.mixture.components)
+    return make(fit.mixture.weights, components, single)

@@ -1,18 +1,19 @@
 """Fitting the mixture measure: fit the single Gaussian, then split it if that helps."""
 
-import warnings
 from dataclasses import dataclass, replace
 
 import numpy as np
-from sklearn.exceptions import ConvergenceWarning
 
-from cdm._heldout.calibrator import Calibration, fit_calibration
-from cdm._heldout.sampler import row_keys
-from cdm._measures.gaussian.fitting import GaussianFit, Settings, fit_gaussian, fold_model
+from cdm._heldout.calibration import Calibration
+from cdm._heldout.calibrator import fit_calibration
+from cdm._heldout.sampler import Sampler, row_keys
+from cdm._measures.gaussian.fitting import GaussianFit, fit_gaussian, fold_model
+from cdm._measures.gaussian.settings import Settings
+from cdm._measures.gaussian.shrinkage import ChosenShrinkage
 from cdm._measures.gaussian.splits import Split, make_splits
 from cdm._measures.gaussian.statistics import class_statistics
 from cdm._measures.mixture import em as mixture_em
-from cdm._measures.mixture.basis import MixtureBasis, Sampler, head_size
+from cdm._measures.mixture.basis import MixtureBasis, head_size
 from cdm._measures.mixture.em import Classes, Mixture
 from cdm._measures.mixture.selection import (
     IMAGINED_CLASSES,
@@ -25,6 +26,7 @@ from cdm._measures.mixture.selection import (
 )
 from cdm._util.progress import Advance
 from cdm._util.types import Array, Indices
+from cdm._util.warn import warn
 
 # The most classes and rows that a fold's mixtures, and the final one, learn from.
 _FOLD_SAMPLE = (1000, 6000)
@@ -42,6 +44,7 @@ class MixtureFit:
     length_norm: bool
     calibration: Calibration | None
     n_iter: int
+    n_imagined: float | None = None
 
 
 def fit_mixture(
@@ -86,6 +89,8 @@ def fit_mixture(
     chosen = None
     if n_components is not None:
         fixed = 1 + max(single.shrinkage) * n_classes / n_components
+        if isinstance(settings.shrinkage, ChosenShrinkage):
+            fixed = settings.shrinkage.imagined_classes or fixed
         chosen = Candidate(n_components, fixed, single.length_norm)
         if splits and searching:
             imagined = IMAGINED_CLASSES if settings.shrinkage == "auto" else [fixed]
@@ -106,7 +111,7 @@ def fit_mixture(
         calibration = fit_calibration(
             one.held_out(chosen, settings.marginal, advance) for one in trials[chosen.length_norm]
         )
-    return MixtureFit(single, mixture, chosen.length_norm, calibration, n_iter)
+    return MixtureFit(single, mixture, chosen.length_norm, calibration, n_iter, chosen.n_imagined)
 
 
 def _fold_basis(split: Split, single: GaussianFit, rank: int | None) -> MixtureBasis:
@@ -122,11 +127,10 @@ def _final_mixture(
     starts = learner.starts(classes, chosen.n_components)
     point, n_iter = likelihood.maximise(starts, _TOLERANCE, advance)
     if n_iter >= mixture_em.MAX_ITERATIONS:
-        warnings.warn(
+        warn(
             f"The mixture's EM did not converge in {n_iter} steps. The model is usable, but its "
             "likelihood is short of the maximum; fewer components converge sooner.",
-            ConvergenceWarning,
-            stacklevel=4,
+            "ConvergenceWarning",
         )
     mixture = basis.truncated(point.mixture)
     order = np.argsort(-mixture.weights.round(9), kind="stable")

@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from cdm._heldout.calibrator import HeldOut
-from cdm._heldout.judge import Judge
+from cdm._heldout.judge import FLOORS, Judge
 from cdm._measures.gaussian.splits import Split
 from cdm._measures.mixture.basis import MixtureBasis
 from cdm._measures.mixture.em import Classes, Mixture, MixtureLikelihood, starting_points
@@ -24,10 +24,8 @@ IMAGINED_CLASSES = (1.0, 8.0, 64.0, 512.0)
 LEAST_CLASSES_A_COMPONENT = 20
 # Enough to rank candidates; the final fit goes further.
 _TOLERANCE = 1e-3
-# Of the equal error rate, the minimum Cllr and the nearest-neighbour error. The floors stop a
-# handful of trials from deciding.
+# Of the equal error rate, the minimum Cllr and the nearest-neighbour error.
 _WEIGHTS = np.array([0.4, 0.4, 0.2])
-_FLOORS = np.array([0.002, 0.008, 0.01])
 # Errors within this share of each other count as equal.
 _MARGIN = 0.02
 # Guards against luck: a mixture must also cut the errors by this share over the number of
@@ -169,7 +167,7 @@ def _growing(
 def _tried(trials: list[Trial], candidate: Candidate, advance: Advance) -> _Result:
     errors = np.mean([trial.errors(candidate, advance) for trial in trials], axis=0)
     evidence = np.concatenate([trial.log_evidence(candidate, advance) for trial in trials])
-    return _Result(candidate, float(np.log(errors + _FLOORS) @ _WEIGHTS), evidence)
+    return _Result(candidate, float(np.log(errors + FLOORS) @ _WEIGHTS), evidence)
 
 
 def _likeliest(results: list[_Result]) -> _Result:

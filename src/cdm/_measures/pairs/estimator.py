@@ -1,39 +1,31 @@
 """Bayesian similarity, learnt directly from pairs (Breuel, sections 2, 5 and 6)."""
 
 import math
-import warnings
 from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.utils import check_random_state
 
 from cdm._base.ratio import RatioMeasure
-from cdm._engine.bilinear import BilinearScores, Term, with_codes
-from cdm._engine.blocks import row_blocks
-from cdm._engine.items import Items
-from cdm._engine.projection import squares
-from cdm._engine.scores import Scores
-from cdm._engine.table import collected
-from cdm._measures.gaussian.space import GaussianSpace, checked_lengths
-from cdm._measures.pairs.fitting import choose_penalty, descent_from, generative_start
-from cdm._measures.pairs.scorer import ClassifierScorer, QuadraticScorer, check_classifier
-from cdm._measures.pairs.training_pairs import LEAST_CLASSES, BatchLesson, Lesson, PairLesson
-from cdm._util.progress import progress
-from cdm._util.saveable import saved_as
-from cdm._util.types import FloatType, Labels, Rows
-from cdm._util.validation import (
-    check_labels,
-    check_matrix,
-    check_number,
-    check_training_shape,
-    class_codes,
-    record_columns,
+from cdm._base.scorer import Scorer
+from cdm._measures.gaussian.space import GaussianSpace
+from cdm._measures.pairs.classifier_scorer import ClassifierScorer, check_classifier
+from cdm._measures.pairs.fitting import (
+    choose_penalty,
+    descent_from,
+    generative_start,
+    quadratic_scorer,
 )
+from cdm._measures.pairs.training_pairs import LEAST_CLASSES, BatchLesson, Lesson, PairLesson
+from cdm._util.columns import Columns
+from cdm._util.labels import check_labels, class_codes
+from cdm._util.progress import progress
+from cdm._util.types import Labels, Rows
+from cdm._util.validation import check_matrix, check_number, check_seed, check_training_shape
+from cdm._util.warn import warn
 
 
-@saved_as("PairCDM")
-class PairCDM(RatioMeasure):
+class PairCDM(RatioMeasure[Scorer]):
     """Learn whether two items are of the same class from pairs that are and pairs that are not.
 
     The similarity is a log evidence ratio, whatever the share of matches in training. By default
@@ -75,9 +67,6 @@ class PairCDM(RatioMeasure):
     >>> measure.p_same(X[[400]], X[[401, 405]]).round(1)  # classes that it never saw
     array([[1., 0.]])
     """
-
-    _space: GaussianSpace
-    _scorer: QuadraticScorer | ClassifierScorer
 
     def __init__(
         self,
@@ -159,15 +148,7 @@ class PairCDM(RatioMeasure):
         return self._learn(PairLesson.of(first, second, matched == 1, self._seed()), A)
 
     def _seed(self) -> int:
-        if self.random_state is None:
-            return 0
-        try:
-            return int(check_random_state(self.random_state).randint(2**31 - 1))
-        except ValueError:
-            raise ValueError(
-                "random_state must be None, a non-negative integer or a RandomState, "
-                f"not {self.random_state!r}."
-            ) from None
+        return 0 if self.random_state is None else check_seed(self.random_state)
 
     def _given_penalty(self) -> float | None:
         if isinstance(self.penalty, str) and self.penalty == "auto":
@@ -180,7 +161,8 @@ class PairCDM(RatioMeasure):
         penalty, quadratic = self._given_penalty(), self.classifier is None
         if not quadratic:
             check_classifier(self.classifier)
-        scorer: QuadraticScorer | ClassifierScorer
+        scorer: Scorer
+        columns = Columns.of(self, X, lesson.rows.shape)
         with progress(self.verbose, "fitting", None, "step") as advance:
             choosing = quadratic and penalty is None
             # Length normalisation would distort a style, and hide the lengths from a classifier.
@@ -195,50 +177,22 @@ class PairCDM(RatioMeasure):
                     "Matched or unmatched pairs are so rare that the sample of rows has none. "
                     "Drop the rows that give only pairs of the common kind."
                 )
+            space = GaussianSpace(generative.model, generative.length_norm)
             if quadratic:
                 if penalty is None:
                     penalty = choose_penalty(lesson, folds, advance)
                 parameters = None
                 if penalty < math.inf:
                     parameters = descent_from(generative, lesson).run(penalty, advance)
-                scorer = QuadraticScorer.of(generative.start, parameters)
+                scorer = quadratic_scorer(space, generative.start, parameters, columns)
             else:
-                scorer = ClassifierScorer.fitted(self.classifier, generative, lesson)
-        record_columns(self, X, lesson.rows.shape[1])
-        self._space = GaussianSpace(generative.model, generative.length_norm, None)
-        self._scorer, self._calibration = scorer, None
+                scorer = ClassifierScorer.fitted(
+                    space, self.classifier, generative, lesson, columns
+                )
+        self._adopt(scorer)
         self.penalty_ = penalty if quadratic else None
         self.classifier_ = getattr(scorer, "classifier", None)
         return self
-
-    def _encode(self, rows: Rows, dtype: FloatType) -> Items:
-        return collected(
-            (self._encode_block(rows[b], dtype) for b in row_blocks(*rows.shape)), len(rows)
-        )
-
-    def _encode_block(self, rows: Rows, dtype: FloatType) -> Items:
-        features = self._space.features(rows)
-        checked_lengths(squares(features, np.ones(features.shape[1])))
-        if isinstance(self._scorer, ClassifierScorer):
-            return Items({"features": features})
-        scale, offset = 1.0, 0.0
-        if self._calibration is not None:
-            scale, offset = self._calibration.scales[0, 0], self._calibration.offsets[0, 0]
-        return self._scorer.encode(features, scale, offset, dtype)
-
-    def _enrol(self, items: Items) -> Items:
-        return with_codes(items) if isinstance(self._scorer, QuadraticScorer) else items
-
-    def _log_ratios(self, queries: Items, entries: Items, dtype: FloatType) -> Scores:
-        if isinstance(self._scorer, ClassifierScorer):
-            return self._scorer.scores(queries["features"], entries["features"], dtype)
-        own = queries["vector"], queries["length"], queries["bias"][:, None]
-        return BilinearScores([Term(*own, entries, self._scorer.signs)], dtype)
-
-    def _scores(self, queries: Items, entries: Items, dtype: FloatType) -> Scores:
-        if isinstance(self._scorer, QuadraticScorer):  # Its items hold the calibration.
-            return self._log_ratios(queries, entries, dtype)
-        return super()._scores(queries, entries, dtype)
 
 
 def _warn_if_scarce(lesson: Lesson, n_folds: int) -> None:
@@ -251,8 +205,6 @@ def _warn_if_scarce(lesson: Lesson, n_folds: int) -> None:
         )
     else:
         return
-    warnings.warn(
+    warn(
         f"There are too few classes or pairs to hold some out: {effect}. Add more, or set penalty.",
-        UserWarning,
-        stacklevel=4,
     )

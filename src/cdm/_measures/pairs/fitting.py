@@ -5,24 +5,27 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from cdm._heldout.roc import ScoreCounts
+from cdm._heldout.calibrator import fit_affine
+from cdm._heldout.judge import log_errors
 from cdm._heldout.sampler import MIN_CLASSES
 from cdm._measures.gaussian.estimate import estimate_covariances
-from cdm._measures.gaussian.fitting import GaussianFit, Settings, fit_gaussian
+from cdm._measures.gaussian.fitting import GaussianFit, fit_gaussian
 from cdm._measures.gaussian.fold_scores import length_factors
 from cdm._measures.gaussian.model import GaussianModel
+from cdm._measures.gaussian.settings import Settings
 from cdm._measures.gaussian.shrinkage import shrunk_model
+from cdm._measures.gaussian.space import GaussianSpace
 from cdm._measures.gaussian.statistics import class_statistics
 from cdm._measures.pairs.pair_loss import ListedPairs
-from cdm._measures.pairs.quadratic import Descent, Objective, Start
+from cdm._measures.pairs.quadratic import Descent, Objective, Start, correction
+from cdm._measures.pairs.scorer import QuadraticScorer
 from cdm._measures.pairs.training_pairs import N_FOLDS, BatchLesson, Lesson
+from cdm._util.columns import Columns
 from cdm._util.progress import Advance
 from cdm._util.types import Doubles, Indices
 
 _PENALTIES = (100.0, 10.0, 1.0, 0.1, 0.01, 1e-3, 1e-4)
 _FEW_CLASSES_SHRINKAGE = (0.2, 0.2)
-# Of the equal error rate and Cllr. They stop a handful of pairs from deciding.
-_FLOORS = np.array([0.002, 0.008])
 # Changes in the logarithm of an error: the least worth having, and one that ends the search.
 _LEAST_GAIN = 0.003
 _CLEAR_LOSS = 0.01
@@ -55,9 +58,7 @@ class Fold:
         return self.pairs.scores(*objective.operands(chosen))
 
     def errors(self, parameters: Doubles | None = None) -> Doubles:
-        scores, same = self.scores(parameters), self.pairs.same
-        counts = ScoreCounts.from_trials(same, scores)
-        return np.asarray(np.log(np.array([counts.eer(), counts.cllr()]) + _FLOORS))
+        return log_errors(self.pairs.same, self.scores(parameters))
 
 
 def generative_start(
@@ -140,13 +141,8 @@ def _calibration(folds: list[Fold]) -> tuple[float, float]:
         return 1.0, 0.0
     scores = np.concatenate([fold.scores() for fold in folds])
     same = np.concatenate([fold.pairs.same for fold in folds])
-    from sklearn.linear_model import LogisticRegression  # slow to import
-
-    regression = LogisticRegression(class_weight="balanced", tol=1e-10, max_iter=1000)
-    regression.fit(scores[:, None], same)
-    # Scores that say nothing, or mislead, keep their order and come out near 0.
-    scale, least = float(regression.coef_[0, 0]), 1e-3 / max(float(scores.std()), 1.0)
-    return (scale, float(regression.intercept_[0])) if scale > 0 else (least, 0.0)
+    scale, offset = fit_affine(same, scores)
+    return scale, offset
 
 
 def descent_from(generative: Generative, lesson: Lesson) -> Descent:
@@ -173,3 +169,20 @@ def choose_penalty(lesson: Lesson, folds: list[Fold], advance: Advance) -> float
             break
         lowest = min(lowest, by_fold.mean())
     return chosen
+
+
+def quadratic_scorer(
+    space: GaussianSpace, start: Start, parameters: Doubles | None, columns: Columns
+) -> QuadraticScorer:
+    """The start with a learnt correction, or alone."""
+    none, linear, constant = np.empty((0, 0)), np.empty(0), 0.0
+    diagonal = start.cross, none, start.own, none
+    if parameters is not None:
+        cross, own, linear, constant = correction(start, parameters)
+        diagonal = *_diagonalised(start.cross, cross), *_diagonalised(start.own, own)
+    return QuadraticScorer(space, *diagonal, linear, start.constant + constant, columns=columns)
+
+
+def _diagonalised(diagonal: Doubles, leading_block: Doubles) -> tuple[Doubles, Doubles]:
+    values, axes = np.linalg.eigh(leading_block + np.diag(diagonal[: len(leading_block)]))
+    return np.append(values, diagonal[len(values) :]), np.ascontiguousarray(axes.T)

@@ -1,42 +1,21 @@
-"""The two ways in which `PairCDM` scores rows that are in the basis of its Gaussian model."""
-
-from dataclasses import dataclass
-from typing import Any, Self
+"""The learnt quadratic score of `PairCDM`, of rows in the basis of its Gaussian model."""
 
 import numpy as np
-from scipy.special import expit
-from sklearn.base import clone, is_classifier
-from sklearn.pipeline import Pipeline
-from sklearn.utils.class_weight import compute_sample_weight
 
-from cdm._engine.bilinear import plain_entries
-from cdm._engine.items import Items
+from cdm._base.scorer import BilinearScorer
 from cdm._engine.projection import project, squares
-from cdm._engine.scores import Scores, Tiled
-from cdm._measures.pairs.fitting import Generative
-from cdm._measures.pairs.quadratic import MOST_LEARNT, Start, correction
-from cdm._measures.pairs.training_pairs import MOST_PAIRS_A_KIND, Lesson
-from cdm._util.saveable import saved_as
-from cdm._util.types import Doubles, FloatType, Indices, Mask
-
-_MOST_TRAINING_VALUES = 2**24
-# Unless pairs are few, the commoner kind is thinned: classifiers learn a rare class poorly.
-_MOST_IMBALANCE = 5
-_FEW_PAIRS = 2000
-_VALUES_A_TILE = 2**20
-# BLAS rounds a pair by its place in a tile. On this grid identical pairs tie all the same.
-_GRID = 2.0**-28
+from cdm._measures.gaussian.space import GaussianSpace, checked_lengths
+from cdm._util.types import Array, Doubles
 
 
-@saved_as("QuadraticScorer")
-@dataclass(frozen=True)
-class QuadraticScorer:
+class QuadraticScorer(BilinearScorer):
     """``sum(cross * u(x) * u(y)) + bias(x) + bias(y)``, ``bias = own @ v^2 + linear @ x + k/2``.
 
     u and v are the row with its leading coordinates turned to `cross_axes` and to `own_axes`,
     which are empty if nothing was learnt.
     """
 
+    space: GaussianSpace
     cross: Doubles
     cross_axes: Doubles
     own: Doubles
@@ -44,22 +23,13 @@ class QuadraticScorer:
     linear: Doubles
     constant: float
 
-    @classmethod
-    def of(cls, start: Start, parameters: Doubles | None) -> Self:
-        if parameters is None:
-            none = np.empty((0, 0))
-            return cls(start.cross, none, start.own, none, np.empty(0), start.constant)
-        cross, own, linear, constant = correction(start, parameters)
-        diagonal = *_diagonalised(start.cross, cross), *_diagonalised(start.own, own)
-        return cls(*diagonal, linear, start.constant + constant)
-
     @property
     def signs(self) -> Doubles:
         """The weights of a query's vector: the learnt form need not be positive definite."""
         return np.asarray(np.sign(self.cross[self.cross != 0]))
 
-    def encode(self, features: Doubles, scale: float, offset: float, dtype: FloatType) -> Items:
-        """Bilinear entries of the scores times `scale` plus `offset`; `features` is given up."""
+    def embed(self, rows: Array) -> tuple[Doubles, Doubles]:
+        features = checked_features(self.space, rows)
         leading = np.array(features[:, : len(self.linear)], order="C")
         bias = np.full(len(features), self.constant / 2)
         if leading.size:
@@ -68,127 +38,11 @@ class QuadraticScorer:
         bias += squares(features, self.own)
         if leading.size:
             features[:, : len(self.linear)] = project(leading, self.cross_axes)
-        features *= np.sqrt(scale * np.abs(self.cross))
-        vectors = features.compress(self.cross != 0, axis=1)
-        return plain_entries(vectors, scale * bias + offset / 2, dtype)
+        features *= np.sqrt(np.abs(self.cross))
+        return features.compress(self.cross != 0, axis=1), bias
 
 
-def _diagonalised(diagonal: Doubles, leading_block: Doubles) -> tuple[Doubles, Doubles]:
-    values, axes = np.linalg.eigh(leading_block + np.diag(diagonal[: len(leading_block)]))
-    return np.append(values, diagonal[len(values) :]), np.ascontiguousarray(axes.T)
-
-
-def check_classifier(classifier: Any) -> None:
-    instance = hasattr(classifier, "__sklearn_tags__") and not isinstance(classifier, type)
-    if not (instance and is_classifier(classifier)):
-        raise TypeError(
-            "classifier must be None or a scikit-learn classifier such as "
-            f"HistGradientBoostingClassifier(), not {classifier!r}."
-        )
-    if not (hasattr(classifier, "predict_proba") or hasattr(classifier, "decision_function")):
-        raise TypeError(
-            "classifier gives only labels. Pass one with predict_proba or decision_function, "
-            f"not {classifier!r}."
-        )
-
-
-@dataclass(frozen=True)
-class ClassifierScorer:
-    """A classifier's log odds on symmetric features of a pair, less those of its training set."""
-
-    classifier: Any
-    start: Start
-    units: Doubles
-    """The deviation of each feature over the training pairs."""
-    training_log_odds: float
-    smoothing: float | None
-    """Added to probabilities, which may be 0; None if `decision_function` gives the log odds."""
-
-    @classmethod
-    def fitted(cls, classifier: Any, generative: Generative, lesson: Lesson) -> Self:
-        rows, start = generative.features, generative.start
-        most = min(MOST_PAIRS_A_KIND, _MOST_TRAINING_VALUES // (2 * _n_features(start)))
-        matches = lesson.listed(generative.sample, most).same
-        n_rare = int(min(matches.sum(), (~matches).sum()))
-        most = min(most, max(_MOST_IMBALANCE * n_rare, _FEW_PAIRS))
-        pairs = lesson.listed(generative.sample, most)
-        order = np.random.default_rng(lesson.seed).permutation(len(pairs.same))
-        parts = np.array_split(pairs.rows[order], 1 + len(order) * rows.shape[1] // _VALUES_A_TILE)
-        features = np.vstack([_features(start, rows[p[:, 0]], rows[p[:, 1]]) for p in parts])
-        same, units = pairs.same[order], features.std(axis=0)
-        units[units == 0] = 1.0
-        features /= units
-
-        model = clone(classifier)
-        unseeded = [
-            name
-            for name, value in model.get_params().items()
-            if name.rpartition("__")[2] == "random_state" and value is None
-        ]
-        model.set_params(**dict.fromkeys(unseeded, lesson.seed))
-        if not hasattr(model, "predict_proba"):
-            from sklearn.calibration import CalibratedClassifierCV  # slow to import
-
-            model = CalibratedClassifierCV(model, ensemble=False)
-        model.fit(features, same.astype(np.int64))
-        smoothing = None if _decides_by_log_odds(model, features[:200]) else 1 / len(same)
-        return cls(model, start, units, _training_log_odds(model, same), smoothing)
-
-    def scores(self, queries: Doubles, entries: Doubles, dtype: FloatType) -> Scores:
-        def pairs(rows: Indices, columns: Indices) -> Doubles:
-            features = _features(self.start, queries[rows], entries[columns]) / self.units
-            if self.smoothing is None:
-                log_odds = self.classifier.decision_function(features)
-            else:
-                log_odds = np.log(self.classifier.predict_proba(features) + self.smoothing) @ [
-                    -1,
-                    1,
-                ]
-            if not np.isfinite(log_odds).all():
-                raise ValueError(
-                    "classifier gave a score that is NaN or infinite. Check the rows for extreme "
-                    "values, or use another classifier."
-                )
-            ratios = np.asarray(log_odds, np.float64) - self.training_log_odds
-            return np.asarray(np.round(ratios / _GRID) * _GRID)
-
-        area = max(_VALUES_A_TILE // max(len(self.units), queries.shape[1]), 1)
-        height = max(min(len(queries), int(area**0.5)), 1)
-        return Tiled.from_pairs(
-            (len(queries), len(entries)), dtype, pairs, (height, area // height)
-        )
-
-
-def _n_features(start: Start) -> int:
-    return 4 * min(len(start.cross), MOST_LEARNT) + 1
-
-
-def _features(start: Start, first: Doubles, second: Doubles) -> Doubles:
-    """Exactly symmetric. The last, the Gaussian score, speaks for the directions left out."""
-    products = first * second
-    score = (start.cross * products + start.own * (first**2 + second**2)).sum(axis=1)
-    first, second = first[:, :MOST_LEARNT], second[:, :MOST_LEARNT]
-    gaps = np.abs(first - second)
-    middles = (first + second) / 2
-    return np.column_stack([gaps, gaps**2, products[:, :MOST_LEARNT], middles, score])
-
-
-def _decides_by_log_odds(model: Any, features: Doubles) -> bool:
-    """If so its decisions serve best, since they never saturate."""
-    return hasattr(model, "decision_function") and np.allclose(
-        expit(model.decision_function(features)), model.predict_proba(features)[:, 1], atol=1e-9
-    )
-
-
-def _training_log_odds(model: Any, same: Mask) -> float:
-    """The odds of a match that the classifier was shown, counting the weights that it applies."""
-    model = getattr(model, "best_estimator_", model)
-    if isinstance(model, Pipeline):
-        return _training_log_odds(model[-1], same)
-    class_weight = getattr(model, "class_weight", None)
-    if isinstance(class_weight, str):
-        return 0.0
-    if getattr(model, "priors", None) is not None:
-        return float(np.log(model.priors[1] / model.priors[0]))
-    weights = compute_sample_weight(class_weight, same.astype(np.int64))
-    return float(np.log(weights[same].sum() / weights[~same].sum()))
+def checked_features(space: GaussianSpace, rows: Array) -> Doubles:
+    features = space.features(rows)
+    checked_lengths(squares(features, np.ones(features.shape[1])))
+    return features

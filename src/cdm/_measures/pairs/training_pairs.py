@@ -13,7 +13,7 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from cdm._engine.blocks import row_blocks
-from cdm._heldout.sampler import positions_in_class, row_keys, rows_a_class
+from cdm._heldout.sampler import Sampler, positions_in_class, row_keys, rows_a_class
 from cdm._measures.gaussian.statistics import class_sums
 from cdm._measures.pairs.pair_loss import AllPairs, ListedPairs, sample_pairs
 from cdm._util.types import Array, Doubles, Indices, Mask
@@ -78,18 +78,11 @@ class Lesson:
 
     def _ranks(self, groups: Indices) -> Indices:
         """Each row's group, numbered in a random order."""
-        sizes = np.bincount(groups)
-        by_content = np.lexsort((sizes, np.bincount(groups, self._keys) / sizes))
-        shuffled: Indices = np.random.default_rng(self.seed).permutation(by_content)
-        return np.argsort(shuffled)[groups]
+        return Sampler(groups, self._keys, self.seed).ranks()
 
     @cached_property
     def _turns(self) -> Indices:
-        """For each row, the place of its unit among those of its stratum."""
-        _, first, ranks = np.unique(
-            self._ranks(self._units()), return_index=True, return_inverse=True
-        )
-        return positions_in_class(self._strata()[first])[ranks]
+        return Sampler(self._units(), self._keys, self.seed).turns(self._strata())
 
     @cached_property
     def order(self) -> Indices:

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from cdm._base.loss import loss_matrix
+from cdm._measures.tasks.losses import loss_matrix
+from cdm._util.labels import class_codes
 from cdm._util.types import Array, Doubles, Indices, Labels
-from cdm._util.validation import class_codes
 
 
 def classes_and_loss(y: Labels, n_rows: int, loss: Any) -> tuple[Array, Indices, Doubles | None]:

@@ -5,12 +5,11 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy import sparse
-from sklearn.utils import _safe_indexing
 
 from cdm._measures.tasks.checks import as_outputs
+from cdm._util.columns import Columns
 from cdm._util.types import Array, FloatType, Indices, Rows
-from cdm._util.validation import answer_dtype, check_column_count, check_column_names, check_matrix
+from cdm._util.validation import answer_dtype, check_matrix, is_sparse, take_rows
 
 
 @dataclass(frozen=True)
@@ -36,8 +35,8 @@ def task_rows(X: Rows, name: str, *, finite: bool) -> Rows:
 
     ``finite`` refuses NaN in a table of numbers. An estimator can be left to judge for itself.
     """
-    if sparse.issparse(X):
-        return X.tocsr()  # type: ignore[attr-defined]
+    if is_sparse(X):
+        return X.tocsr()
     if hasattr(X, "columns") and hasattr(X, "shape"):
         if finite and np.asarray(X[:1]).dtype.kind == "f":
             check_matrix(X, name)
@@ -56,14 +55,12 @@ def task_rows(X: Rows, name: str, *, finite: bool) -> Rows:
     return rows
 
 
-def fitted_task_rows(measure: Any, X: Rows, name: str, *, finite: bool) -> Rows:
+def fitted_task_rows(columns: Columns, X: Rows, name: str, *, finite: bool) -> Rows:
     """`task_rows`, with the columns that the measure was fitted on, if it knows any."""
-    known = hasattr(measure, "n_features_in_")
-    if known:
-        check_column_names(measure, X, name)
+    columns.check_names(X, name)
     rows = task_rows(X, name, finite=finite)
-    if known and len(rows.shape) > 1:
-        check_column_count(measure, rows.shape[1], name)
+    if len(rows.shape) > 1:
+        columns.check_count(rows.shape[1], name)
     return _FrameRows(rows) if hasattr(rows, "iloc") else rows
 
 
@@ -98,7 +95,7 @@ def once_a_row(rows: Rows, *, frames: bool) -> Callable[[Callable[[Rows], Any], 
         keys = flat.view(np.dtype((np.void, flat[0].nbytes))).ravel()
         _, first, positions = np.unique(keys, return_index=True, return_inverse=True)
         if len(first) < len(keys):
-            distinct, inverse = _safe_indexing(rows, first), positions
+            distinct, inverse = take_rows(rows, first), positions
 
     def apply(function: Callable[[Rows], Any], name: str) -> Array:
         output = as_outputs(function(distinct), name)

@@ -1,13 +1,11 @@
 """The canonical distance between items whose outputs under every task are given."""
 
-import warnings
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cdm._base.loss import Loss
 from cdm._engine import sinks
 from cdm._engine.items import Items
 from cdm._engine.scores import Compiled, Scores
@@ -20,10 +18,11 @@ from cdm._measures.tasks.checks import (
 )
 from cdm._measures.tasks.expected_loss import ExpectedLoss
 from cdm._measures.tasks.hard_labels import mismatches, stored_labels
+from cdm._measures.tasks.losses import Loss
 from cdm._measures.tasks.outputs import Task, encoded, task_scores
-from cdm._util.progress import progress
 from cdm._util.types import Array, Doubles, Floats, FloatType, Rows
-from cdm._util.validation import answer_dtype, check_pairs
+from cdm._util.validation import answer_dtype
+from cdm._util.warn import warn
 
 
 def canonical_distance(
@@ -90,21 +89,15 @@ def canonical_distance(
         raise ValueError("Q has other columns than P. Give both the same tasks, in the same order.")
     losses, shares = check_losses(loss, queries.shape[1]), check_weights(weights, queries.shape[1])
     dtype = np.promote_types(answer_dtype(queries), answer_dtype(entries))
-    shape = len(queries), len(entries)
-    positions = None if pairs is None else check_pairs(pairs, shape)
-    out = sinks.allocate(shape, dtype) if positions is None else None
 
-    if queries.ndim == 3:
-        scores = _of_probabilities(sides, losses, shares, dtype)
-    elif all(each is None for each in losses):
-        scores = _of_labels(sides, shares, dtype)
-    else:
-        scores = _of_columns(sides, losses, shares, dtype)
-    total = shape[0] * shape[1] if positions is None else len(positions)
-    with progress(verbose, "scoring", total, "pair") as advance:
-        if positions is None:
-            return sinks.matrix(scores, advance, out)
-        return scores.at(positions, advance)
+    def scores() -> Scores:
+        if queries.ndim == 3:
+            return _of_probabilities(sides, losses, shares, dtype)
+        if all(each is None for each in losses):
+            return _of_labels(sides, shares, dtype)
+        return _of_columns(sides, losses, shares, dtype)
+
+    return sinks.matrix_or_pairs((len(queries), len(entries)), dtype, pairs, verbose, scores)
 
 
 def _table(outputs: Rows, name: str) -> Array:
@@ -129,11 +122,9 @@ def _of_labels(sides: dict[str, Array], weights: Doubles, dtype: FloatType) -> S
     queries = sides["P"]
     fractional = queries.dtype.kind == "f" and stored[0].dtype.hasobject
     if fractional and queries.min() >= 0 and np.allclose(queries.sum(axis=1), 1, atol=1e-2):
-        warnings.warn(
+        warn(
             "The rows of P look like probabilities, but a 2-D array is read as one label for each "
             "task. For the probabilities of one task, pass P[:, None].",
-            UserWarning,
-            stacklevel=3,
         )
     return Compiled(mismatches(stored[0], Items({"label": stored[-1]}), weights, 1), dtype)
 

@@ -5,13 +5,12 @@ from collections.abc import Hashable, Sequence
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
-from cdm._base.loss import Loss, check_loss
 from cdm._core.rows.probabilities import sum_errors
 from cdm._engine.threads import threads_for
+from cdm._measures.tasks.losses import Loss, check_loss
 from cdm._util.types import Array, Doubles, Floats, FloatType
-from cdm._util.validation import answer_dtype, missing_labels
+from cdm._util.validation import answer_dtype, is_sparse, missing_values
 
 # By bytes a number. Probabilities often pass through float32 on their way to float64.
 _SUM_TOLERANCE = {2: 1e-2, 4: 1e-4}
@@ -62,7 +61,7 @@ def check_weights(weights: Any, n_tasks: int) -> Doubles:
 
 def as_outputs(outputs: Any, name: str) -> Array:
     """An array in which 1 and "1" stay different."""
-    if sparse.issparse(outputs):
+    if is_sparse(outputs):
         raise TypeError(f"{name} is sparse. Make it dense with toarray().")
     if np.ma.isMaskedArray(outputs) and np.ma.is_masked(outputs):
         raise ValueError(f"{name} has masked values. Fill them in or drop their rows.")
@@ -91,7 +90,7 @@ def check_hard_labels(labels: Array, name: str) -> Array:
                 raise TypeError(
                     f"{name} holds a {kind.__name__}. Use strings or numbers as labels."
                 )
-    missing = ~np.isfinite(labels) if labels.dtype.kind == "f" else missing_labels(labels)
+    missing = ~np.isfinite(labels) if labels.dtype.kind == "f" else missing_values(labels)
     if missing.any():
         position = tuple(np.argwhere(missing)[0])
         raise ValueError(

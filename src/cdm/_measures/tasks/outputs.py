@@ -13,7 +13,6 @@ from functools import reduce
 
 import numpy as np
 
-from cdm._base.loss import Loss, loss_matrix
 from cdm._core.forms.form import Form
 from cdm._core.forms.per_task import SquaredDifferences, Sum
 from cdm._engine.bilinear import BilinearScores, plain_entries
@@ -22,6 +21,7 @@ from cdm._engine.scores import Compiled, Scores
 from cdm._measures.tasks.checks import check_hard_labels, check_probabilities, check_values
 from cdm._measures.tasks.expected_loss import ExpectedLoss
 from cdm._measures.tasks.hard_labels import mismatches, stored_labels
+from cdm._measures.tasks.losses import Loss, loss_matrix
 from cdm._util.types import FLOAT64, Array, Doubles, FloatType
 
 # A layout has one of these for each task, or else the task's number of classes.

@@ -1,48 +1,34 @@
-"""A prior whose parameter selects among families (Minka, section 3).
-
-With r the posterior of each family given a set, and w its prior weight, two sets score::
-
-    log sum r(A) r(B) / w * exp(the family's own log ratio)
-
-Items hold each family's own columns, ``log_posterior`` ``(m, n_families)`` and ``evidence``.
-"""
+"""A prior whose parameter selects among families (Minka, section 3)."""
 
 import copy
 from collections.abc import Iterator, Sequence
 from typing import Any, Self
 
 import numpy as np
-from scipy.special import log_softmax, logsumexp
 from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils import Tags, get_tags
 
-from cdm._base.evidence import EvidenceMeasure
-from cdm._base.held_out import (
-    CalibrateSetting,
-    check_calibrate,
-    check_classes,
-    held_out_calibration,
-)
-from cdm._base.parts import fitted_copy, unfrozen
-from cdm._core.forms.logsumexp import LogSumExp
-from cdm._core.forms.rescaled import Rescaled
-from cdm._engine import sinks
-from cdm._engine.items import Items
-from cdm._engine.scores import Compiled, Scores, Tiled
+from cdm._base.evidence import EvidenceMeasure, LearntEvidence
+from cdm._base.held_out import CalibrateSetting, calibration_by_folds, check_calibrate
+from cdm._base.measure import Measure, is_frozen, scorer_of, scoring_copy, unfrozen
+from cdm._base.parts import fitted_copy
+from cdm._base.scorer import EvidenceScorer
+from cdm._heldout.sampler import check_class_sizes
 from cdm._measures.compose.family.proportions import fit_proportions
+from cdm._measures.compose.family.scorer import FamilyScorer
 from cdm._measures.compression.estimator import CompressionCDM
 from cdm._measures.conjugate.bernoulli.estimator import BernoulliCDM
 from cdm._measures.conjugate.multinomial.estimator import MultinomialCDM
 from cdm._measures.conjugate.normal_gamma.estimator import NormalGammaCDM
 from cdm._measures.gaussian.estimator import GaussianCDM
 from cdm._measures.mixture.estimator import MixtureCDM
-from cdm._util.progress import progress, silent
-from cdm._util.saveable import saved_as
-from cdm._util.types import FLOAT64, Doubles, FloatType, Indices, Labels, Mask, Rows
-from cdm._util.validation import class_codes, record_columns
+from cdm._util.columns import Columns
+from cdm._util.labels import class_codes
+from cdm._util.progress import progress
+from cdm._util.types import FLOAT64, Doubles, Indices, Labels, Mask, Rows
+from cdm._util.validation import is_auto
 
-_BLOCK_SHAPE = (48, 64)
 _EVIDENCE_IS_OF = {
     GaussianCDM: "real vectors",
     MixtureCDM: "real vectors",
@@ -53,8 +39,7 @@ _EVIDENCE_IS_OF = {
 }
 
 
-@saved_as("FamilyCDM")
-class FamilyCDM(EvidenceMeasure):
+class FamilyCDM(LearntEvidence[FamilyScorer]):
     """Compare items when each class comes from one of several families, and nobody says which.
 
     The evidence of a set is the weighted sum of its evidence under each family. **Those must be
@@ -97,7 +82,7 @@ class FamilyCDM(EvidenceMeasure):
 
     def __init__(
         self,
-        measures: Sequence[Any],
+        measures: Sequence[Measure],
         *,
         calibrate: CalibrateSetting = "auto",
         verbose: bool = False,
@@ -155,110 +140,42 @@ class FamilyCDM(EvidenceMeasure):
             )
         _check_same_subject(self.measures)
         with progress(self.verbose, "fitting", None, "step") as advance:
-            whole = FamilyCDM(self.measures)
-            whole.measures_ = []
+            parts = []
             for given in self.measures:
-                whole.measures_.append(_as_part(fitted_copy(_plain(given), X, y)))
+                parts.append(_as_part(fitted_copy(_plain(given), X, y)))
                 advance(1)
-            rows = whole._check_rows(X, "X")
-            codes = class_codes(y, rows.shape[0])[1]
-            check_classes(codes)
-            whole._fit_weights(rows, codes)
+            rows = [scorer_of(part).check(X, "X") for part in parts][0]  # noqa: RUF015
+            codes, columns = class_codes(y, rows.shape[0])[1], Columns.of(self, X, rows.shape)
+            check_class_sizes(np.bincount(codes))
+            whole = _weighted(parts, rows, codes, columns)
 
-            def refit(kept: Mask) -> FamilyCDM:
+            def refit(kept: Mask) -> FamilyScorer:
+                """The same families learnt from other classes, with the settings already chosen."""
                 chosen = np.flatnonzero(kept[codes])
-                return whole._refitted(rows[chosen], (np.cumsum(kept) - 1)[codes[chosen]])
+                own = rows[chosen], (np.cumsum(kept) - 1)[codes[chosen]]
+                refitted = [
+                    part if is_frozen(given) else _as_part(_settled(part).fit(*own))
+                    for given, part in zip(self.measures, parts, strict=True)
+                ]
+                return _weighted(refitted, *own, columns)
 
-            calibration = held_out_calibration(whole, rows, codes, refit, calibrate, advance)
-        if rows.ndim == 2:
-            record_columns(self, X, rows.shape[1])
-        self.measures_, self.weights_ = whole.measures_, whole.weights_
-        self._set_calibration(calibration)
+            calibration = calibration_by_folds(whole, rows, codes, refit, calibrate, advance)
+        self._adopt(whole.calibrated(calibration))
+        # Copies, since a family that the user wrote is itself part of the scorer.
+        self.measures_, self.weights_ = copy.deepcopy(parts), whole.weights.copy()
         return self
 
-    def _refitted(self, rows: Rows, codes: Indices) -> "FamilyCDM":
-        """The same families learnt from other classes, with the settings already chosen."""
-        measure = FamilyCDM(self.measures)
-        measure.measures_ = [
-            part
-            if isinstance(given, FrozenEstimator)
-            else _as_part(_settled(part).fit(rows, codes))
-            for given, part in zip(self.measures, self.measures_, strict=True)
-        ]
-        measure._fit_weights(rows, codes)
-        return measure
 
-    def _fit_weights(self, rows: Rows, codes: Indices) -> None:
-        def evidence_of_classes(part: EvidenceMeasure) -> Doubles:
-            items = part._encode_with_evidence(rows, FLOAT64)
-            return part._log_evidence(part._pool(items, codes, int(codes.max()) + 1, FLOAT64))
+def _weighted(
+    parts: list[EvidenceMeasure], rows: Rows, codes: Indices, columns: Columns
+) -> FamilyScorer:
+    def evidence_of_classes(part: EvidenceScorer) -> Doubles:
+        items = part.encode_with_evidence(rows, FLOAT64)
+        return part.log_evidence(part.pool(items, codes, int(codes.max()) + 1, FLOAT64))
 
-        evidence = np.column_stack([evidence_of_classes(part) for part in self.measures_])
-        self.weights_ = fit_proportions(evidence)
-
-    def log_evidence(self, D: Rows) -> float:
-        """The log of the families' weighted evidence for the rows ``D`` as one class."""
-        return self._evidence_of_set(D)[0]
-
-    def _check_rows(self, X: Rows, name: str) -> Rows:
-        first, *others = self.measures_
-        rows = first._check_rows(X, name)
-        for part in others:
-            part._check_rows(X, name)
-        return rows
-
-    def _row_keys(self, rows: Rows) -> Doubles:
-        return self.measures_[0]._row_keys(rows)
-
-    # A family's evidence and its ratio are large and cancel, so both stay in float64.
-
-    def _encode(self, rows: Rows, dtype: FloatType) -> Items:
-        return self._joined([part._encode_with_evidence(rows, FLOAT64) for part in self.measures_])
-
-    def _pool(self, items: Items, owners: Indices, n_sets: int, dtype: FloatType) -> Items:
-        parts = enumerate(self.measures_)
-        return self._joined([p._pool(items.part(i), owners, n_sets, FLOAT64) for i, p in parts])
-
-    def _joined(self, encodings: list[Items]) -> Items:
-        both = zip(self.measures_, encodings, strict=True)
-        joint = np.column_stack([part._log_evidence(items) for part, items in both])
-        joint += np.log(self.weights_)
-        return Items.joined(encodings).extended(
-            log_posterior=log_softmax(joint, axis=1), evidence=np.logaddexp.reduce(joint, axis=1)
-        )
-
-    def _log_ratios(self, queries: Items, entries: Items, dtype: FloatType) -> Scores:
-        of_queries = queries["log_posterior"] - np.log(self.weights_)
-        of_entries = entries["log_posterior"]
-
-        def own_scores(some: Items, others: Items) -> list[Scores]:
-            parts = enumerate(self.measures_)
-            return [part._scores(some.part(i), others.part(i), FLOAT64) for i, part in parts]
-
-        scores = own_scores(queries, entries)
-        forms = [part.form for part in scores if isinstance(part, Compiled)]
-        if len(forms) == len(scores):
-            terms = [
-                Rescaled(form, _maps(1, of_queries[:, i]), _maps(0, of_entries[:, i]))
-                for i, form in enumerate(forms)
-            ]
-            return Compiled(LogSumExp(terms), dtype)
-
-        def block(rows: slice, columns: slice) -> Doubles:
-            parts = own_scores(queries.take(rows), entries.take(columns))
-            ratios = np.stack([sinks.matrix(part) for part in parts], axis=-1)
-            return np.asarray(logsumexp(ratios + of_queries[rows, None] + of_entries[columns], -1))
-
-        def pairs(rows: Indices, columns: Indices) -> Doubles:
-            positions = np.column_stack([rows, columns])
-            ratios = np.column_stack([part.at(positions, silent) for part in scores])
-            return np.asarray(logsumexp(ratios + of_queries[rows] + of_entries[columns], -1))
-
-        return Tiled((len(queries), len(entries)), dtype, block, pairs, _BLOCK_SHAPE)
-
-
-def _maps(scale: float, offsets: Doubles) -> Doubles:
-    return np.column_stack([np.full(len(offsets), scale, FLOAT64), offsets])
+    scorers = tuple(part._fitted_scorer() for part in parts)
+    evidence = np.column_stack([evidence_of_classes(scorer) for scorer in scorers])
+    return FamilyScorer(scorers, fit_proportions(evidence), columns=columns)
 
 
 def _is_list_of_families(measures: Any) -> bool:
@@ -296,7 +213,7 @@ def _plain(measure: Any) -> Any:
         return measure
     settings = measure.get_params(deep=False)
     off = {"calibrate"} & settings.keys()
-    if _is_auto(settings.get("length_norm")):
+    if is_auto(settings.get("length_norm")):
         off.add("length_norm")
     return copy.copy(measure).set_params(**dict.fromkeys(off, False))
 
@@ -306,23 +223,19 @@ def _settled(part: EvidenceMeasure) -> Any:
     chosen = {
         name: getattr(part, f"{name}_")
         for name, value in part.get_params(deep=False).items()
-        if _is_auto(value) and hasattr(part, f"{name}_")
+        if is_auto(value) and hasattr(part, f"{name}_")
     }
     return clone(part).set_params(**chosen)
 
 
-def _is_auto(setting: Any) -> bool:
-    return isinstance(setting, str) and setting == "auto"
-
-
 def _as_part(fitted: Any) -> EvidenceMeasure:
     """An uncalibrated copy, whose scores are ratios of densities of the rows as given."""
-    part: EvidenceMeasure = copy.deepcopy(unfrozen(fitted))
+    part: EvidenceMeasure = scoring_copy(unfrozen(fitted))
     if getattr(part, "length_norm_", False) or not getattr(part, "marginal", True):
         raise ValueError(
             f"measures holds a {type(part).__name__} that normalises lengths or drops the "
             "marginal, so it does not give evidence of the rows themselves. Fit it with "
             "length_norm=False and marginal=True."
         )
-    part._set_calibration(None)
+    part._use_record(part._fitted_scorer().calibrated(None))
     return part

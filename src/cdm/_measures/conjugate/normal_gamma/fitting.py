@@ -1,16 +1,16 @@
 """Empirical Bayes for a Normal-Gamma prior on each class's mean and precision of each feature."""
 
-import warnings
 from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import digamma, polygamma
-from sklearn.exceptions import ConvergenceWarning
 
 from cdm._engine.blocks import row_blocks
 from cdm._engine.items import sum_by_owner
-from cdm._util.saveable import saved_as
+from cdm._measures.conjugate.normal_gamma.scorer import NormalGammaScorer
+from cdm._util.columns import Columns
 from cdm._util.types import Array, Doubles, Indices, Mask
+from cdm._util.warn import warn
 
 # A class with no scatter has unbounded evidence. These floors on its variance are shares of the
 # pooled variance within classes, and of the total variance.
@@ -22,19 +22,6 @@ _PULL_ON_LOG_KAPPA = 0.05
 _LOG_SHAPE_MEAN, _LOG_SHAPE_VARIANCE = np.log(5), 4.0
 _TOLERANCE = 1e-7
 _MOST_ROUNDS = 500
-
-
-@saved_as("NormalGammaPrior")
-@dataclass(frozen=True)
-class NormalGammaPrior:
-    """Precision ~ Gamma(shape, rate) and class mean ~ Normal(mean, 1 / (kappa * precision))."""
-
-    columns: Indices
-    """Those that the model reads. The other fields have a value for each."""
-    mean: Doubles
-    kappa: Doubles
-    shape: Doubles
-    rate: Doubles
 
 
 @dataclass(frozen=True)
@@ -75,7 +62,7 @@ def class_moments(rows: Array, codes: Indices) -> ClassMoments:
     return ClassMoments(origin, sizes, means, scatters)
 
 
-def fit_normal_gamma(moments: ClassMoments) -> NormalGammaPrior:
+def fit_normal_gamma(moments: ClassMoments, given: Columns) -> NormalGammaScorer:
     """Maximise the evidence of the classes, for each column that varies among them."""
     sizes = moments.sizes[:, None].astype(np.float64)
     centre = moments.means.mean(axis=0)
@@ -91,12 +78,13 @@ def fit_normal_gamma(moments: ClassMoments) -> NormalGammaPrior:
         (moments.means[:, columns] - centre) / np.sqrt(unit),
         np.maximum(scatters, (sizes - 1) * floor) / unit,
     )
-    return NormalGammaPrior(
+    return NormalGammaScorer(
         columns,
         moments.origin[columns] + (centre + mean * np.sqrt(unit)),
         np.exp(-log_ratio),
         np.exp(log_shape),
         np.exp(log_rate) * unit,
+        columns=given,
     )
 
 
@@ -120,11 +108,10 @@ def _maximise(sizes: Doubles, means: Doubles, scatters: Doubles) -> Doubles:
         active = active[np.abs(scaled).max(axis=0) > _TOLERANCE]
         if not len(active):
             return values
-    warnings.warn(
+    warn(
         f"The prior of {len(active)} features had not converged after {_MOST_ROUNDS} steps. "
         "Check them for outliers and for values that repeat within classes.",
-        ConvergenceWarning,
-        stacklevel=2,
+        "ConvergenceWarning",
     )
     return values
 

@@ -1,77 +1,27 @@
 """The canonical distance one feature at a time."""
 
-import warnings
 from collections.abc import Iterable
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import replace
 from numbers import Integral
 from typing import Any, Literal, Self
 
 import numpy as np
 from sklearn.utils import Tags
 
-from cdm._base.loss import TaskMeasure, is_non_negative, is_symmetric
-from cdm._engine.items import Items
-from cdm._engine.scores import Scores
+from cdm._base.loss import LossMeasure
 from cdm._heldout.leave_one_out import clearly_lower, neighbour_losses, rows_for_all_pairs
-from cdm._measures.tables.feature.levels import Categories, Feature, fit_feature, numbers_the_rows
-from cdm._measures.tables.feature.profiles import Profiles
+from cdm._measures.tables.feature.levels import fit_feature, numbers_the_rows
+from cdm._measures.tables.feature.scorer import FeatureScorer
 from cdm._measures.tables.labels import classes_and_loss
+from cdm._util.columns import Columns
 from cdm._util.mixed_tables import Table, read_table
 from cdm._util.progress import progress
-from cdm._util.saveable import saved_as
-from cdm._util.types import FLOAT64, Doubles, FloatType, Indices, Labels, Mask, Rows
-from cdm._util.validation import (
-    check_column_count,
-    check_column_names,
-    check_number,
-    check_option,
-    check_training_shape,
-    record_columns,
-)
+from cdm._util.types import FLOAT64, Indices, Labels, Mask, Rows
+from cdm._util.validation import check_number, check_option, check_training_shape
+from cdm._util.warn import warn
 
 
-@dataclass(frozen=True)
-class _Positions:
-    """Checked rows: where each value falls among the levels of its feature."""
-
-    values: Doubles
-    dtype: FloatType
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return self.values.shape
-
-    def __getitem__(self, rows: slice | Indices) -> "_Positions":
-        return _Positions(self.values[rows], self.dtype)
-
-
-@saved_as("FeatureModel")
-@dataclass(frozen=True)
-class _Model:
-    features: dict[int, Feature]  # by column; the other columns are ignored
-    loss: Doubles | None
-    expected_loss: bool
-
-    @cached_property
-    def profiles(self) -> Profiles:
-        posteriors = [feature.posteriors for feature in self.features.values()]
-        discrete = [isinstance(feature, Categories) for feature in self.features.values()]
-        return Profiles.of(posteriors, discrete, self.loss, self.expected_loss)
-
-    @property
-    def non_negative(self) -> bool:
-        return not self.expected_loss or is_non_negative(self.loss)
-
-    def positions(self, table: Table) -> Doubles:
-        out = np.empty((table.shape[0], len(self.features)), order="F")
-        for place, (column, feature) in enumerate(self.features.items()):
-            out[:, place] = feature.positions(table.columns[column])
-        return out
-
-
-@saved_as("FeatureCDM")
-class FeatureCDM(TaskMeasure):
+class FeatureCDM(LossMeasure[FeatureScorer]):
     """A distance for mixed tables: values are close if they predict the same classes.
 
     The class probabilities are counted for each column on its own (Minka section 2). That gives
@@ -172,49 +122,31 @@ class FeatureCDM(TaskMeasure):
                     features[place] = feature
                 advance(1)
             if not features:
-                warnings.warn(
+                warn(
                     "Every column of X is constant or holds unique ids, so all distances are 0. "
                     "Pass columns whose values repeat, or numbers.",
-                    stacklevel=2,
                 )
-            model = _Model(features, loss, form == "expected_loss")
-            if p == 2 and not model.non_negative:
+            columns = Columns.of(self, X, table.shape)
+            scorer = FeatureScorer(features, loss, form == "expected_loss", 1, columns=columns)
+            if p == 2 and scorer.least_loss < 0:
                 raise ValueError("p=2 would square away the sign of a negative loss. Use p=1.")
-            p = p or _choose_p(model, table, labels)
+            p = p or _choose_p(scorer, table, labels)
             advance(1)
-        record_columns(self, X, table.shape[1])
-        self.classes_, self.p_, self.is_categorical_, self._model = classes, p, categorical, model
+        self._adopt(replace(scorer, p=p))
+        self.classes_, self.p_, self.is_categorical_ = classes, p, categorical
         self.is_ignored_ = ~np.isin(np.arange(table.shape[1]), list(features))
         return self
 
-    @property
-    def _symmetric(self) -> bool:
-        return not self._model.expected_loss or is_symmetric(self._model.loss)
 
-    @property
-    def _non_negative(self) -> bool:
-        return self._model.non_negative
-
-    def _check_rows(self, X: Rows, name: str) -> _Positions:
-        table = read_table(X, name)
-        check_column_names(self, X, name)
-        check_column_count(self, table.shape[1], name)
-        return _Positions(self._model.positions(table), table.dtype)
-
-    def _encode(self, rows: _Positions, dtype: FloatType) -> Items:
-        return self._model.profiles.encode(rows.values)
-
-    def _scores(self, queries: Items, entries: Items, dtype: FloatType) -> Scores:
-        return self._model.profiles.scores(queries, entries, self.p_, dtype)
-
-
-def _choose_p(model: _Model, table: Table, labels: Indices) -> int:
-    if not model.non_negative:
+def _choose_p(scorer: FeatureScorer, table: Table, labels: Indices) -> int:
+    if scorer.least_loss < 0:
         return 1
-    rows = rows_for_all_pairs(len(labels), 6 * len(model.features) * (labels.max() + 1))
-    items = model.profiles.encode(model.positions(table)[rows])
+    rows = rows_for_all_pairs(len(labels), 6 * len(scorer.features) * (labels.max() + 1))
+    items = scorer.profiles.encode(scorer.positions(table)[rows])
     first, second = (
-        neighbour_losses(model.profiles.scores(items, items, p, FLOAT64), labels[rows], model.loss)
+        neighbour_losses(
+            scorer.profiles.scores(items, items, p, FLOAT64), labels[rows], scorer.loss
+        )
         for p in (1, 2)
     )
     return 2 if clearly_lower(second, first) else 1

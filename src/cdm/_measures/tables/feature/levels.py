@@ -11,7 +11,6 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from cdm._util.mixed_tables import Column
-from cdm._util.saveable import saved_as
 from cdm._util.types import Doubles, Indices
 
 _N_BINS = 10
@@ -21,7 +20,6 @@ _TELLING_REPEATS = 10
 _STRENGTHS = (1.0, 4.0, 16.0, 64.0)
 
 
-@saved_as("Categories")
 @dataclass(frozen=True)
 class Categories:
     values: list[Any]
@@ -59,7 +57,6 @@ def _spelling(value: Any) -> str:
     return str(value).removesuffix(".0")
 
 
-@saved_as("Bins")
 @dataclass(frozen=True)
 class Bins:
     medians: Doubles  # increasing

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.spatial.distance import cdist
+import scipy
 
 from cdm._core.forms.lookup import Lookup
 from cdm._engine.items import Items
@@ -53,7 +53,7 @@ class Profiles:
             table[: sizes[feature], : sizes[feature]] = (
                 own["risk"] @ own["vector"].T
                 if expected_loss
-                else cdist(own["vector"], own["vector"], "cityblock")
+                else scipy.spatial.distance.cdist(own["vector"], own["vector"], "cityblock")
             )
         # The spare last row lets the last level be interpolated like any other.
         spare = profiles[0] if profiles else _profiles(np.ones((1, 1)), None, expected_loss)

@@ -1,14 +1,10 @@
 """The canonical distance, estimated around each query."""
 
-from dataclasses import dataclass
 from typing import Any, Literal, Self
 
-import numpy as np
-
-from cdm._base.loss import TaskMeasure, is_non_negative
+from cdm._base.loss import LossMeasure
 from cdm._engine.items import Items
-from cdm._engine.projection import centred
-from cdm._engine.scores import Compiled, Scores
+from cdm._engine.scores import Compiled
 from cdm._heldout.leave_one_out import (
     clearly_lower,
     neighbour_losses,
@@ -17,62 +13,15 @@ from cdm._heldout.leave_one_out import (
     searched_losses,
 )
 from cdm._measures.tables.labels import classes_and_loss
-from cdm._measures.tables.local.scores import LocalScores, Training, nearness, points
+from cdm._measures.tables.local.scorer import LocalScorer, LocalSpace
+from cdm._measures.tables.local.scores import LocalScores, Training, nearness
+from cdm._util.columns import Columns
 from cdm._util.progress import Advance, progress
-from cdm._util.saveable import saved_as
-from cdm._util.types import FLOAT64, Array, Doubles, FloatType, Indices, Labels, Rows
-from cdm._util.validation import (
-    check_count,
-    check_matrix,
-    check_option,
-    check_training_shape,
-    record_columns,
-)
-
-# The square of this, summed over the columns, must fit in float32.
-_FARTHEST = 1e15
+from cdm._util.types import FLOAT64, Array, Doubles, Indices, Labels, Rows
+from cdm._util.validation import check_count, check_matrix, check_option, check_training_shape
 
 
-@saved_as("LocalSpace")
-@dataclass(frozen=True)
-class _Space:
-    """Coordinates in which a typical training row is one unit from the origin."""
-
-    columns: Indices  # those that vary
-    centre: Doubles
-    units: Doubles
-
-    @classmethod
-    def of(cls, rows: Array, standardize: bool) -> "_Space":
-        """Medians, so that one wild row cannot cost the others their precision."""
-        columns = np.flatnonzero(rows.max(axis=0) > rows.min(axis=0))
-        if not len(columns):
-            raise ValueError("X has the same values in every row. Pass columns that vary.")
-        values = rows[:, columns].astype(np.float64)
-        centre = np.median(values, axis=0)
-        values -= centre
-        # Dividing first keeps the squares from overflowing.
-        extents = np.abs(values).max(axis=0)
-        units = extents * (values / extents).std(axis=0) if standardize else extents.max()
-        lengths = np.linalg.norm(values / units, axis=1)
-        typical = np.median(lengths[lengths > 0])
-        return cls(columns, centre, np.full(len(columns), units * typical))
-
-    def points(self, rows: Array) -> Items:
-        coordinates = centred(rows[:, self.columns], self.centre)
-        with np.errstate(over="ignore"):
-            coordinates /= self.units
-        if coordinates.size and max(coordinates.max(), -coordinates.min()) > _FARTHEST:
-            row, column = np.argwhere(np.abs(coordinates) > _FARTHEST)[0]
-            raise ValueError(
-                f"The value {rows[row, self.columns[column]]} in column {self.columns[column]} is "
-                f"over {_FARTHEST:g} times the spread of the training rows. Clip or drop it."
-            )
-        return points(coordinates)
-
-
-@saved_as("LocalCDM")
-class LocalCDM(TaskMeasure):
+class LocalCDM(LossMeasure[LocalScorer]):
     """The expected loss under class probabilities that are estimated around each query.
 
     The query's ``n_local`` nearest training rows, by Euclidean distance and with tricube weights,
@@ -153,24 +102,13 @@ class LocalCDM(TaskMeasure):
         with progress(self.verbose, "fitting", None, "step") as advance:
             if standardize == "auto":
                 standardize = _standardizing_helps(rows, labels, loss)
-            space = _Space.of(rows, standardize)
+            space = LocalSpace.of(rows, standardize)
             training = Training(dict(space.points(rows).columns), labels, len(classes), loss)
             advance(1)
             n_local = n_local or _choose_n_local(training, advance)
-        record_columns(self, X, rows.shape[1])
+        self._adopt(LocalScorer(space, training, n_local, columns=Columns.of(self, X, rows.shape)))
         self.classes_, self.n_local_, self.standardize_ = classes, n_local, standardize
-        self._space, self._training = space, training
         return self
-
-    @property
-    def _non_negative(self) -> bool:
-        return is_non_negative(self._training.loss)
-
-    def _encode(self, rows: Array, dtype: FloatType) -> Items:
-        return self._space.points(rows)
-
-    def _scores(self, queries: Items, entries: Items, dtype: FloatType) -> Scores:
-        return LocalScores(queries, entries, dtype, self._training, self.n_local_)
 
 
 def _choose_n_local(training: Training, advance: Advance) -> int:
@@ -193,7 +131,7 @@ def _standardizing_helps(rows: Array, labels: Indices, loss: Doubles | None) -> 
     chosen = rows_for_all_pairs(len(rows), 2 * rows.shape[1])
 
     def losses(standardize: bool) -> Doubles:
-        items = _Space.of(rows, standardize).points(rows[chosen])
+        items = LocalSpace.of(rows, standardize).points(rows[chosen])
         return neighbour_losses(Compiled(nearness(items, items), FLOAT64), labels[chosen], loss)
 
     return clearly_lower(losses(True), losses(False))

@@ -18,7 +18,6 @@ from cdm._engine.projection import squares
 from cdm._engine.scores import Compiled, Diagonal, Scores
 from cdm._engine.threads import threads_for
 from cdm._util.progress import Advance
-from cdm._util.saveable import saved_as
 from cdm._util.types import FLOAT64, Doubles, Floats, FloatType, Indices
 
 # The numbers that the discriminants of one block of queries may take up.
@@ -37,7 +36,6 @@ def nearness(queries: Items, entries: Items) -> Bilinear:
     return Bilinear(2 * queries["point"], entries["point"], row_bias, entries["bias"])
 
 
-@saved_as("LocalTraining")
 @dataclass(frozen=True)
 class Training:
     columns: dict[str, Doubles]  # of the rows as items

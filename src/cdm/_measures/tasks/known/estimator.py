@@ -1,28 +1,26 @@
 """The canonical distance of tasks that are known as functions or fitted estimators."""
 
 import copy
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, is_regressor
+from sklearn.base import is_regressor
 from sklearn.utils import Tags
 
-from cdm._base.loss import Loss, TaskMeasure, is_non_negative, is_symmetric
-from cdm._core.forms.form import Dense
-from cdm._engine.bilinear import with_codes
-from cdm._engine.items import Items
-from cdm._engine.scores import Compiled, Scores
-from cdm._measures.tasks.calls import fitted_task_rows, once_a_row, task_dtype, task_rows
+from cdm._base.loss import LossMeasure
+from cdm._base.scorer import Kind
+from cdm._measures.tasks.calls import task_rows
 from cdm._measures.tasks.checks import check_losses, check_weights, is_zero_one
-from cdm._measures.tasks.outputs import Task, encoded, is_bilinear, task_scores
-from cdm._util.types import FloatType, Labels, Rows
-from cdm._util.validation import record_columns
+from cdm._measures.tasks.known.scorer import TaskScorer, function_of, owner_of
+from cdm._measures.tasks.losses import Loss
+from cdm._measures.tasks.outputs import Task
+from cdm._util.columns import Columns
+from cdm._util.types import Labels, Rows
 
 
-class TaskCDM(TaskMeasure):
+class TaskCDM(LossMeasure[TaskScorer]):
     """The expected loss of giving a query its neighbour's label, over tasks that are known.
 
     This is `canonical_distance` (Minka's eqs. 1-4) of what the tasks give. It needs no `fit`, and
@@ -75,30 +73,17 @@ class TaskCDM(TaskMeasure):
 
     def fit(self, X: Rows, y: Labels | None = None) -> Self:
         """Check the arguments, and note the columns of ``X``. Nothing is learnt."""
-        check_weights(self.weights, len(self._described()))
-        rows = task_rows(X, "X", finite=self._calls_functions)
-        if len(rows.shape) > 1:
-            record_columns(self, X, rows.shape[1])
-        else:
-            for name in ("n_features_in_", "feature_names_in_"):
-                self.__dict__.pop(name, None)
+        rows = task_rows(X, "X", finite=self._fitted_record().calls_functions)
+        Columns.of(self, X, rows.shape).record_on(self)
         return self
 
-    @property
-    def _symmetric(self) -> bool:
-        return all(map(is_symmetric, self._losses()))
+    def _score_kind(self) -> Kind:
+        return "probability" if is_zero_one(self.loss) else "loss"
 
-    @property
-    def _non_negative(self) -> bool:
-        return all(map(is_non_negative, self._losses()))
-
-    @property
-    def _gives_p_same(self) -> bool:
-        return is_zero_one(self.loss)
-
-    @property
-    def _calls_functions(self) -> bool:
-        return not all(hasattr(_owner(task), "fit") for task in self.tasks)
+    def _fitted_record(self) -> TaskScorer:
+        described = tuple(self._described())
+        weights, columns = check_weights(self.weights, len(described)), Columns.recorded_on(self)
+        return TaskScorer(tuple(self.tasks), described, weights, columns=columns)
 
     def _losses(self) -> list[Loss]:
         if not isinstance(self.tasks, list | tuple):
@@ -113,8 +98,8 @@ class TaskCDM(TaskMeasure):
     def _described(self) -> list[Task]:
         described = []
         for position, (loss, task) in enumerate(zip(self._losses(), self.tasks, strict=True)):
-            name, owner = f"tasks[{position}]", _owner(task)
-            if isinstance(task, type) or not callable(_function(task)):
+            name, owner = f"tasks[{position}]", owner_of(task)
+            if isinstance(task, type) or not callable(function_of(task)):
                 raise TypeError(f"{name} must be a function or a fitted estimator, not {task!r}.")
             if loss is None and hasattr(owner, "__sklearn_tags__") and is_regressor(owner):
                 raise ValueError(
@@ -125,60 +110,3 @@ class TaskCDM(TaskMeasure):
             known = classes if isinstance(classes, np.ndarray) else None
             described.append(Task(f"The output of {name}", loss, known))
         return described
-
-    def _check_rows(self, X: Rows, name: str) -> Rows:
-        check_weights(self.weights, len(self._losses()))
-        return fitted_task_rows(self, X, name, finite=self._calls_functions)
-
-    def _dtype(self, rows: Rows) -> FloatType:
-        return task_dtype(rows)
-
-    def _encode(self, rows: Rows, dtype: FloatType) -> Items:
-        described = self._described()
-        if not rows.shape[0]:  # Estimators refuse to predict for no rows.
-            return Items({"nothing": np.empty(0)})
-        apply = once_a_row(rows, frames=not self._calls_functions)
-        outputs = [
-            apply(partial(_output, task, description.name), description.name)
-            for task, description in zip(self.tasks, described, strict=True)
-        ]
-        return encoded(described, outputs, dtype)
-
-    def _enrol(self, items: Items) -> Items:
-        return with_codes(items) if is_bilinear(items) else items
-
-    def _scores(self, queries: Items, entries: Items, dtype: FloatType) -> Scores:
-        if "nothing" in queries.columns or "nothing" in entries.columns:
-            return Compiled(Dense(np.empty((len(queries), len(entries)))), dtype)
-        weights = check_weights(self.weights, len(self.tasks))
-        return task_scores(self._described(), -weights, queries, entries, dtype)
-
-
-def _function(task: Any) -> Callable[[Rows], Any]:
-    function: Callable[[Rows], Any] = getattr(task, "predict_proba", getattr(task, "predict", task))
-    return function
-
-
-def _output(task: Any, name: str, rows: Rows) -> Any:
-    """What a task gives. A scikit-learn model's several outputs must not pass for probabilities."""
-    output = _function(task)(rows)
-    if not isinstance(_owner(task), BaseEstimator):
-        return output
-    if hasattr(task, "predict_proba") or getattr(task, "__name__", None) == "predict_proba":
-        several = isinstance(output, list)
-    else:
-        output = np.asarray(output)
-        output = output[:, 0] if output.shape[1:] == (1,) else output
-        several = output.ndim > 1
-    if several:
-        raise ValueError(
-            f"{name} has several targets. Make each a task of its own, such as "
-            "lambda X: model.predict(X)[:, 0]."
-        )
-    return output
-
-
-def _owner(task: Any) -> Any:
-    """The estimator whose prediction method this is, or the task itself."""
-    predicts = getattr(task, "__name__", None) in ("predict", "predict_proba")
-    return getattr(task, "__self__", task) if predicts else task

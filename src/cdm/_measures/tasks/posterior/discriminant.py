@@ -3,12 +3,11 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import softmax
+import scipy
 
 from cdm._engine.blocks import row_blocks
 from cdm._engine.projection import centred, project
 from cdm._measures.gaussian.statistics import ClassStatistics
-from cdm._util.saveable import saved_as
 from cdm._util.types import Array, Doubles
 
 # With this many degrees of freedom a column, the covariance is used as it is estimated.
@@ -19,7 +18,6 @@ _RIDGE = 1e-11
 _LEAST_NOISE = 1e-12
 
 
-@saved_as("Discriminant")
 @dataclass(frozen=True)
 class Discriminant:
     """The posterior is the softmax of ``directions @ (x - centre) + offsets``."""
@@ -37,7 +35,7 @@ class Discriminant:
             logits = project(centred(rows[block], self.centre), self.directions) + self.offsets
             if not (np.abs(logits) < 1e300).all():
                 raise ValueError("A row is too large to be scored in float64. Rescale or drop it.")
-            out[block] = softmax(logits, axis=1)
+            out[block] = scipy.special.softmax(logits, axis=1)
         return out
 
 

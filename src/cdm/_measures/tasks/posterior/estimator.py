@@ -7,27 +7,24 @@ from sklearn.base import BaseEstimator
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils import Tags, _safe_indexing, get_tags
 
-from cdm._base.loss import TaskMeasure, is_non_negative, is_symmetric, loss_matrix
+from cdm._base.loss import LossMeasure
 from cdm._base.parts import fitted_copy
-from cdm._core.forms.per_task import SquaredDifferences
-from cdm._engine.bilinear import BilinearScores, plain_entries, with_codes
-from cdm._engine.items import Items
-from cdm._engine.scores import Compiled, Scores
+from cdm._base.scorer import Kind
 from cdm._heldout.all_pairs import all_pair_counts
 from cdm._measures.gaussian.statistics import class_statistics
-from cdm._measures.tasks.calls import fitted_task_rows, once_a_row, task_dtype, task_rows
-from cdm._measures.tasks.checks import check_losses, check_probabilities, is_zero_one
-from cdm._measures.tasks.expected_loss import ExpectedLoss
+from cdm._measures.tasks.calls import task_rows
+from cdm._measures.tasks.checks import check_losses, is_zero_one
+from cdm._measures.tasks.losses import loss_matrix
 from cdm._measures.tasks.posterior.discriminant import Discriminant, fit_discriminant
 from cdm._measures.tasks.posterior.labels import TaskLabels, labels_by_task
+from cdm._measures.tasks.posterior.scorer import PosteriorScorer
+from cdm._util.columns import Columns
 from cdm._util.progress import progress
-from cdm._util.saveable import saved_as
-from cdm._util.types import Array, Doubles, FloatType, Labels, Rows
-from cdm._util.validation import check_matrix, check_option, check_training_shape, record_columns
+from cdm._util.types import Array, Labels, Rows
+from cdm._util.validation import check_matrix, check_option, check_training_shape
 
 
-@saved_as("PosteriorCDM")
-class PosteriorCDM(TaskMeasure):
+class PosteriorCDM(LossMeasure[PosteriorScorer]):
     """The canonical distance of estimated class probabilities, for one task or several.
 
     This is Minka's section 2. Under the expected loss, a query's nearest neighbours are the most
@@ -66,10 +63,6 @@ class PosteriorCDM(TaskMeasure):
     >>> cdm.PosteriorCDM(form="difference").fit(X, y).distance([[2]], [[2], [0]]).round(2)
     array([[0.  , 0.42]])
     """
-
-    _models: list[Any]  # for each task, a Discriminant or a classifier
-    _sizes: list[int]  # of each task, in classes
-    _matrices: list[Doubles | None] | None  # None under form="difference"; an item is None for 0/1
 
     def __init__(
         self,
@@ -122,12 +115,10 @@ class PosteriorCDM(TaskMeasure):
                 matrices.append(None if loss is None else loss_matrix(loss, classes[-1]))
                 advance(1)
 
-        record_columns(self, X, rows.shape[-1])
-        if len(rows.shape) == 1:
-            del self.n_features_in_
+        sizes, columns = [len(each) for each in classes], Columns.of(self, X, rows.shape)
+        of_tasks = None if self.form == "difference" else matrices
+        self._adopt(PosteriorScorer(models, sizes, of_tasks, columns=columns))
         self.classes_ = classes if several else classes[0]
-        self._models, self._sizes = models, [len(each) for each in classes]
-        self._matrices = None if self.form == "difference" else matrices
         return self
 
     def _check_settings(self) -> None:
@@ -144,80 +135,28 @@ class PosteriorCDM(TaskMeasure):
 
     @property
     def estimators_(self) -> list[Any]:
-        self._check_fitted()
-        if self._built_in:
+        if (scorer := self._fitted_scorer()).built_in:
             raise AttributeError("estimators_ exists only when an estimator is given.")
-        return list(self._models)
+        return list(scorer.models)
 
     def score(self, X: Rows, y: Labels, *, verbose: bool = False) -> float:
         """One minus the equal error rate over all pairs of rows, for model selection.
 
         For a 2-D ``y`` it is the mean over the tasks, each on the rows that it labels.
         """
-        items, dtype = self._items(X)
-        rates = []
+        scorer, rates = self._fitted_scorer(), []
+        rows = scorer.check(X, "X")
+        items = scorer.encode(rows, dtype := scorer.dtype(rows))
         for task in labels_by_task(y, len(items))[0]:
             own = items if task.rows is None else items.take(task.rows)
-            scores = self._scores(own, own, dtype)
-            rates.append(all_pair_counts(scores, task.codes, self._symmetric, verbose)[0].eer())
+            scores = scorer.scores(own, own, dtype)
+            rates.append(all_pair_counts(scores, scorer.symmetric, task.codes, verbose)[0].eer())
         return 1 - float(np.mean(rates))
 
-    @property
-    def _built_in(self) -> bool:
-        return isinstance(self._models[0], Discriminant)
-
-    @property
-    def _symmetric(self) -> bool:
-        return all(map(is_symmetric, self._matrices or []))
-
-    @property
-    def _non_negative(self) -> bool:
-        return all(map(is_non_negative, self._matrices or []))
-
-    @property
-    def _gives_p_same(self) -> bool:
-        if hasattr(self, "_matrices"):
-            return self._matrices is not None and is_zero_one(self._matrices)
-        return self.form == "expected_loss" and is_zero_one(self.loss)
-
-    def _check_rows(self, X: Rows, name: str) -> Rows:
-        if self._built_in:
-            return super()._check_rows(X, name)
-        return fitted_task_rows(self, X, name, finite=False)
-
-    def _dtype(self, rows: Rows) -> FloatType:
-        return task_dtype(rows)
-
-    def _posteriors(self, rows: Rows) -> list[Array]:
-        if self._built_in:
-            return [model.posteriors(rows) for model in self._models]
-        if not rows.shape[0]:  # Estimators refuse to predict for no rows.
-            return [np.empty((0, size)) for size in self._sizes]
-        apply, name, posteriors = once_a_row(rows, frames=True), "estimator.predict_proba", []
-        for model, size in zip(self._models, self._sizes, strict=True):
-            output = apply(model.predict_proba, name)
-            if output.shape[1:] != (size,):
-                raise ValueError(f"{name} has shape {output.shape}, but must give {size} classes.")
-            posteriors.append(check_probabilities(output, name)[0])
-        return posteriors
-
-    def _encode(self, rows: Rows, dtype: FloatType) -> Items:
-        vectors = np.ascontiguousarray(np.hstack(self._posteriors(rows)), np.float64)
-        if self._matrices is None:
-            return Items({"posterior": vectors})
-        return plain_entries(vectors, np.zeros(len(vectors)), dtype)
-
-    def _enrol(self, items: Items) -> Items:
-        return items if self._matrices is None else with_codes(items)
-
-    def _scores(self, queries: Items, entries: Items, dtype: FloatType) -> Scores:
-        weight = -1 / len(self._sizes)
-        if self._matrices is None:
-            weights = np.full(sum(self._sizes), weight)
-            form = SquaredDifferences(queries["posterior"], entries["posterior"], weights, True)
-            return Compiled(form, dtype)
-        loss = ExpectedLoss(self._sizes, self._matrices, np.full(len(self._sizes), weight))
-        return BilinearScores([loss.term(queries["vector"], entries)], dtype)
+    def _score_kind(self) -> Kind:
+        if self._fit_record is not None:
+            return self._fit_record.kind
+        return "probability" if self.form == "expected_loss" and is_zero_one(self.loss) else "loss"
 
 
 def _gaussian(rows: Array, task: TaskLabels) -> Discriminant:

@@ -7,8 +7,9 @@ import numpy as np
 from sklearn.frozen import FrozenEstimator
 
 from cdm._measures.tasks.checks import as_outputs
+from cdm._util.labels import class_codes
 from cdm._util.types import Array, Indices, Labels
-from cdm._util.validation import class_codes, missing_labels
+from cdm._util.validation import missing_values
 
 
 @dataclass(frozen=True)
@@ -59,7 +60,7 @@ def labels_by_task(y: Labels, n_rows: int) -> tuple[list[TaskLabels], bool]:
         )
     tasks = []
     for position, column in enumerate(table.T):
-        labelled = np.flatnonzero(~missing_labels(column))
+        labelled = np.flatnonzero(~missing_values(column))
         rows = labelled if len(labelled) < n_rows else None
         tasks.append(_task(f"y[:, {position}]", column[labelled], rows, len(labelled)))
     return tasks, True

@@ -1,0 +1,174 @@
+"""What a fit makes. It is all that the rest of the library sees of a measure.
+
+A scorer is immutable and needs no scikit-learn. Its fields are what a file holds, and a hash of
+them is its identity. The estimator that made it only checks settings and shows attributes.
+"""
+
+from abc import ABC, abstractmethod
+from dataclasses import KW_ONLY, dataclass, replace
+from functools import cached_property
+from typing import Literal, Protocol, Self, TypeAlias, dataclass_transform
+
+import numpy as np
+
+from cdm._engine.bilinear import BilinearScores, Term, plain_entries, with_codes
+from cdm._engine.blocks import row_blocks
+from cdm._engine.items import Items
+from cdm._engine.scores import Scores
+from cdm._engine.table import collected
+from cdm._heldout.calibration import Calibration
+from cdm._heldout.sampler import row_keys
+from cdm._util.columns import Columns
+from cdm._util.identity import identity
+from cdm._util.types import FLOAT64, Array, Doubles, FloatType, Indices, Rows
+from cdm._util.validation import answer_dtype
+
+# What a similarity is: a log evidence ratio; ``p_same - 1``; minus an expected loss; none of those.
+Kind: TypeAlias = Literal["ratio", "probability", "loss", "raw"]
+
+
+class Pooling(Protocol):
+    """Makes one item of a set of rows. Without it, a set scores as its best row."""
+
+    def pool(self, items: Items, owners: Indices, n_sets: int, dtype: FloatType) -> Items:
+        """Merge rows or sets into the sets that own them, each of which owns at least one."""
+
+
+@dataclass_transform(frozen_default=True, eq_default=False)
+class _Frozen(ABC):  # noqa: B024
+    def __init_subclass__(cls) -> None:
+        dataclass(frozen=True, eq=False, repr=False)(cls)
+
+
+class Scorer(_Frozen):
+    """Checks rows, encodes them, and scores two lots of them. A subclass is a frozen dataclass."""
+
+    _: KW_ONLY
+    columns: Columns
+    calibration: Calibration | None = None
+
+    @property
+    def kind(self) -> Kind:
+        return "ratio"
+
+    @property
+    def symmetric(self) -> bool:
+        """Whether swapping query and entry leaves the score as it is."""
+        return True
+
+    @property
+    def least_loss(self) -> float:
+        """Below this, minus the similarity is rounding error. Rewards make it minus infinity."""
+        return -np.inf
+
+    @property
+    def pooling(self) -> Pooling | None:
+        return None
+
+    def check(self, X: Rows, name: str) -> Rows:
+        """Validate rows. The result has a ``shape`` and can be indexed by row."""
+        return self.columns.matrix(X, name)
+
+    def dtype(self, rows: Rows) -> FloatType:
+        """The type of the answers for checked rows."""
+        return answer_dtype(rows)
+
+    def keys(self, rows: Rows) -> Doubles:
+        """A number for each checked row that depends on its content alone, to sample rows by."""
+        return row_keys(rows, np.zeros(rows.shape[1]), np.ones(rows.shape[1]))
+
+    @abstractmethod
+    def encode(self, rows: Rows, dtype: FloatType) -> Items:
+        """One item a row, fit to be a query or an entry. It must share no memory with ``rows``."""
+
+    def enrol(self, items: Items) -> Items:
+        """Add columns that pay only for entries that are searched again and again."""
+        return items
+
+    @abstractmethod
+    def raw_scores(self, queries: Items, entries: Items, dtype: FloatType) -> Scores:
+        """The similarities before calibration. The queries have one size; entries may have any."""
+
+    def scores(self, queries: Items, entries: Items, dtype: FloatType) -> Scores:
+        """The similarities. This is the one place where a calibration is applied."""
+        scores = self.raw_scores(queries, entries, dtype)
+        if self.calibration is None:
+            return scores
+        sizes, groups = entries.size_groups()
+        return scores.mapped(*self.calibration.affine(queries.common_size(), sizes), groups)
+
+    def all_pairs(self, X: Rows) -> tuple[Scores, bool]:
+        """Unchecked rows against each other, and whether one triangle of that says it all."""
+        rows = self.check(X, "X")
+        items = self.encode(rows, dtype := self.dtype(rows))
+        return self.scores(items, items, dtype), self.symmetric
+
+    def calibrated(self, calibration: Calibration | None) -> Self:
+        return replace(self, calibration=calibration)
+
+    @cached_property
+    def gain(self) -> float:
+        """The most by which the calibration magnifies a rounding error."""
+        return 1.0 if self.calibration is None else float(self.calibration.scales.max())
+
+    @cached_property
+    def identity(self) -> str:
+        return identity(self)
+
+    def same_as(self, other: "Scorer") -> bool:
+        return self is other or self.identity == other.identity
+
+
+class BilinearScorer(Scorer):
+    """``sum(signs * vector(x) * vector(y)) + bias(x) + bias(y)``.
+
+    A subclass gives `embed`, and gets the precision rule, the screen and `Gallery.vectors`.
+    """
+
+    @property
+    def signs(self) -> Doubles | None:
+        """None stands for ones."""
+        return None
+
+    @abstractmethod
+    def embed(self, rows: Array) -> tuple[Doubles, Doubles]:
+        """New float64 arrays: ``(n, depth)`` C-ordered vectors, and ``(n,)`` biases."""
+
+    def encode(self, rows: Rows, dtype: FloatType) -> Items:
+        blocks = (self.embed(rows[block]) for block in row_blocks(*rows.shape))
+        return collected((plain_entries(*block, dtype, self.gain) for block in blocks), len(rows))
+
+    def enrol(self, items: Items) -> Items:
+        return with_codes(items)
+
+    def raw_scores(self, queries: Items, entries: Items, dtype: FloatType) -> Scores:
+        own = queries["vector"], queries["length"], queries["bias"][:, None]
+        return BilinearScores([Term(*own, entries, self.signs)], dtype)
+
+
+class EvidenceScorer(Scorer):
+    """One whose ratios follow from the evidence of sets (Minka, eqs. 11-15)."""
+
+    @property
+    def pooling(self) -> Pooling:
+        return self
+
+    @abstractmethod
+    def pool(self, items: Items, owners: Indices, n_sets: int, dtype: FloatType) -> Items:
+        """See `Pooling`."""
+
+    def encode_with_evidence(self, rows: Rows, dtype: FloatType) -> Items:
+        """As `encode`, keeping whatever `log_evidence` needs beyond what scores do."""
+        return self.encode(rows, dtype)
+
+    def log_evidence(self, items: Items) -> Doubles:
+        """The log evidence of each item, as one class. By default it is a column of the items."""
+        return np.asarray(items["evidence"])
+
+    def evidence_of_set(self, D: Rows) -> tuple[float, float]:
+        """The log evidence of unchecked rows as one class, and as a class each."""
+        items = self.encode_with_evidence(self.check(D, "D"), FLOAT64)
+        if not len(items):
+            return 0.0, 0.0
+        pooled = self.pool(items, np.zeros(len(items), np.int64), 1, FLOAT64)
+        return float(self.log_evidence(pooled)[0]), float(self.log_evidence(items).sum())

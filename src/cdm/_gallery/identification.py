@@ -1,0 +1,80 @@
+"""Which enrolled class a query is of, or whether it is of a new one."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from cdm._engine import sinks
+from cdm._gallery.results import Identification
+from cdm._gallery.state import State
+from cdm._index import scans
+from cdm._index.queries import Queries
+from cdm._util.progress import progress
+from cdm._util.types import Doubles, Floats
+from cdm._util.validation import check_number
+
+
+@dataclass(frozen=True)
+class ClassPriors:
+    """Log weights: entry j has ``shared + own[j]``. ``own`` is None if all are alike."""
+
+    new: float
+    shared: float
+    own: Doubles | None
+
+
+def class_priors(prior_new: Any, class_prior: Any, n_entries: int) -> ClassPriors:
+    if not 0 <= check_number(prior_new, "prior_new") < 1:
+        raise ValueError(f"prior_new must be at least 0 and below 1, not {prior_new}.")
+    if not n_entries:
+        raise ValueError("The gallery is empty, so every query is new. Add entries first.")
+    new = math.log(prior_new) if prior_new else -math.inf
+    if class_prior is None:
+        return ClassPriors(new, math.log1p(-prior_new) - math.log(n_entries), None)
+    try:
+        shares = np.asarray(class_prior, np.float64)
+    except (TypeError, ValueError):
+        raise TypeError("class_prior must be numbers, in the order of gallery.labels.") from None
+    if shares.shape != (n_entries,):
+        raise ValueError(
+            f"class_prior has shape {shares.shape}, but the gallery has {n_entries} entries. "
+            "Pass one share an entry, in the order of gallery.labels."
+        )
+    if not ((shares >= 0).all() and abs(shares.sum() - 1) < 1e-5):
+        raise ValueError(
+            "class_prior must be non-negative and sum to one; prior_new is separate. "
+            "Divide counts by their sum."
+        )
+    with np.errstate(divide="ignore"):
+        return ClassPriors(new, math.log1p(-prior_new), np.log(shares / shares.sum()))
+
+
+def identified(
+    state: State, queries: Queries, priors: ClassPriors, verbose: bool
+) -> Identification:
+    with progress(verbose, "identifying", queries.count * len(state.labels), "pair") as advance:
+        best, index, enrolled = scans.likeliest(state.index, queries, priors.own, advance)
+    new = priors.new - priors.shared
+    total = np.logaddexp(enrolled, new)
+    probability, p_new = (np.exp(part - total).astype(state.index.dtype) for part in (best, new))
+    return Identification(state.labels.at(index), probability, p_new, index)
+
+
+def posterior(state: State, queries: Queries, priors: ClassPriors, similarity: Floats) -> Floats:
+    out = sinks.allocate((len(similarity), len(state.labels) + 1), similarity.dtype)
+    with np.errstate(invalid="ignore", over="ignore"):
+        out[:, :-1] = similarity if priors.own is None else similarity + priors.own
+        out[:, -1] = priors.new - priors.shared
+        top = out.max(axis=1, keepdims=True)
+        out -= top
+    np.exp(out, out=out)
+    out /= out.sum(axis=1, keepdims=True, dtype=np.float64)
+    # Between scores beyond float32 the winner takes all, and `identify` can still tell which.
+    if len(lost := np.flatnonzero(~np.isfinite(top))):
+        found = identified(state, queries, priors, False)
+        out[lost] = 0
+        out[lost, found.index[lost]] = 1 - found.p_new[lost]
+        out[lost, -1] = found.p_new[lost]
+    return out

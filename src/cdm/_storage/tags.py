@@ -1,0 +1,56 @@
+"""The records that a file may hold. No other class can be named by one.
+
+A tag never changes. Its record's fields are listed in docs/format.md; when they change, the version
+goes up, and the reader learns to convert the earlier one. Modules are imported only when met.
+"""
+
+TAGS: dict[str, tuple[int, str]] = {
+    "gallery": (1, "_gallery.state.State"),
+    "labels": (1, "_gallery.labels.EntryLabels"),
+    "index": (1, "_index.index.Index"),
+    "table": (1, "_engine.table.Table"),
+    "items": (1, "_engine.items.Items"),
+    "estimator": (1, "_storage.estimators.Saved"),
+    "frozen": (1, "_storage.estimators.Frozen"),
+    "columns": (1, "_util.columns.Columns"),
+    "calibration": (1, "_heldout.calibration.Calibration"),
+    # Scorers
+    "gaussian": (1, "_measures.gaussian.scorer.GaussianScorer"),
+    "mixture": (1, "_measures.mixture.scorer.MixtureScorer"),
+    "bernoulli": (1, "_measures.conjugate.bernoulli.scorer.BernoulliScorer"),
+    "multinomial": (1, "_measures.conjugate.multinomial.scorer.MultinomialScorer"),
+    "normal-gamma": (1, "_measures.conjugate.normal_gamma.scorer.NormalGammaScorer"),
+    "compression": (1, "_measures.compression.scorer.CompressionScorer"),
+    "quadratic": (1, "_measures.pairs.scorer.QuadraticScorer"),
+    "posterior": (1, "_measures.tasks.posterior.scorer.PosteriorScorer"),
+    "feature": (1, "_measures.tables.feature.scorer.FeatureScorer"),
+    "local": (1, "_measures.tables.local.scorer.LocalScorer"),
+    "family": (1, "_measures.compose.family.scorer.FamilyScorer"),
+    "cohort": (1, "_measures.compose.cohort.scorer.CohortScorer"),
+    "preprocessed": (1, "_measures.compose.preprocessed.scorer.PreprocessedScorer"),
+    # Their parts
+    "gaussian space": (1, "_measures.gaussian.space.GaussianSpace"),
+    "gaussian model": (1, "_measures.gaussian.model.GaussianModel"),
+    "low-rank projection": (1, "_measures.gaussian.model.LowRankProjection"),
+    "origin": (1, "_measures.gaussian.scorer.Origin"),
+    "estimate": (1, "_measures.gaussian.estimate.Estimate"),
+    "shrinkage": (1, "_measures.gaussian.shrinkage.Shrinkage"),
+    "chosen shrinkage": (1, "_measures.gaussian.shrinkage.ChosenShrinkage"),
+    "fisher features": (1, "_measures.gaussian.scorer.FisherFeatures"),
+    "vector transform": (1, "kaldi._transform.VectorTransform"),
+    "discriminant": (1, "_measures.tasks.posterior.discriminant.Discriminant"),
+    "categories": (1, "_measures.tables.feature.levels.Categories"),
+    "bins": (1, "_measures.tables.feature.levels.Bins"),
+    "local space": (1, "_measures.tables.local.scorer.LocalSpace"),
+    "local training": (1, "_measures.tables.local.scores.Training"),
+    # Training that can resume
+    "stream": (1, "_measures.gaussian.training.Stream"),
+    "settings": (1, "_measures.gaussian.settings.Settings"),
+    "summary": (1, "_measures.gaussian.summary.Summary"),
+    "statistics": (1, "_measures.gaussian.statistics.ClassStatistics"),
+    # Classifiers
+    "neighbours": (1, "_neighbors.voting.Neighbours"),
+    "batches": (1, "_neighbors.voting.Batches"),
+    "reconstruction": (1, "_reconstruction.factorisation.Reconstruction"),
+    "style model": (1, "_batches.model.StyleModel"),
+}

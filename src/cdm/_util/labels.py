@@ -1,0 +1,94 @@
+"""Labels of any type: their checks, and their codes."""
+
+from typing import Any
+
+import numpy as np
+
+from cdm._util.types import Array, Indices, Labels
+from cdm._util.validation import is_sparse, missing_values
+from cdm._util.warn import warn
+
+
+def as_labels(labels: Labels, name: str) -> Array:
+    """A 1-D array of labels, none missing, in which 1 and "1" stay different."""
+    if labels is None:
+        raise ValueError(f"This requires {name} to be passed, but the target {name} is None.")
+    if is_sparse(labels):
+        raise TypeError(f"{name} is sparse. Pass one label a row, as a dense array.")
+    try:
+        array = np.asarray(labels)
+    except ValueError:
+        raise ValueError(f"{name} is ragged. Pass one string or number a row.") from None
+    if isinstance(labels, list | tuple) and array.dtype.kind in "USf":
+        # NumPy turns numbers into text, rounds large integers, drops trailing zero bytes and
+        # garbles enumerations, any of which can make one label of two.
+        objects = np.array(labels, dtype=object)
+        if array.tolist() != objects.tolist():
+            array = objects
+    if array.ndim == 2 and array.shape[1] == 1:
+        warn(
+            f"A column-vector {name} was passed when a 1d array was expected. Use {name}.ravel().",
+            "DataConversionWarning",
+        )
+        array = array[:, 0]
+    if array.ndim != 1:
+        raise ValueError(f"{name} must be a 1d array, one label a row, not of shape {array.shape}.")
+    missing = missing_values(array)
+    if missing.any():
+        raise ValueError(
+            f"{name} is missing (None or NaN) at row {missing.argmax()}. Label that row or drop it."
+        )
+    return array
+
+
+def check_labels(labels: Labels, n_rows: int, name: str = "y") -> Array:
+    array = as_labels(labels, name)
+    if len(array) != n_rows:
+        raise ValueError(
+            f"{name} has {len(array)} labels for {n_rows} rows: inconsistent numbers of samples. "
+            "Pass one label a row."
+        )
+    return array
+
+
+def comparable_labels(labels: Array, others: Array) -> Array:
+    """``labels`` in a type that can be stored with ``others`` without 1 turning into "1"."""
+    return labels if labels.dtype.kind == others.dtype.kind else labels.astype(object)
+
+
+def joined_labels(first: Array, second: Array) -> Array:
+    return np.concatenate([first, comparable_labels(second, first)])
+
+
+def by_first_appearance(labels: Array, name: str = "y") -> tuple[Array, Indices]:
+    """The distinct labels in order of first appearance, and each row's position among them."""
+    if labels.dtype.kind in "OT":
+        positions: dict[Any, int] = {}
+        try:
+            codes = np.array([positions.setdefault(x, len(positions)) for x in labels], np.int64)
+        except TypeError as error:
+            raise TypeError(f"{name} must hold strings or numbers: {error}.") from None
+        return labels[np.unique(codes, return_index=True)[1]], codes
+    _, first, inverse = np.unique(labels, return_index=True, return_inverse=True)
+    order = np.argsort(first)
+    return labels[first[order]], np.argsort(order)[inverse]
+
+
+def class_codes(y: Labels, n_rows: int, name: str = "y") -> tuple[Array, Indices]:
+    """The classes, sorted if they can be, and each row's position among them."""
+    classes, codes = by_first_appearance(check_labels(y, n_rows, name), name)
+    try:
+        order = np.argsort(classes)
+    except TypeError:
+        return classes, codes
+    return classes[order], np.argsort(order)[codes]
+
+
+def check_discrete(classes: Array) -> None:
+    if classes.dtype.kind == "f" and (~np.isfinite(classes) | (classes != classes.round())).any():
+        raise ValueError("Unknown label type: y is continuous. Pass class labels.")
+
+
+def accuracy(y: Labels, predicted: Array, sample_weight: Any) -> float:
+    """Unlike scikit-learn's, it takes labels that cannot be sorted together."""
+    return float(np.average(predicted == check_labels(y, len(predicted)), weights=sample_weight))
