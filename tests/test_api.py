@@ -58,8 +58,23 @@ def surface(module):
             yield path + signature(value)
 
 
-def test_the_public_signatures_are_those_on_record():
-    assert list(surface(cdm)) == RECORD.read_text().splitlines()
+def test_the_public_signatures_are_on_record():
+    assert set(surface(cdm)) <= set(RECORD.read_text().splitlines())
+
+
+def parameters(line):
+    """Those that can be passed by position, and those that cannot."""
+    by_position, _, by_name = line.partition("(")[2][:-1].partition("*, ")
+    return [[name for name in part.split(", ") if name] for part in (by_position, by_name)]
+
+
+def test_every_call_on_record_still_works():
+    today = {line.partition("(")[0]: line for line in surface(cdm)}
+    for line in RECORD.read_text().splitlines():
+        (positions, names), now = parameters(line), parameters(today[line.partition("(")[0]])
+        assert positions == now[0][: len(positions)], line
+        assert set(names) <= set(now[1]), line
+        assert all("=" in new or new[0] == "*" for new in {*now[0], *now[1]} - {*positions, *names})
 
 
 def test_nothing_is_public_by_accident():
@@ -108,4 +123,6 @@ def test_imports_point_one_way():
 
 
 if __name__ == "__main__":
-    RECORD.write_text("".join(f"{line}\n" for line in surface(cdm)))
+    earlier = RECORD.read_text().splitlines()
+    added = [line for line in surface(cdm) if line not in earlier]
+    RECORD.write_text("".join(f"{line}\n" for line in earlier + added))

@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from llreval.bayes_error_rate import fast_Bayes_error_rate
+from llreval.cllr import cross_entropy as llreval_cross_entropy
 from llreval.pav_rocch import PAV, ROCCH
 from llreval.quick_eval import scoreslabels_2_eer_cllr_mincllr
 
@@ -164,3 +165,44 @@ def test_probabilities_given_for_log_ratios_are_warned_of(metric):
         metric(same, probabilities)
     assert metric(same, probabilities - 0.5) > 0
     assert metrics.eer(same, probabilities) == 0
+
+
+@pytest.mark.parametrize("prior", [0.001, 0.5, 0.9])
+def test_cross_entropy_agrees_with_llreval(prior):
+    same, scores = gaussian_trials()
+    bits = llreval_cross_entropy(scores[same], scores[~same], prior)
+    of_prior = -prior * math.log2(prior) - (1 - prior) * math.log2(1 - prior)
+    assert metrics.cross_entropy(same, scores, prior=prior) == pytest.approx(bits / of_prior)
+
+
+@pytest.mark.parametrize(("scale", "shift"), [(1, 0), (4, 0), (0.3, 0), (1, 2), (0, 0)])
+def test_elub_follows_its_definition(scale, shift):
+    same, scores = gaussian_trials(200)
+    scores = scale * scores + shift
+    assert metrics.elub(same, scores) == pytest.approx(plain.elub(same, scores), abs=0.004)
+
+
+@given(trials(), st.sampled_from([0, 0.1, 0.5, 1]))
+def test_a_threshold_meets_one_rate_and_spares_the_other(trials, rate):
+    same, scores = np.array(trials[0]), np.array(trials[1], "f4").clip(-99, 99)
+
+    def rates(threshold):
+        return (scores[same] < threshold).mean(), (scores[~same] >= threshold).mean()
+
+    possible = [rates(threshold) for threshold in [*scores, 100]]
+    for kind, name in enumerate(["miss", "false_alarm"]):
+        found = rates(metrics.threshold(same, scores, **{name: rate}))
+        assert found[kind] <= rate
+        assert found[1 - kind] == min(pair[1 - kind] for pair in possible if pair[kind] <= rate)
+    gap = abs(np.subtract(*rates(metrics.threshold(same, scores))))
+    assert gap == pytest.approx(min(abs(np.subtract(*pair)) for pair in possible))
+    with pytest.raises(ValueError, match="not both"):
+        metrics.threshold(same, scores, miss=rate, false_alarm=rate)
+
+
+@pytest.mark.parametrize("name", [*NAMES, "threshold", "elub"])
+def test_distances_are_noticed(name):
+    same, scores = gaussian_trials()
+    with pytest.warns(UserWarning, match="fall with likeness") as caught:
+        getattr(metrics, name)(same, -scores)
+    assert caught[0].filename == __file__

@@ -19,7 +19,7 @@ matplotlib.use("agg")
 QUANTILES = [norm.ppf((np.arange(n) + 0.5) / n, m, 3) for n, m in [(60_000, 4.5), (140_000, -4.5)]]
 ORDER = np.random.default_rng(0).permutation(200_000)
 SAME, SCORES = ORDER < 60_000, np.concatenate(QUANTILES)[ORDER]
-OF_TRIALS = [plot.det, plot.scores, plot.reliability]
+OF_TRIALS = [plot.det, plot.scores, plot.reliability, plot.tippett, plot.cross_entropy]
 
 
 @pytest.fixture
@@ -143,3 +143,30 @@ def test_without_matplotlib_the_error_names_the_extra():
 def test_a_spectrum_of_one_direction_has_whole_ticks(ax):
     plot.spectrum(SimpleNamespace(psi_=[4.0]), ax=ax)
     assert not (ax.get_xticks() % 1).any()
+
+
+def test_tippett_draws_the_shares_at_or_above(ax):
+    for line, mean in zip(curves(plot.tippett(SAME, SCORES, ax=ax)), [4.5, -4.5], strict=True):
+        powers, shares = line.get_data()
+        assert shares == pytest.approx(100 * norm.sf(powers * np.log(10), mean, 3), abs=0.01)
+        assert 100 < len(shares) < 1500
+
+
+def test_cross_entropy_draws_the_metric_and_its_best(ax):
+    actual, best = curves(plot.cross_entropy(SAME, 2 * SCORES, ax=ax))
+    for line, scores in (actual, 2 * SCORES), (best, SCORES):
+        expected = metrics.cross_entropy(SAME, scores, prior=1 / 101)
+        assert np.interp(-2, *line.get_data()) == pytest.approx(expected, abs=0.003)
+
+
+def test_a_long_tail_does_not_hide_the_decisions(ax):
+    scores = np.where(SCORES < -3, -3 * np.exp(-(SCORES + 3) / 1.5), SCORES)
+    plot.scores(SAME, scores, ax=ax).figure.draw_without_rendering()
+    (left, _), (right, _) = ax.transData.transform([[-5, 0], [10, 0]])
+    assert ax.get_xlim()[0] < -1000
+    assert right - left > 0.15 * ax.bbox.width
+
+
+def test_reliability_has_points_where_the_matches_crowd(ax):
+    (line,) = curves(plot.reliability(SAME, np.tanh(SCORES / 8) * 1.9, ax=ax))
+    assert np.count_nonzero(line.get_xdata() > 0.5) >= 5

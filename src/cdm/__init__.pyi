@@ -9,6 +9,7 @@ from cdm._batches.classifier import BatchClassifier as BatchClassifier
 from cdm._clustering.estimator import Clustering as Clustering
 from cdm._engine.config import __version__ as __version__
 from cdm._engine.config import show_config as show_config
+from cdm._evaluation.calibrator import Calibrator as Calibrator
 from cdm._evaluation.report import Report as Report
 from cdm._evaluation.report import evaluate as evaluate
 from cdm._gallery.gallery import Gallery as Gallery

@@ -1,15 +1,27 @@
 """Error rates and costs of verification trials.
 
-A trial is a pair of items with a label, `same`, and a score. `eer`, `min_cllr` and `min_dcf` judge
-only the order of the scores. `cllr` and `dcf` read them as natural-log likelihood ratios, so they
-also judge calibration. No result depends on the share of same-class trials in the list.
+A trial is a pair of items with a label, `same`, and a score. `eer`, `min_cllr`, `min_dcf` and
+`threshold` use only the order of the scores. The others read them as natural-log likelihood ratios,
+so they also judge calibration. No result depends on the share of same-class trials in the list.
 """
 
+import numpy as np
 from numpy.typing import ArrayLike
 
-from cdm._heldout.roc import Costs, ScoreCounts
+from cdm._heldout.roc import Costs, ScoreCounts, check_trials
+from cdm._util.validation import check_fraction
 
-__all__ = ["bayes_threshold", "cllr", "dcf", "eer", "min_cllr", "min_dcf"]
+__all__ = [
+    "bayes_threshold",
+    "cllr",
+    "cross_entropy",
+    "dcf",
+    "eer",
+    "elub",
+    "min_cllr",
+    "min_dcf",
+    "threshold",
+]
 
 
 def eer(same: ArrayLike, scores: ArrayLike) -> float:
@@ -33,7 +45,7 @@ def eer(same: ArrayLike, scores: ArrayLike) -> float:
     >>> metrics.eer([0, 1, 0, 1], [-2.0, -1.0, 1.0, 2.0])
     0.25
     """
-    return ScoreCounts.from_trials(same, scores).eer()
+    return ScoreCounts.from_similarities(same, scores).eer()
 
 
 def cllr(same: ArrayLike, scores: ArrayLike) -> float:
@@ -82,7 +94,7 @@ def min_cllr(same: ArrayLike, scores: ArrayLike) -> float:
     >>> round(metrics.min_cllr([0, 1, 0, 1], [-2.0, -1.0, 1.0, 2.0]), 3)
     0.5
     """
-    return ScoreCounts.from_trials(same, scores).min_cllr()
+    return ScoreCounts.from_similarities(same, scores).min_cllr()
 
 
 def dcf(
@@ -158,7 +170,7 @@ def min_dcf(
     0.5
     """
     costs = Costs(prior, cost_miss, cost_false_alarm)
-    return ScoreCounts.from_trials(same, scores).min_dcf(costs)
+    return ScoreCounts.from_similarities(same, scores).min_dcf(costs)
 
 
 def bayes_threshold(
@@ -185,3 +197,105 @@ def bayes_threshold(
     4.595
     """
     return Costs(prior, cost_miss, cost_false_alarm).threshold
+
+
+def threshold(
+    same: ArrayLike,
+    scores: ArrayLike,
+    *,
+    false_alarm: float | None = None,
+    miss: float | None = None,
+) -> float:
+    """The score from which to accept, so that one error rate is met on these trials.
+
+    Parameters
+    ----------
+    same : array-like of shape (n_trials,)
+        True or 1 where a trial compares items of one class, else False or 0. Both must occur.
+    scores : array-like of shape (n_trials,)
+        Higher is more alike. Infinities are allowed, NaN is not.
+    false_alarm, miss : float, optional
+        The highest rate allowed of one kind of error; the other is then as low as it can be.
+        With neither, the two rates are as near equal as they get.
+
+    Returns
+    -------
+    float
+        Accept a trial if ``score >= threshold``.
+
+    Examples
+    --------
+    >>> from cdm import metrics
+    >>> metrics.threshold([0, 1, 0, 1], [-2.0, -1.0, 1.0, 2.0], false_alarm=0)
+    2.0
+    """
+    if false_alarm is not None and miss is not None:
+        raise ValueError("One threshold cannot set both rates. Pass false_alarm or miss, not both.")
+    is_same, values = check_trials(same, scores)
+    counts = ScoreCounts.from_similarities(is_same, values)
+    misses, false_alarms = counts.error_rates()
+    if false_alarm is not None:
+        place = int((false_alarms > check_fraction(false_alarm, "false_alarm")).sum())
+    elif miss is not None:
+        place = int((misses <= check_fraction(miss, "miss")).sum()) - 1
+    else:
+        place = int(np.abs(misses - false_alarms).argmin())
+    if place < len(counts.scores):
+        return float(counts.scores[place])
+    return float(np.nextafter(values.max(), values.dtype.type(np.inf)))
+
+
+def cross_entropy(same: ArrayLike, scores: ArrayLike, *, prior: float) -> float:
+    """The log loss of the probabilities at a prior, over that of answering with the prior itself.
+
+    At a prior of 0.5 it is `cllr`. At a small one it judges the highest scores, which `cllr`
+    hardly sees.
+
+    Parameters
+    ----------
+    same : array-like of shape (n_trials,)
+        True or 1 where a trial compares items of one class, else False or 0. Both must occur.
+    scores : array-like of shape (n_trials,)
+        Natural-log likelihood ratios. Infinities are allowed, NaN is not.
+    prior : float
+        The probability of a same-class trial in the application, strictly between 0 and 1.
+
+    Returns
+    -------
+    float
+        0 is perfect. Above 1, ignoring the scores would have cost less.
+
+    Examples
+    --------
+    >>> from cdm import metrics
+    >>> round(metrics.cross_entropy([0, 1, 0, 1], [-2.0, -1.0, 1.0, 2.0], prior=0.01), 3)
+    0.99
+    """
+    return ScoreCounts.from_log_ratios(same, scores).cross_entropy(prior)
+
+
+def elub(same: ArrayLike, scores: ArrayLike) -> tuple[float, float]:
+    """The empirical lower and upper bound: the most extreme log ratios that these trials support.
+
+    Beyond them, one more misleading trial would make the scores worse than none (Vergeer et al.
+    2016). Forensic reports clip their ratios to these bounds.
+
+    Parameters
+    ----------
+    same : array-like of shape (n_trials,)
+        True or 1 where a trial compares items of one class, else False or 0. Both must occur.
+    scores : array-like of shape (n_trials,)
+        Natural-log likelihood ratios. Infinities are allowed, NaN is not.
+
+    Returns
+    -------
+    lower, upper : float
+        Natural logs, to within 0.001. The first is at most 0 and the second at least 0.
+
+    Examples
+    --------
+    >>> from cdm import metrics
+    >>> np.round(metrics.elub([0] * 99 + [1] * 9, [-20] * 99 + [20] * 9), 1)
+    array([-2.3,  4.5])
+    """
+    return ScoreCounts.from_log_ratios(same, scores).elub()

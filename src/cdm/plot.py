@@ -4,6 +4,7 @@ Each function draws on `ax`, or on a new figure, and returns the Axes. To compar
 again with that Axes and a `label`. What is drawn does not grow with the number of trials.
 """
 
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,13 +12,15 @@ from numpy.typing import ArrayLike
 from scipy.special import expit, logit, ndtr, ndtri
 
 from cdm._base.measure import Measure
-from cdm._heldout.roc import ScoreCounts, det_curve, reliability_curve, score_densities
+from cdm._evaluation import curves
+from cdm._heldout.roc import ScoreCounts
+from cdm._util.types import Doubles
 from cdm._util.validation import log_odds
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-__all__ = ["det", "reliability", "scores", "spectrum"]
+__all__ = ["cross_entropy", "det", "reliability", "scores", "spectrum", "tippett"]
 
 _GUIDE: dict[str, Any] = {"color": "0.55", "linewidth": 0.8, "linestyle": ":", "zorder": 1.8}
 _DET_TICKS = np.array([1e-6, 1e-5, 1e-4, 1e-3, 0.01, 0.05, 0.2, 0.5, 0.8, 0.95])
@@ -57,8 +60,8 @@ def det(
     >>> ax = plot.det([0, 1, 0, 1], [-2, -1, 1, 2], label="PLDA")
     >>> ax = plot.det([0, 1, 0, 1], [0.1, 0.2, 0.9, 0.8], ax=ax, label="cosine")
     """
-    counts = ScoreCounts.from_trials(same, scores)
-    false_alarm, miss = det_curve(counts)
+    counts = ScoreCounts.from_similarities(same, scores)
+    false_alarm, miss = curves.det_curve(counts)
     eer = counts.eer()
     # Down to the rates that the trials can resolve, and far enough each way to frame the dot.
     rarest = np.clip(min(1 / counts.different.sum(), eer / 2), 1e-4, 0.01)
@@ -90,7 +93,8 @@ def scores(
     """Draw the distributions of same-class scores (solid) and different-class scores (dashed).
 
     Each is a density, so both show however rare one kind is. Infinite scores and the outermost
-    0.1% on each side count towards its total but are not drawn.
+    0.1% on each side count towards its total but are not drawn. Where one kind has a tail so long
+    that it would hide the region of the decisions, the axis is logarithmic away from 0.
 
     Parameters
     ----------
@@ -112,20 +116,14 @@ def scores(
     >>> from cdm import plot
     >>> ax = plot.scores([0, 1, 0, 1], [-2, -1, 1, 2])
     """
-    densities = score_densities(ScoreCounts.from_trials(same, scores))
-    ax = _axes(ax)
-    from matplotlib.cbook import normalize_kwargs
-    from matplotlib.lines import Line2D
-
-    style = normalize_kwargs(style, Line2D)
-    kinds = [("same", "solid"), ("different", "dashed")]
-    for (kind, dashes), outline in zip(kinds, densities, strict=True):
-        name = f"{kind.capitalize()} class" if label is None else f"{label}, {kind}"
-        (line,) = ax.plot(*outline, label=name, **{"linestyle": dashes, **style})
+    counts = ScoreCounts.from_trials(same, scores)
+    densities, ax = curves.score_densities(counts), _axes(ax)
+    if width := _score_axis(ax, counts, 1.0):
+        drawn = replace(counts, scores=np.arcsinh(counts.scores / width))
+        densities = [(width * np.sinh(x), y) for x, y in curves.score_densities(drawn)]
+    for line in _draw_both_kinds(ax, densities, label, style):
         line.sticky_edges.y.append(0)
-        ax.fill_between(*outline, color=line.get_color(), alpha=0.15, linewidth=0)
-        if label is not None:
-            style["color"] = line.get_color()
+        ax.fill_between(*line.get_data(), color=line.get_color(), alpha=0.15, linewidth=0)
     ax.set_ymargin(0.25)  # room for the legend
     return _finish(ax, "Score", "Density", "best")
 
@@ -170,7 +168,7 @@ def reliability(
     """
     prior_log_odds = log_odds(prior)
     counts = ScoreCounts.from_log_ratios(same, scores)
-    claimed, observed = reliability_curve(counts, prior_log_odds)
+    claimed, observed = curves.reliability_curve(counts, prior_log_odds)
     decades = int(np.clip(np.ceil(np.abs([claimed, observed]).max() / np.log(10)), 2, 6))
 
     ax = _axes(ax, square=True)
@@ -192,6 +190,96 @@ def reliability(
     limits = expit(np.array([-1, 1]) * (decades + 0.3) * np.log(10))
     ax.set(xlim=limits, ylim=limits)
     return _finish(ax, "Claimed probability of same class", "Observed frequency", "upper left")
+
+
+def tippett(
+    same: ArrayLike,
+    scores: ArrayLike,
+    *,
+    ax: "Axes | None" = None,
+    label: str | None = None,
+    **style: Any,
+) -> "Axes":
+    """Draw, for each kind of trial, the share whose likelihood ratio is at least a given one.
+
+    This is the Tippett plot of forensic reports. Evidence misleads where the solid curve of the
+    matches falls before 0, and where the dashed one of the other trials has not yet fallen at 0.
+    The axis is in powers of ten, as such reports have it.
+
+    Parameters
+    ----------
+    same, scores : array-like of shape (n_trials,)
+        As for `cdm.metrics.cllr`: the scores are natural-log likelihood ratios.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw.
+    label : str, optional
+        The system's name in the legend.
+    **style
+        Passed to `Axes.plot`.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> from cdm import plot
+    >>> ax = plot.tippett([0, 1, 0, 1], [-2, -1, 1, 2])
+    """
+    counts, ax = ScoreCounts.from_log_ratios(same, scores), _axes(ax)
+    _score_axis(ax, counts, np.log(10))
+    if not any(line.get_gid() == "tippett" for line in ax.lines):
+        ax.axvline(0, gid="tippett", **_GUIDE)
+    outlines = [(x / np.log(10), 100 * y) for x, y in curves.shares_above(counts)]
+    _draw_both_kinds(ax, outlines, label, style, drawstyle="steps-pre")
+    ax.set_ylim(-2, 102)
+    return _finish(ax, "log$_{10}$ likelihood ratio", "Trials at or above (%)", "best")
+
+
+def cross_entropy(
+    same: ArrayLike,
+    scores: ArrayLike,
+    *,
+    ax: "Axes | None" = None,
+    label: str | None = None,
+    **style: Any,
+) -> "Axes":
+    """Draw the cross-entropy at each prior: as the scores are (solid), and at best (dashed).
+
+    It is normalised as by `cdm.metrics.cross_entropy`, so the dotted line at 1 is the cost of
+    ignoring the scores. The gap between the two curves is what poor calibration costs.
+
+    Parameters
+    ----------
+    same, scores : array-like of shape (n_trials,)
+        As for `cdm.metrics.cllr`: the scores are natural-log likelihood ratios.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw.
+    label : str, optional
+        The system's name in the legend.
+    **style
+        Passed to `Axes.plot`.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> from cdm import plot
+    >>> ax = plot.cross_entropy([0, 1, 0, 1], [-2, -1, 1, 2])
+    """
+    counts, ax = ScoreCounts.from_log_ratios(same, scores), _axes(ax)
+    powers = np.linspace(-4, 4, 81)
+    outlines = [
+        (powers, np.array([min(own.cross_entropy(p), 1e6) for p in expit(powers * np.log(10))]))
+        for own in (curves.coarsened(counts), counts.hull)
+    ]
+    if not any(line.get_gid() == "cross-entropy" for line in ax.lines):
+        ax.axhline(1, gid="cross-entropy", **_GUIDE)
+    _draw_both_kinds(ax, outlines, label or "Scores", style, ("as they are", "at best"))
+    ax.set(xlim=(-4, 4), ylim=(0, 1.3))
+    return _finish(ax, "log$_{10}$ prior odds", "Normalised cross-entropy", "upper center")
 
 
 def spectrum(
@@ -281,6 +369,39 @@ def _axes(ax: "Axes | None", *, square: bool = False) -> "Axes":
     if square:
         ax.set_box_aspect(1)
     return ax
+
+
+def _score_axis(ax: "Axes", counts: ScoreCounts, unit: float) -> float | None:
+    """The linear width of the axis, if it is not linear throughout. The first system decides."""
+    if not ax.lines and (width := curves.linear_width(counts)):
+        ax.set_xscale("asinh", linear_width=width / unit, subs=())
+        powers = 10.0 ** (np.ceil(np.log10(0.7 * width / unit)) + np.arange(12))
+        from matplotlib.ticker import FixedLocator
+
+        ax.xaxis.set_major_locator(FixedLocator([*-powers[::-1], 0, *powers]))
+        ax.xaxis.set_major_formatter(lambda x, _: f"{x:g}".replace("-", "\N{MINUS SIGN}"))
+    return getattr(ax.xaxis.get_transform(), "linear_width", None)
+
+
+def _draw_both_kinds(
+    ax: "Axes",
+    outlines: list[tuple[Doubles, Doubles]],
+    label: str | None,
+    style: dict[str, Any],
+    kinds: tuple[str, str] = ("same", "different"),
+    **defaults: Any,
+) -> list[Any]:
+    """A solid and a dashed line, which share a colour if they share a label."""
+    from matplotlib.cbook import normalize_kwargs
+    from matplotlib.lines import Line2D
+
+    style, lines = defaults | normalize_kwargs(style, Line2D), []
+    for kind, dashes, outline in zip(kinds, ("solid", "dashed"), outlines, strict=True):
+        name = f"{kind.capitalize()} class" if label is None else f"{label}, {kind}"
+        lines += ax.plot(*outline, label=name, **{"linestyle": dashes, **style})
+        if label is not None:
+            style["color"] = lines[-1].get_color()
+    return lines
 
 
 def _add_diagonal(ax: "Axes", figure: str, points: ArrayLike) -> bool:

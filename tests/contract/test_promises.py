@@ -134,15 +134,21 @@ def test_evaluate_agrees_with_the_metrics_of_the_matrix(case, monkeypatch):
 
 @every()
 @pytest.mark.filterwarnings("ignore:y has only . classes")
-def test_recalibrate_is_an_increasing_affine_map_of_a_copy(case):
+def test_recalibrate_is_an_increasing_map_of_a_copy(case):
     measure, (X, y) = case.fitted(), case.rows(0, 24)
     assert hasattr(measure, "recalibrate") == (scorer_of(measure).kind in ("ratio", "raw"))
     if hasattr(measure, "recalibrate"):
         before = measure.similarity(X).ravel()
         after = measure.recalibrate(X, y).similarity(X).ravel()
-        scale, offset = np.polyfit(before, after, 1)
-        assert scale > 0
-        assert_precise(after, scale * before + offset)
+        curved = measure.recalibrate(X, y, method="curve")
+        bent = curved.similarity(X).ravel()
+        for rising in (before, bent):
+            assert (np.diff(rising[np.argsort(after)]) > -1e-7).all()
+        assert_precise(curved.recalibrate(X, y).similarity(X), after)
+        if not case.curved:
+            assert_precise(after, np.polyval(np.polyfit(before, after, 1), before))
+        found = cdm.Gallery(curved, X).search(X, k=3)
+        assert_top_k(found.similarity, found.index, bent.reshape(24, 24))
         assert np.array_equal(measure.similarity(X).ravel(), before)
 
 

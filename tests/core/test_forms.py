@@ -16,7 +16,7 @@ from cdm._core.rows import rowwise
 from cdm._core.sinks.sink import Matrix
 from cdm._engine import sinks
 from cdm._engine.projection import project, project_into, squares
-from cdm._engine.scores import Affine, Compiled
+from cdm._engine.scores import Affine, Bent, Compiled
 from cdm._util.progress import silent
 
 from reference import core as reference
@@ -163,3 +163,14 @@ def test_block_maxima(seed, dtype):
 def test_a_mistake_in_python_cannot_reach_memory(mistake):
     with pytest.raises(ValueError, match=r"core|contiguous|float64|agree|larger|outside"):
         mistake()
+
+
+@given(seeds, query_counts, entry_counts, st.integers(1, 7), dtypes, machines)
+def test_curved(seed, n, m, n_knots, dtype, machine):
+    rng = np.random.default_rng(seed)
+    knots, slopes = np.sort(rng.normal(0, 3, n_knots)), rng.uniform(0.02, 3, n_knots + 1)
+    values = np.array([reference.curved(knot, knots, 0.5, slopes) for knot in knots])
+    inner = rng.choice([*knots, *rng.normal(0, 4, 50), -np.inf, np.inf], (n, m)).astype(dtype)
+    exact = [reference.curved(float(score), knots, 0.5, slopes) for score in inner.flat]
+    with machine.running():
+        check_every_route(Bent(Compiled(Dense(inner), dtype), knots, values, slopes), exact, rng)

@@ -15,6 +15,7 @@ from cdm._engine.items import Items
 from cdm._util.progress import silent
 
 from support.checks import assert_above, assert_top_k
+from support.data import classes
 from support.inside import lazy_scores
 from support.machine import Machine, depths, machines, query_counts, seeds
 
@@ -189,3 +190,17 @@ def test_numbers_too_large_for_the_bound_are_not_screened():
     term = Term(np.ones((1, 4)), np.array([2.0]), np.zeros((1, 1)), Items(entries.columns))
     with always_screened():
         assert BilinearScores([term], np.dtype("f8")).screened(1) is None
+
+
+def test_a_search_under_a_curve_is_screened_and_exact():
+    X, y = classes(4000, 5, depth=24)
+    measure, rows = cdm.GaussianCDM(calibrate="curve").fit(X[:500], y[:500]), X.astype("f4")
+    gallery, exact = cdm.Gallery(measure, rows), measure.similarity(rows[:9].astype("f8"), rows)
+    assert screen_finishes(gallery, rows[:9])
+    found, listed = gallery.search(rows[:9]), gallery.above(rows[:9], threshold=1)
+    assert_top_k(found.similarity, found.index, exact)
+    assert_above(listed.query, listed.index, listed.similarity, exact, 1)
+    products = gallery.query_vectors(rows[:9]) @ gallery.vectors().T
+    straight = cdm.GaussianCDM().fit(X[:500], y[:500]).similarity(rows[:9], rows)
+    np.testing.assert_allclose(products, straight, rtol=1e-4, atol=1e-2)
+    assert np.abs(exact - straight).max() > 0.1

@@ -1,3 +1,5 @@
+from itertools import pairwise
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -8,8 +10,9 @@ from cdm._heldout.calibrator import HeldOut, fit_calibration
 from cdm._heldout.judge import Judge
 from cdm._heldout.sampler import Fold, Sampler
 from cdm._measures.gaussian.fold_scores import set_scores
-from cdm.metrics import eer, min_cllr
+from cdm.metrics import cllr, eer, min_cllr
 
+from support.checks import may_find_nothing
 from support.gaussian import draw, trials
 
 PSI = np.full(4, 0.5)
@@ -44,6 +47,7 @@ def test_a_distortion_that_depends_on_size_is_undone():
         pytest.param(held_out([4] * 5, lambda s, n: 0 * s + 7), id="constant"),
     ],
 )
+@may_find_nothing
 def test_maps_are_finite_increasing_and_symmetric(part):
     calibration = fit_calibration([part])
     maps = np.array([calibration.affine(size, SIZES) for size in SIZES]).swapaxes(0, 1)
@@ -107,3 +111,25 @@ def test_the_judge_agrees_with_the_metrics():
     pairs = trials(matrix, codes)
     errors = Judge(Fold(np.arange(20), np.arange(100), codes)).errors(matrix)
     assert_allclose(errors, [eer(*pairs), min_cllr(*pairs), np.mean(codes[nearest] != codes)])
+
+
+@pytest.mark.parametrize("size", [2, 3, 14, 30])
+def test_more_rows_give_more_support_also_beyond_the_training_sizes(size):
+    psi = np.full(12, 2.0)
+    calibration = fit_calibration([held_out([size] * 100, psi=psi)])
+    rows = draw([30] * 400, psi, seed=1)[0].reshape(400, 30, -1)
+    supports = []
+    for n, m in (1, 1), (1, 2), (2, 2), (2, 5), (5, 5), (5, 15), (15, 15):
+        scale, offset = calibration.affine(n, np.array([m]))
+        true = set_scores(rows[:, :n], rows[:, -m:], psi)
+        scores, same = scale * true + offset, np.eye(400).ravel()
+        supports.append(np.median(scores.diagonal()))
+        assert cllr(same, scores.ravel()) < cllr(same, true.ravel()) + 0.015
+    assert all(later > earlier for earlier, later in pairwise(supports))
+
+
+@pytest.mark.parametrize("distort", [lambda s, n: -s, lambda s, n: 0 * s + 7])
+def test_a_calibration_that_fails_says_so(distort):
+    with pytest.warns(UserWarning, match="calibration failed"):
+        calibration = fit_calibration([held_out([6] * 40, distort)], curve_for=40)
+    assert (calibration.curve.slopes == 1).all()

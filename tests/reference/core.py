@@ -64,3 +64,12 @@ def posterior(ratios, prior_new, class_prior):
     ]
     total = logsumexp(logs)
     return [math.exp(value - total) for value in logs]
+
+
+def curved(score, knots, first_value, slopes):
+    """Walk from the first knot to the score, at each segment's slope."""
+    if score < knots[0]:
+        return first_value + slopes[0] * (score - knots[0])
+    ends = [*knots[1:], math.inf]
+    walked = zip(slopes[1:], knots, ends, strict=True)
+    return first_value + sum(slope * (min(score, b) - a) for slope, a, b in walked if score > a)

@@ -71,3 +71,29 @@ def dcf(same, scores, prior, cost_miss, cost_false_alarm):
 def min_dcf(same, scores, prior, cost_miss, cost_false_alarm):
     costs = prior, cost_miss, cost_false_alarm
     return min(normalised_cost(*rates, *costs) for rates in roc(same, scores))
+
+
+def elub(same, scores, step=0.002):
+    """Vergeer et al. 2016: walk out from 0 while a threshold costs less than no scores would."""
+    matches = [s for label, s in zip(same, scores, strict=True) if label] + [-math.inf]
+    others = [s for label, s in zip(same, scores, strict=True) if not label] + [math.inf]
+
+    def useful(threshold):
+        miss = sum(s <= threshold for s in matches) / len(matches)
+        false_alarm = sum(s > threshold for s in others) / len(others)
+        return miss + math.exp(threshold) * false_alarm <= min(math.exp(threshold), 1)
+
+    bounds = []
+    for move in (-step, step):
+        threshold = 0.0
+        while useful(0) and useful(threshold + move):
+            threshold += move
+        bounds.append(threshold)
+    return bounds
+
+
+def average_precision(scores, relevant):
+    """Of one query. A stranger wins a tie."""
+    ranked = sorted(zip(scores, relevant, strict=True), key=lambda pair: (-pair[0], pair[1]))
+    ranks = [rank for rank, (_, hit) in enumerate(ranked, 1) if hit]
+    return sum(found / rank for found, rank in enumerate(ranks, 1)) / len(ranks), ranks[0]

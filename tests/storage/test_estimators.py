@@ -12,6 +12,7 @@ from sklearn.base import clone
 import cdm
 
 from cases import every
+from support.checks import may_find_nothing
 from support.data import classes
 from support.toy_measures import Lopsided
 
@@ -31,6 +32,7 @@ def reloaded(obj, folder):
 
 
 @pytest.mark.parametrize(("estimator", "method"), CLASSIFIERS, ids=lambda x: type(x).__name__)
+@may_find_nothing
 def test_a_classifier_answers_as_before(estimator, method, tmp_path):
     batch = {"batch": BATCH} if isinstance(estimator, cdm.BatchClassifier) else {}
     assert repr(reloaded(estimator, tmp_path)) == repr(estimator)

@@ -81,13 +81,16 @@ def measures():
         "frozen": cdm.Preprocessed(cdm.kaldi.VectorTransformer(), FrozenEstimator(gaussian)),
         "neighbours": cdm.NeighborsClassifier(cdm.GaussianCDM(**fixed)).fit(X, y % 3, batch=y // 3),
         "reconstruction": cdm.ReconstructionClassifier(cdm.PosteriorCDM()).fit(X, y % 3),
+        "curve": gaussian.recalibrate(X, y, method="curve"),
+        "calibrator": cdm.Calibrator(bound=True).fit(X, y < 4),
         "batches": cdm.BatchClassifier().fit(X, y % 3, batch=y // 3),
         "cohort": cdm.CohortNormalized(gaussian, X, top=20).recalibrate(X, y),
     }
 
 
 def answers(obj, X):
-    return (obj.similarity if hasattr(obj, "similarity") else obj.predict_proba)(X)
+    methods = ["similarity", "predict_proba", "transform"]
+    return next(getattr(obj, name) for name in methods if hasattr(obj, name))(X)
 
 
 def named(path):

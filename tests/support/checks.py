@@ -4,6 +4,11 @@ import inspect
 import re
 
 import numpy as np
+import pytest
+
+# For tests on noise or on heavy tails, where these warnings are right.
+may_find_nothing = pytest.mark.filterwarnings("ignore:The calibration failed")
+may_find_suspects = pytest.mark.filterwarnings("ignore:Some of the .* rows are suspect")
 
 
 def tolerance(exact, dtype):

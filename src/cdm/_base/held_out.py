@@ -6,6 +6,7 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 
 from cdm._base.scorer import Scorer
+from cdm._base.suspects import Suspects, find_suspects
 from cdm._engine import sinks
 from cdm._engine.items import Items
 from cdm._heldout.calibration import Calibration
@@ -17,14 +18,14 @@ from cdm._util.types import FLOAT64, Floats, Indices, Labels, Mask, Rows
 from cdm._util.validation import check_option
 from cdm._util.warn import warn
 
-CalibrateSetting: TypeAlias = Literal["auto"] | bool
+CalibrateSetting: TypeAlias = Literal["auto", "curve"] | bool
 
 # With fewer, a calibration is often worse than none.
 _FEW_CLASSES = 10
 
 
 def check_calibrate(value: Any) -> CalibrateSetting:
-    setting: CalibrateSetting = check_option(value, "calibrate", ["auto", True, False])
+    setting: CalibrateSetting = check_option(value, "calibrate", ["auto", "curve", True, False])
     return setting
 
 
@@ -47,23 +48,31 @@ def calibration_by_folds(
         report_too_few_classes(calibrate, "The measure stays uncalibrated")
         return None
     parts = _held_out(lambda fold: refit(fold.kept(codes)), rows, folds, advance)
-    return fit_calibration(parts, sets=whole.pooling is not None)
+    curve_for = int(codes.max()) + 1 if calibrate == "curve" else None
+    return fit_calibration(parts, sets=whole.pooling is not None, curve_for=curve_for)
 
 
-def calibration_on(scorer: Scorer, X: Rows, y: Labels, verbose: bool) -> Calibration:
+def calibration_on(
+    scorer: Scorer, X: Rows, y: Labels, method: str, verbose: bool
+) -> tuple[Calibration, Suspects]:
     """The calibration of an uncalibrated scorer on a user's rows, of classes new to it."""
+    curved = check_option(method, "method", ["affine", "curve"]) == "curve"
     rows = scorer.check(X, "X")
     classes, codes = class_codes(y, rows.shape[0])
+    rows, codes = (suspects := find_suspects(rows, codes, scorer).report()).without(rows)
     folds = Sampler(codes, scorer.keys(rows)).samples() if len(codes) else []
     with progress(verbose, "calibrating", len(folds), "sample") as advance:
-        parts = _held_out(lambda fold: scorer, rows, folds, advance)
-        calibration = fit_calibration(parts, sets=scorer.pooling is not None)
+        calibration = fit_calibration(
+            _held_out(lambda fold: scorer, rows, folds, advance),
+            sets=scorer.pooling is not None,
+            curve_for=len(classes) if curved else None,
+        )
     if len(classes) < _FEW_CLASSES:
         warn(
             f"y has only {len(classes)} classes, so the calibration is rough and may be worse "
             "than the one it replaces. Use twenty classes or more."
         )
-    return calibration
+    return calibration, suspects
 
 
 def _held_out(

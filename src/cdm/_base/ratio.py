@@ -1,6 +1,6 @@
 """Measures whose similarity is a log ratio, and can therefore be calibrated."""
 
-from typing import Self
+from typing import Literal, Self
 
 from cdm._base.estimator import FittedScorer, MeasureEstimator
 from cdm._base.held_out import calibration_on
@@ -10,25 +10,36 @@ from cdm._util.types import Labels, Rows
 
 
 class Recalibrates(MeasureEstimator[FittedScorer]):
-    def recalibrate(self, X: Rows, y: Labels, *, verbose: bool = False) -> Self:
+    def recalibrate(
+        self,
+        X: Rows,
+        y: Labels,
+        *,
+        method: Literal["affine", "curve"] = "affine",
+        verbose: bool = False,
+    ) -> Self:
         """Return a copy whose scores are calibrated on these labelled rows.
 
-        Only the scale and the offset change, so single rows rank as before. Use classes that
+        The new map is increasing, so single rows rank as before. Use classes that
         the measure was not fitted on, recorded as the ones it will meet. Sets are calibrated up
-        to the sizes that the classes can fill; a bounded sample of the rows is used.
+        to the sizes that the classes can fill; a bounded sample of the rows is used. Suspect rows
+        are left out with a warning, and the copy lists them in ``suspects_``.
 
         Parameters
         ----------
         X : array-like of shape (n, n_features)
         y : array-like of shape (n,)
             At least two classes, one of them with two rows or more. Under ten gives a warning.
+        method : "affine" or "curve"
+            A scale and an offset, or a curve that also holds where matches are rare.
         verbose : bool
             Show a progress bar.
         """
         scorer = self._fitted_scorer()
-        calibration = calibration_on(scorer.calibrated(None), X, y, verbose)
+        calibration, suspects = calibration_on(scorer.calibrated(None), X, y, method, verbose)
         measure = scoring_copy(self)
         measure._use_record(measure._fitted_scorer().calibrated(calibration))
+        measure.suspects_ = suspects.rows
         return measure
 
 

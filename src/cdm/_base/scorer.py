@@ -14,7 +14,7 @@ import numpy as np
 from cdm._engine.bilinear import BilinearScores, Term, plain_entries, with_codes
 from cdm._engine.blocks import row_blocks
 from cdm._engine.items import Items
-from cdm._engine.scores import Scores
+from cdm._engine.scores import Bent, Scores
 from cdm._engine.table import collected
 from cdm._heldout.calibration import Calibration
 from cdm._heldout.sampler import row_keys
@@ -95,7 +95,9 @@ class Scorer(_Frozen):
         if self.calibration is None:
             return scores
         sizes, groups = entries.size_groups()
-        return scores.mapped(*self.calibration.affine(queries.common_size(), sizes), groups)
+        scores = scores.mapped(*self.calibration.affine(queries.common_size(), sizes), groups)
+        curve = self.calibration.curve
+        return Bent(scores, curve.knots, curve.values, curve.slopes) if curve else scores
 
     def all_pairs(self, X: Rows) -> tuple[Scores, bool]:
         """Unchecked rows against each other, and whether one triangle of that says it all."""
@@ -109,7 +111,7 @@ class Scorer(_Frozen):
     @cached_property
     def gain(self) -> float:
         """The most by which the calibration magnifies a rounding error."""
-        return 1.0 if self.calibration is None else float(self.calibration.scales.max())
+        return 1.0 if self.calibration is None else self.calibration.gain
 
     @cached_property
     def identity(self) -> str:

@@ -39,7 +39,7 @@ directives = [
 modules = {
   '.': ['isa', 'loops'],
   'forms': [
-    'form', 'bilinear', 'logsumexp', 'rescaled', 'bounds', 'screen',
+    'form', 'bilinear', 'logsumexp', 'rescaled', 'curved', 'bounds', 'screen',
     'per_task', 'lookup', 'local', 'counts', 'spreads',
   ],
   'sinks': ['sink', 'topk', 'threshold', 'softmax', 'histogram'],

@@ -207,8 +207,10 @@ class BilinearScores(Compiled):
         if len(self.terms) == 1 and self.terms[0].maps is None:
             term = self.terms[0].mapped(scales, offsets, groups)
             return BilinearScores([term], self.dtype, self._gain)
-        amplified = BilinearScores(self.terms, self.dtype, self._gain * max(scales.max(), 1))
-        return Scores.mapped(amplified, scales, offsets, groups)
+        return Scores.mapped(self.amplified(max(scales.max(), 1)), scales, offsets, groups)
+
+    def amplified(self, gain: float) -> Scores:
+        return BilinearScores(self.terms, self.dtype, self._gain * gain)
 
     def screened(self, k: int) -> Form | None:
         n_queries, n_entries = self.shape

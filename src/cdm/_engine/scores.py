@@ -6,11 +6,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from cdm._core.forms.curved import Curved
 from cdm._core.forms.form import Dense, Form
 from cdm._core.forms.rescaled import Rescaled
 from cdm._core.loops import listed
 from cdm._engine.threads import threads_for
-from cdm._util.progress import Advance
+from cdm._util.progress import Advance, silent
 from cdm._util.types import Array, Doubles, Floats, FloatType, Indices
 
 # Multiply-adds that a thread does between two chances to notice Ctrl-C.
@@ -52,6 +53,10 @@ class Scores(ABC):
         """The scores under an affine map for each group of entries; without groups, under one."""
         maps = np.column_stack([scales, offsets])
         return Affine(self, None, maps.repeat(self.shape[1], 0) if groups is None else maps[groups])
+
+    def amplified(self, gain: float) -> "Scores":
+        """The same scores, precise enough to be multiplied by this much."""
+        return self
 
 
 class Compiled(Scores):
@@ -150,3 +155,28 @@ class Affine(Scores):
     def screened(self, k: int) -> Form | None:
         form = self._inner.screened(k)
         return form and Rescaled(form, self._rows, self._columns)
+
+    def amplified(self, gain: float) -> Scores:
+        scores = Affine(self._inner.amplified(gain), self._rows, self._columns)
+        scores.dtype = self.dtype
+        return scores
+
+
+class Bent(Scores):
+    """``inner`` under a strictly increasing, piecewise-linear map, as `Curved` takes it."""
+
+    def __init__(self, inner: Scores, knots: Doubles, values: Doubles, slopes: Doubles) -> None:
+        self.inner, self._curve = inner.amplified(max(slopes.max(), 1)), (knots, values, slopes)
+        super().__init__(inner.shape, inner.dtype, self.inner.cost)
+
+    def forms(self, diagonal: Diagonal | None) -> Iterator[Form]:
+        return (Curved(form, *self._curve) for form in self.inner.forms(diagonal))
+
+    def at(self, pairs: Indices, advance: Advance) -> Floats:
+        straight = Curved(Dense(self.inner.at(pairs, advance)[None]), *self._curve)
+        row = np.column_stack([np.zeros(len(pairs), np.int64), np.arange(len(pairs))])
+        return Compiled(straight, self.dtype).at(row, silent)
+
+    def screened(self, k: int) -> Form | None:
+        form = self.inner.screened(k)
+        return form and Curved(form, *self._curve)

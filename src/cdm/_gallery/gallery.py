@@ -12,6 +12,7 @@ from cdm._base.measure import Measure, checked_measure, scoring_copy, to_p_same
 from cdm._engine import sinks
 from cdm._engine.bilinear import BilinearScores, Term
 from cdm._engine.items import Items
+from cdm._engine.scores import Bent
 from cdm._gallery import edits
 from cdm._gallery.identification import class_priors, identified, posterior
 from cdm._gallery.labels import EntryLabels, is_one_label
@@ -237,7 +238,8 @@ class Gallery:
 
         ``query_vectors(X) @ vectors().T`` is ``similarity(X)``. There is a column more for each
         distinct size of set, so ask for both again after `add` or `remove`. The measure must be
-        bilinear, and unless it is an evidence measure each entry must be one row.
+        bilinear, and unless it is an evidence measure each entry must be one row. Under a
+        calibration curve, the products are the scores before the curve, which rank the same.
         """
         index = self._shared.read().index
         return _term(index, index.table.items.take(slice(0))).entry_vectors(index.dtype)
@@ -285,6 +287,7 @@ def _matrix(state: State, queries: Queries, verbose: bool) -> Floats:
 
 def _term(index: Index, queries: Items) -> Term:
     scores = index.scores(queries)
+    scores = scores.inner if isinstance(scores, Bent) else scores
     if not isinstance(scores, BilinearScores) or len(scores.terms) > 1:
         raise TypeError(
             f"These scores of {index.scorer.columns.owner} are not inner products, so there are "

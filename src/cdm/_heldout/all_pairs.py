@@ -7,11 +7,14 @@ from cdm._engine.scores import Scores
 from cdm._heldout.roc import ScoreCounts
 from cdm._util.labels import class_codes
 from cdm._util.progress import Advance, progress, silent
-from cdm._util.types import Indices, Labels
+from cdm._util.types import Array, Indices, Labels
 
 # Up to here the matrix is small, and the rates from its sorted scores are exact.
 _MOST_ROWS_SORTED = 1024
 _PILOT_PAIRS = 4096
+# In spreads, the histogram's last octave starts here.
+_REACH = 2.0**31
+_FARTHEST = 1e100
 
 
 def all_pair_counts(
@@ -48,10 +51,16 @@ def _binned(
     scores: Scores, codes: Indices, symmetric: bool, advance: Advance
 ) -> tuple[ScoreCounts, Indices]:
     centre, spread = _where_rates_are_decided(scores, codes)
-    middles, same, different, neighbours = sinks.histogram(
-        scores, codes, centre, spread, symmetric, advance
-    )
-    return ScoreCounts(middles, same, different), neighbours
+    bins: list[Array]
+    *bins, neighbours = sinks.histogram(scores, codes, centre, spread, symmetric, advance)
+    # The outermost bins take all that lies beyond them. Count that again, in wider bins.
+    while np.abs(bins[0] - centre).max() > (reach := _REACH * spread) and reach < _FARTHEST:
+        near = np.abs(bins[0] - centre) < reach / 2
+        *wider, _ = sinks.histogram(scores, codes, centre, spread := reach / 2, symmetric, silent)
+        far = np.abs(wider[0] - centre) > spread
+        order = np.argsort(np.r_[bins[0][near], wider[0][far]])
+        bins = [np.r_[own[near], more[far]][order] for own, more in zip(bins, wider, strict=True)]
+    return ScoreCounts(*bins), neighbours
 
 
 def _where_rates_are_decided(scores: Scores, codes: Indices) -> tuple[float, float]:

@@ -1,20 +1,26 @@
 """Fitting a calibration to the scores of held-out classes."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations_with_replacement
 
 import numpy as np
-import scipy
 
 from cdm._heldout.calibration import Calibration
+from cdm._heldout.curve import fit_curve
+from cdm._heldout.line import Line, fit_line
 from cdm._heldout.sampler import positions_in_class, rows_a_class
-from cdm._util.types import Doubles, Floats, Indices, Mask
+from cdm._heldout.trials import Trials
+from cdm._util.types import Floats, Indices
+from cdm._util.warn import warn
 
 _SET_SIZES = (1, 2, 5, 15)
 _MAX_SETS_A_SIDE = 600
 _MAX_SETS_A_CLASS = 30
-_SUMMARY_POINTS = 400
+# In nats, for each factor of e in the sizes: what two telling directions give.
+_LEAST_RISE = 1.0
+# How raw scores grow with the sizes, as a power, when single rows are all there is to go by.
+_USUAL_GROWTH = 0.7
 
 
 @dataclass(frozen=True)
@@ -29,32 +35,33 @@ class HeldOut:
 
 
 @dataclass(frozen=True)
-class _Trials:
-    """Scores of one kind, summarised as weighted points."""
+class _Cell:
+    """The line for one pair of set sizes."""
 
-    scores: Doubles
-    counts: Doubles
+    line: Line
+    size: float
+    """The harmonic mean of the two, which sets the noise of their difference."""
+    typical_match: float
+    """The median raw score of the matches."""
+
+    @property
+    def support(self) -> float:
+        return self.line.scale * self.typical_match + self.line.offset
 
 
-@dataclass(frozen=True)
-class _Draw:
-    same: _Trials
-    different: _Trials
-    n_classes: int
-    """Classes with a same-class trial."""
+def fit_calibration(
+    held_out: Iterable[HeldOut], *, sets: bool = True, curve_for: int | None = None
+) -> Calibration:
+    """Fit a line for each pair of set sizes that the classes can fill, and extrapolate the rest.
 
-
-def fit_calibration(held_out: Iterable[HeldOut], *, sets: bool = True) -> Calibration:
-    """Fit a balanced logistic regression for each pair of set sizes that the classes can fill.
-
-    Other pairs copy the next smaller one. With ``sets=False`` only single rows are scored, and
-    their map serves every size.
+    With ``sets=False`` only single rows are scored, and their map serves every size. A curve is
+    added if ``curve_for`` gives the number of classes that it may draw on.
     """
     sizes = _SET_SIZES if sets else _SET_SIZES[:1]
-    cells = list(combinations_with_replacement(range(len(sizes)), 2))
-    draws: dict[tuple[int, int], list[_Draw]] = {cell: [] for cell in cells}
+    pairs = list(combinations_with_replacement(range(len(sizes)), 2))
+    draws: dict[tuple[int, int], list[Trials]] = {pair: [] for pair in pairs}
     for part in held_out:
-        for small, large in cells:
+        for small, large in pairs:
             if draw := _draw(part, sizes[small], sizes[large]):
                 draws[small, large].append(draw)
     if not draws[0, 0]:
@@ -62,25 +69,54 @@ def fit_calibration(held_out: Iterable[HeldOut], *, sets: bool = True) -> Calibr
             "Calibration needs pairs of one class and pairs of two, but y gives only one kind. "
             "Pass at least two classes, one of them with two rows or more."
         )
-    # A size that only the few largest classes reach would be calibrated to those alone.
-    needed = sum(draw.n_classes for draw in draws[0, 0]) / 5
-    maps = np.empty((2, len(sizes), len(sizes)))
-    for small, large in cells:
-        if sum(draw.n_classes for draw in draws[small, large]) >= needed:
-            affine = _regress(draws[small, large])
+    singles, maps = Trials.pooled(draws[0, 0]), np.empty((2, len(sizes), len(sizes)))
+    cells: dict[tuple[int, int], _Cell] = {}
+    for small, large in pairs:
+        size = 2 / (1 / sizes[small] + 1 / sizes[large])
+        smaller = [cell for (i, j), cell in cells.items() if i <= small and j <= large]
+        # A size that only the few largest classes reach would be calibrated to those alone.
+        if 5 * sum(draw.n_classes for draw in draws[small, large]) >= singles.n_classes:
+            cells[small, large] = _fitted(Trials.pooled(draws[small, large]), size, smaller)
+            line = cells[small, large].line
         else:
-            affine = maps[:, small - 1, large] if small else maps[:, small, large - 1]
-        maps[:, small, large] = maps[:, large, small] = affine
-    return Calibration(np.array(sizes, dtype=np.int64), maps[0].copy(), maps[1].copy())
+            line = _extrapolated(size, cells[0, 0], max(smaller, key=lambda cell: cell.size))
+        maps[:, small, large] = maps[:, large, small] = line.scale, line.offset
+    warn_if_useless(line := cells[0, 0].line)
+    curve = fit_curve(singles, line, curve_for) if curve_for else None
+    return Calibration(np.array(sizes, dtype=np.int64), maps[0].copy(), maps[1].copy(), curve)
 
 
-def fit_affine(same: Mask, scores: Doubles) -> Doubles:
-    """The scale and the offset for listed trials, which are taken to be independent."""
-    trials = _summarise(np.sort(scores[same])), _summarise(np.sort(scores[~same])[::-1])
-    return _regress([_Draw(*trials, n_classes=len(scores))])
+def warn_if_useless(line: Line) -> None:
+    if line.useless:
+        warn(
+            "The calibration failed: the scores of matches are no higher than those of other "
+            "pairs, so every probability will be near the prior. Check that the labels belong to "
+            "the rows, and that the features tell the classes apart."
+        )
 
 
-def _draw(part: HeldOut, query_size: int, entry_size: int) -> _Draw | None:
+def _fitted(trials: Trials, size: float, smaller: list[_Cell]) -> _Cell:
+    """More rows must give more support. Few errors leave the slope too loose to show that."""
+    cell = _Cell(line := fit_line(trials), size, float(trials.same.hardest(0.5)))
+    if not smaller or line.useless or cell.support < 1:
+        return cell
+    least = max(other.support + _LEAST_RISE * np.log(size / other.size) for other in smaller)
+    factor = float(np.clip(least / cell.support, 1, 2))
+    return replace(cell, line=Line(factor * line.scale, factor * line.offset))
+
+
+def _extrapolated(size: float, singles: _Cell, nearest: _Cell) -> Line:
+    """Raw scores overstate what more rows add: on real data, about half of their growth holds."""
+    growth = _USUAL_GROWTH
+    if nearest is not singles and singles.support > 0:
+        reached = singles.line.scale * nearest.typical_match + singles.line.offset
+        growth = min(np.log(max(reached / singles.support, 1)) / np.log(nearest.size), 1)
+    more, line = size / nearest.size, nearest.line
+    rise = 0 if line.useless else _LEAST_RISE / 2 * np.log(more)
+    return Line(line.scale * more ** (-growth / 2), line.offset + rise)
+
+
+def _draw(part: HeldOut, query_size: int, entry_size: int) -> Trials | None:
     """Score query sets against the entry sets with which they share no row."""
     _, codes, sizes = np.unique(part.codes, return_inverse=True, return_counts=True)
     if len(sizes) < 2 or sizes.max() < query_size + entry_size:
@@ -103,11 +139,8 @@ def _draw(part: HeldOut, query_size: int, entry_size: int) -> _Draw | None:
             "Calibration met a score that is NaN or infinite. Check X for extreme values, "
             "or pass calibrate=False."
         )
-    return _Draw(
-        _summarise(np.sort(scores[query, entry])),
-        _summarise(np.sort(scores[~same_class])[::-1]),
-        len(np.unique(codes[queries[query, 0]])),
-    )
+    n_classes = len(np.unique(codes[queries[query, 0]]))
+    return Trials.of(scores[query, entry], scores[~same_class], n_classes)
 
 
 def _cut_sets(codes: Indices, positions: Indices, size: int) -> Indices:
@@ -117,63 +150,3 @@ def _cut_sets(codes: Indices, positions: Indices, size: int) -> Indices:
     n_sets[np.cumsum(n_sets) > 2 * _MAX_SETS_A_SIDE] = 0
     rows = np.flatnonzero(positions < size * n_sets[codes])
     return rows[np.lexsort((positions[rows], codes[rows]))].reshape(-1, size)
-
-
-def _summarise(hardest_first: Floats) -> _Trials:
-    """Average runs of sorted scores: short runs of the hard trials, which decide the fit."""
-    total = len(hardest_first)
-    starts = np.unique(np.geomspace(1, total, _SUMMARY_POINTS).astype(np.int64)) - 1
-    counts = np.diff(starts, append=total).astype(np.float64)
-    return _Trials(np.add.reduceat(hardest_first, starts, dtype=np.float64) / counts, counts)
-
-
-def _pool(parts: list[_Trials]) -> tuple[Doubles, Doubles]:
-    """Return ascending scores and weights that sum to one."""
-    scores = np.concatenate([part.scores for part in parts])
-    counts = np.concatenate([part.counts for part in parts])
-    order = np.argsort(scores)
-    return scores[order], counts[order] / counts.sum()
-
-
-def _regress(draws: list[_Draw]) -> Doubles:
-    """Return the scale and offset that minimise Cllr, the scale kept positive and finite."""
-    same, same_weights = _pool([draw.same for draw in draws])
-    different, different_weights = _pool([draw.different for draw in draws])
-    low_same = np.interp(0.05, np.cumsum(same_weights), same)
-    high_different = np.interp(0.95, np.cumsum(different_weights), different)
-    # Laplace's rule: one imagined trial of each kind among the hard ones of the other. It bounds
-    # the confidence that separable trials can buy. Trials of one class are far from independent.
-    doubt = 1 / (2 + sum(min(draw.same.counts.sum(), 8 * draw.n_classes) for draw in draws))
-    scores = np.concatenate([same, [high_different], different, [low_same]])
-    weights = np.concatenate([same_weights, [doubt], different_weights, [doubt]])
-    signs = np.repeat([1.0, -1.0], [len(same) + 1, len(different) + 1])
-    centre = (low_same + high_different) / 2
-    spread = np.average(np.abs(scores - centre), weights=weights)
-    if spread <= 1e-12 * abs(centre):
-        return np.array([1.0, -centre])
-    features = np.column_stack([(scores - centre) / spread, np.ones(len(scores))])
-    slope, intercept = _logistic_regression(features * signs[:, None], weights)
-    if slope < 1e-3:  # The scores say nothing, or mislead: keep their order and answer about 0.
-        slope, intercept = 1e-3, 0.0
-    return np.array([slope / spread, intercept - slope * centre / spread])
-
-
-def _logistic_regression(signed_features: Doubles, weights: Doubles) -> Doubles:
-    """Newton's method, run to rounding error so that rescaled data gives the same map."""
-
-    def loss(coefficients: Doubles) -> float:
-        return float(weights @ np.logaddexp(0, -signed_features @ coefficients))
-
-    coefficients = np.zeros(signed_features.shape[1])
-    for _ in range(100):
-        wrong = scipy.special.expit(-signed_features @ coefficients)
-        descent = (weights * wrong) @ signed_features
-        curvature = (signed_features.T * (weights * wrong * (1 - wrong))) @ signed_features
-        step = np.linalg.lstsq(curvature, descent)[0]
-        if descent @ step < 1e-14:
-            return np.asarray(coefficients + step)
-        current = loss(coefficients)
-        while loss(coefficients + step) > current:
-            step /= 2
-        coefficients = coefficients + step
-    return coefficients

@@ -1,4 +1,4 @@
-"""Detection metrics and curves from counts of trials at each score.
+"""Detection metrics from counts of trials at each score.
 
 Trials and histograms both reduce to `ScoreCounts`, so tied scores are never told apart. A trial
 is accepted as "same" when its score is at or above the threshold.
@@ -10,9 +10,8 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
+import scipy
 from numpy.typing import ArrayLike
-from scipy.optimize import isotonic_regression
-from scipy.special import expit, logit, ndtr
 
 from cdm._util.types import Array, Doubles, Indices, Mask
 from cdm._util.validation import check_number, log_odds
@@ -20,12 +19,7 @@ from cdm._util.warn import warn
 
 # Log ratios with this many values are all but sure to have a negative one.
 _MANY_LEVELS = 20
-# Rates a 200th of a deviation apart, which is less than the width of a line.
-_DET_GRID = ndtr(np.linspace(-6, 6, 2401))
-# The share of each tail that a histogram leaves out, so that a few outliers cannot flatten it.
-_TAIL = 0.001
-_MAX_LOG_ODDS = float(logit(1 - 1e-6))
-_TRIALS_A_POINT = 5
+_ELUB_STEP = 1e-3
 
 
 @dataclass(frozen=True)
@@ -84,9 +78,23 @@ class ScoreCounts:
         return cls(distinct.astype(np.float64, copy=False), same_counts, totals - same_counts)
 
     @classmethod
+    def from_similarities(cls, same: ArrayLike, scores: ArrayLike) -> Self:
+        """`from_trials`, with a warning if the scores seem to be distances."""
+        counts = cls.from_trials(same, scores)
+        n_same, n_different = counts.same.sum(), counts.different.sum()
+        above = counts.same @ (counts.different.cumsum() - counts.different / 2) / n_same
+        # Four standard errors of the area under the ROC curve, for scores that say nothing.
+        if above / n_different < 0.45 - 4 * math.sqrt((1 / n_same + 1 / n_different) / 12):
+            warn(
+                "These scores fall with likeness, as distances do, but higher is read as more "
+                "alike. Pass -scores."
+            )
+        return counts
+
+    @classmethod
     def from_log_ratios(cls, same: ArrayLike, scores: ArrayLike) -> Self:
         """`from_trials`, for a caller that judges calibration and not just order."""
-        counts = cls.from_trials(same, scores)
+        counts = cls.from_similarities(same, scores)
         levels = counts.scores
         if len(levels) >= _MANY_LEVELS and levels[0] >= 0 and levels[-1] <= 1:
             warn(
@@ -102,7 +110,7 @@ class ScoreCounts:
         totals = same + different
         if not totals.all():
             same, different, totals = (counts[totals > 0] for counts in (same, different, totals))
-        starts = isotonic_regression(same / totals, weights=totals).blocks[:-1]
+        starts = scipy.optimize.isotonic_regression(same / totals, weights=totals).blocks[:-1]
         same, different = np.add.reduceat(same, starts), np.add.reduceat(different, starts)
         with np.errstate(divide="ignore"):
             ratios = np.log(same / same.sum()) - np.log(different / different.sum())
@@ -125,6 +133,31 @@ class ScoreCounts:
     def min_cllr(self) -> float:
         return self.hull.cllr()
 
+    def cross_entropy(self, prior: float) -> float:
+        """Over that of answering with the prior."""
+        logits = self.scores + log_odds(prior)
+        nats = prior * _log_loss(logits, self.same) + (1 - prior) * _log_loss(
+            -logits, self.different
+        )
+        return nats / (-prior * math.log(prior) - (1 - prior) * math.log1p(-prior))
+
+    def elub(self) -> tuple[float, float]:
+        """How far each way from 0 a threshold still does better than ignoring the scores."""
+        n_same, n_different = int(self.same.sum()), int(self.different.sum())
+        miss, false_alarm = self.error_rates()
+        # With one more misleading trial of each kind.
+        miss = (miss * n_same + 1) / (n_same + 1)
+        false_alarm = (false_alarm * n_different + 1) / (n_different + 1)
+        bounds = []
+        for sign, extreme, count in (-1, self.scores[0], n_same), (1, self.scores[-1], n_different):
+            farthest = np.clip(sign * extreme, 0, math.log(count + 1))
+            thresholds = sign * np.r_[np.arange(0, farthest, _ELUB_STEP), farthest]
+            rejected = np.searchsorted(self.scores, thresholds, "right")
+            costs = miss[rejected] + np.exp(thresholds) * false_alarm[rejected]
+            useful = np.logical_and.accumulate(costs <= np.minimum(np.exp(thresholds), 1))
+            bounds.append(float(thresholds[max(useful.sum() - 1, 0)]) + 0.0)
+        return bounds[0], bounds[1]
+
     def dcf(self, costs: Costs) -> float:
         first_accepted = np.searchsorted(self.scores, costs.threshold)
         miss = self.same[:first_accepted].sum() / self.same.sum()
@@ -139,75 +172,6 @@ def _log_loss(support: Doubles, counts: Indices) -> float:
     """The mean of -log sigmoid(support), where support is the log ratio for the true answer."""
     present = counts > 0  # an infinite loss that no trial incurs must not become NaN
     return float(np.logaddexp(0, -support[present]) @ (counts[present] / counts.sum()))
-
-
-def det_curve(counts: ScoreCounts) -> tuple[Doubles, Doubles]:
-    """False-alarm and miss rates at a bounded number of points along the ROC."""
-    miss, false_alarm = counts.error_rates()
-    position = miss - false_alarm  # rises along the curve
-    # Tied scores give a straight piece of ROC, which bends on normal-deviate axes: sample it too.
-    samples = np.r_[
-        np.interp(_DET_GRID, miss, position),
-        np.interp(_DET_GRID, false_alarm[::-1], position[::-1]),
-    ]
-    after = np.searchsorted(position, samples)
-    samples = np.unique(np.r_[-1, samples, position[after - 1], position[after], 1])
-    return np.interp(samples, position, false_alarm), np.interp(samples, position, miss)
-
-
-def score_densities(counts: ScoreCounts) -> list[tuple[Doubles, Doubles]]:
-    """Frequency polygons, as (scores, densities): of the same-class trials, then the others."""
-    finite = np.isfinite(counts.scores)
-    scores = counts.scores[finite]
-    sides = [(side[finite], side.sum()) for side in (counts.same, counts.different)]
-    if not all(side.any() for side, _ in sides):
-        raise ValueError(
-            "scores has no finite value for one kind of trial, so there is no density to draw. "
-            "Clip them to a finite range."
-        )
-    quantiles = np.array([_quantiles(scores, side) for side, _ in sides])
-    span = np.ptp(quantiles) or max(abs(quantiles[0, 0]), 1)
-    densities = []
-    for (side, total), (low, lower, upper, high) in zip(sides, quantiles, strict=True):
-        # Freedman and Diaconis's width, widened since lines join the bins, and kept visible.
-        width = max(
-            3 * (upper - lower) / np.cbrt(side.sum()), span / 150, 4 * np.spacing(abs(high))
-        )
-        edges = low + width * (np.arange(int((high - low) / width + 0.5) + 2) - 0.5)
-        below = np.r_[0, side.cumsum()][np.searchsorted(scores, edges)]
-        centres = np.r_[edges, edges[-1] + width] - width / 2
-        densities.append((centres, np.pad(np.diff(below) / total / width, 1)))
-    return densities
-
-
-def _quantiles(scores: Doubles, counts: Indices) -> Doubles:
-    cumulative = counts.cumsum()
-    shares = np.array([_TAIL, 0.25, 0.75, 1 - _TAIL])
-    return np.asarray(scores[np.searchsorted(cumulative, shares * cumulative[-1])])
-
-
-def reliability_curve(counts: ScoreCounts, prior_log_odds: float) -> tuple[Doubles, Doubles]:
-    """The claimed and the observed log odds of "same", in bins of neighbouring scores."""
-    logits = np.clip(counts.scores + prior_log_odds, -_MAX_LOG_ODDS, _MAX_LOG_ODDS)
-    starts = _bin_starts(counts, np.searchsorted(logits, np.arange(-13.5, 14)))
-    same = counts.same * (expit(prior_log_odds) / counts.same.sum())
-    different = counts.different * (expit(-prior_log_odds) / counts.different.sum())
-    weights = same + different
-    # The mean probability, not the mean score, is what equals the frequency under calibration.
-    claimed = np.add.reduceat(weights * expit(logits), starts) / np.add.reduceat(weights, starts)
-    observed = np.log(np.add.reduceat(same, starts)) - np.log(np.add.reduceat(different, starts))
-    return logit(claimed), observed
-
-
-def _bin_starts(counts: ScoreCounts, candidates: Indices) -> list[int]:
-    """Drop the boundaries that would leave a bin with too few trials of either kind."""
-    before = np.array([np.r_[0, side.cumsum()] for side in (counts.same, counts.different)])
-    starts = [0]
-    for start in candidates.tolist():
-        behind, ahead = before[:, start] - before[:, starts[-1]], before[:, -1] - before[:, start]
-        if min(*behind, *ahead) >= _TRIALS_A_POINT:
-            starts.append(start)
-    return starts
 
 
 def check_trials(same: ArrayLike, scores: ArrayLike) -> tuple[Mask, Array]:

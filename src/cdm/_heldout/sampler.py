@@ -57,7 +57,7 @@ def report_too_few_classes(calibrate: str | bool, fallback: str) -> None:
         "two of them with more than one row."
     )
     if calibrate and calibrate != "auto":
-        raise ValueError(f"calibrate=True is impossible. {cause} Pass calibrate=False.")
+        raise ValueError(f"calibrate={calibrate!r} is impossible. {cause} Pass calibrate=False.")
     warn(
         f"{cause} {fallback}, so probabilities may be overconfident. "
         "Add classes, or leave no setting at 'auto'.",

@@ -15,7 +15,7 @@ _NONSENSE = (ValueError, TypeError, LookupError, AttributeError, OverflowError, 
 
 
 def save(obj: Any, path: str | os.PathLike[str]) -> None:
-    """Write a measure, a gallery or a classifier to one file, without pickle.
+    """Write a measure, a gallery, a classifier or a calibrator to one file, without pickle.
 
     Every later release opens the file. If writing fails, an earlier file at ``path`` is intact.
     A measure that holds your own callable, estimator or subclass is refused: use pickle or skops.

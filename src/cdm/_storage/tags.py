@@ -14,6 +14,8 @@ TAGS: dict[str, tuple[int, str]] = {
     "frozen": (1, "_storage.estimators.Frozen"),
     "columns": (1, "_util.columns.Columns"),
     "calibration": (1, "_heldout.calibration.Calibration"),
+    "curve": (1, "_heldout.calibration.Curve"),
+    "score map": (1, "_evaluation.score_map.ScoreMap"),
     # Scorers
     "gaussian": (1, "_measures.gaussian.scorer.GaussianScorer"),
     "mixture": (1, "_measures.mixture.scorer.MixtureScorer"),

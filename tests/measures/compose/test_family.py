@@ -17,7 +17,7 @@ import cdm
 from cases.families import OwnSpherical
 from reference import families as reference
 from reference import gaussian
-from support.checks import assert_precise
+from support.checks import assert_precise, may_find_suspects
 from support.families import bits, counts, labels, spreads
 from support.machine import machines, seeds
 
@@ -92,12 +92,15 @@ def test_the_weights_are_the_shares_of_classes_and_the_mixture_beats_its_parts()
         (partial(cdm.GaussianCDM, shrinkage=0.1, length_norm=False), spreads),
     ],
 )
+@may_find_suspects
 def test_a_parts_calibration_is_dropped_from_a_copy(family, data):
     X, y = data()
     part = family().fit(X, y)
+    kept = np.delete(np.arange(len(y)), part.suspects_)
     before, exact = part.similarity(X[:9]), family(calibrate=False).fit(X, y).similarity(X[:9])
+    unmapped = family(calibrate=False).fit(X[kept], y[kept]).similarity(X[:9])
     assert not np.allclose(before, exact)
-    assert_precise(frozen_family([part], X, y).similarity(X[:9]), exact)
+    assert_precise(frozen_family([part], X, y).similarity(X[:9]), unmapped)
     assert np.array_equal(part.similarity(X[:9]), before)
     with pytest.warns(UserWarning, match="FrozenEstimator"):
         assert_precise(cdm.FamilyCDM([part], calibrate=False).fit(X, y).similarity(X[:9]), exact)

@@ -25,7 +25,7 @@ from cdm._index import index as entries
 from cdm.kaldi import VectorTransformer
 
 from reference import neighbours as reference
-from support.checks import assert_precise, assert_top_k
+from support.checks import assert_precise, assert_top_k, may_find_nothing
 from support.data import PAPER, classes
 from support.inside import lazy_scores
 from support.machine import machines, seeds
@@ -240,6 +240,7 @@ def test_saving_does_not_hide_a_cohort_with_reordered_columns(tmp_path):
 @pytest.mark.parametrize(
     "inner", [cdm.TaskCDM([lambda rows: rows["x0"] > 0]), cdm.PosteriorCDM(LogisticRegression())]
 )
+@may_find_nothing
 def test_a_normalised_measure_that_reads_frames_is_recalibrated(inner):
     measure = cdm.CohortNormalized(inner, FRAME[::5]).fit(FRAME, y % 2)
     assert measure.recalibrate(FRAME, y).p_same(FRAME[:2]).shape == (2, 2)

@@ -16,7 +16,7 @@ import cdm
 from cdm._base.measure import scorer_of
 
 from reference import families as reference
-from support.checks import assert_precise, assert_top_k
+from support.checks import assert_precise, assert_top_k, may_find_nothing
 from support.families import bits, counts, spreads
 from support.machine import machines, seeds
 
@@ -188,6 +188,7 @@ def test_too_little_to_learn_from_changes_nothing(family, data):
     assert caught[0].filename == __file__
 
 
+@may_find_nothing
 def test_rows_that_are_all_alike_are_reported():
     X, y = np.zeros((20, 3)), np.arange(20) // 2
     for family, message in [(cdm.MultinomialCDM, "is zero"), (cdm.NormalGammaCDM, "is the same")]:
@@ -198,6 +199,7 @@ def test_rows_that_are_all_alike_are_reported():
 
 
 @every_family
+@may_find_nothing
 def test_awkward_classes_give_finite_scores(family, data):
     X, y = data()
     lone_feature = np.eye(len(y))[:, :1]
@@ -312,6 +314,7 @@ def test_from_params_refuses_what_is_no_prior(bad):
 
 @pytest.mark.filterwarnings("ignore:y has too few classes", "ignore:Every row of X is the same")
 @parametrize_with_checks([cdm.MultinomialCDM(), cdm.BernoulliCDM(), cdm.NormalGammaCDM()])
+@may_find_nothing
 def test_scikit_learn(estimator, check):
     check(estimator)
 

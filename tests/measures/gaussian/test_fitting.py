@@ -10,6 +10,7 @@ from cdm._measures.gaussian.model import LowRankProjection
 from cdm._measures.gaussian.statistics import class_statistics, merge_statistics
 from cdm.metrics import cllr, eer, min_cllr
 
+from support.checks import may_find_nothing
 from support.data import classes
 from support.gaussian import EXACT, draw, fit, mixing, scores, trials
 
@@ -98,6 +99,7 @@ def test_a_singular_within_needs_shrinkage(rows, codes):
         pytest.param(X[:40, [0, 1, 1]], CODES[:40], id="duplicated column"),
     ],
 )
+@may_find_nothing
 def test_awkward_data_gives_finite_scores(rows, codes, settings):
     fitted = fit(rows, codes, **settings)
     assert np.isfinite(scores(fitted, np.vstack([rows, fitted.model.mean]))).all()

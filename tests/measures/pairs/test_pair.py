@@ -27,7 +27,7 @@ from cdm._util.columns import Columns
 
 from reference import pairs as reference
 from support.batches import batches, prototype_error
-from support.checks import assert_precise, assert_top_k
+from support.checks import assert_precise, assert_top_k, may_find_nothing, may_find_suspects
 from support.data import classes
 from support.inside import lazy_scores
 from support.machine import machines, seeds
@@ -125,6 +125,7 @@ def test_an_infinite_penalty_is_the_gaussian_measure():
     assert_precise(cdm.PairCDM(penalty=np.inf).fit(X, y).similarity(X), expected)
 
 
+@may_find_suspects
 def test_training_is_taken_up_where_the_gaussian_model_is_wrong():
     rng = np.random.default_rng(0)
     y = np.repeat(np.arange(400), 4)
@@ -255,6 +256,7 @@ def test_a_sample_of_rows_keeps_the_rare_matches(monkeypatch):
         assert not np.intersect1d(codes[training], codes[held]).size
 
 
+@may_find_nothing
 def test_awkward_training_data():
     X, y = classes()
     batch = y // 3
@@ -305,5 +307,6 @@ def test_bad_input_is_named_and_changes_nothing():
 
 @pytest.mark.filterwarnings("ignore:There are too few classes")
 @parametrize_with_checks([cdm.PairCDM(), cdm.PairCDM(DecisionTreeClassifier(max_depth=2))])
+@may_find_nothing
 def test_scikit_learn(estimator, check):
     check(estimator)

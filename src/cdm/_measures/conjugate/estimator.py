@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from cdm._base.estimator import FittedScorer
 from cdm._base.evidence import LearntEvidence
 from cdm._base.held_out import CalibrateSetting, calibration_by_folds, check_calibrate
+from cdm._base.suspects import Suspects, find_suspects
 from cdm._heldout.sampler import check_class_sizes
 from cdm._measures.conjugate.numerics import LARGEST, SMALLEST
 from cdm._util.columns import Columns
@@ -53,13 +54,18 @@ class ConjugateMeasure(LearntEvidence[FittedScorer]):
         calibrate = check_calibrate(self.calibrate)
         rows = self._check_values(X, "X")
         check_training_shape(rows.shape)
-        classes, codes = class_codes(y, rows.shape[0])
+        codes, columns = class_codes(y, rows.shape[0])[1], Columns.of(self, X, rows.shape)
         check_class_sizes(np.bincount(codes))
         with progress(self.verbose, "fitting", None, "step") as advance:
-            learn = self._learner(rows, codes, Columns.of(self, X, rows.shape))
-            whole = learn(np.ones(len(classes), bool))
+            learn, suspects = self._learner(rows, codes, columns), Suspects(codes)
+            whole = learn(np.ones(codes.max() + 1, bool))
             advance(1)
+            if calibrate and len((suspects := find_suspects(rows, codes, whole).report()).rows):
+                rows, codes = suspects.without(rows)
+                learn = self._learner(rows, codes, columns)
+                whole = learn(np.ones(codes.max() + 1, bool))
             calibration = calibration_by_folds(whole, rows, codes, learn, calibrate, advance)
+        self.suspects_ = suspects.rows
         self._adopt(whole.calibrated(calibration))
         return self
 

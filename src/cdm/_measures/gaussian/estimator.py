@@ -8,7 +8,9 @@ from sklearn.utils import Tags
 
 from cdm._base.estimator import costly
 from cdm._base.evidence import LearntEvidence
+from cdm._base.held_out import CalibrateSetting
 from cdm._base.measure import scoring_copy
+from cdm._base.suspects import Suspects, find_suspects
 from cdm._measures.gaussian import training
 from cdm._measures.gaussian.model import model_from_covariances
 from cdm._measures.gaussian.scorer import FisherFeatures, GaussianScorer
@@ -47,9 +49,9 @@ class GaussianCDM(
     length_norm : "auto", bool, "kaldi" or "kaldi-simple"
         Scale each projected row to the length that the model expects. The last two scale the
         average of a set instead, by the two rules of Kaldi's ``ivector-plda-scoring``.
-    calibrate : "auto" or bool
-        Fit a scale and an offset of the scores on held-out classes. With too few classes,
-        "auto" warns and True is an error.
+    calibrate : "auto", "curve" or bool
+        Fit a scale and an offset of the scores on held-out classes. "curve" adds a curve that also
+        holds where matches are rare. With too few classes "auto" warns, and the others are errors.
     rank : int, optional
         Let classes differ in this many directions at most. Scoring is faster in proportion.
     method : "em" or "plug-in"
@@ -73,6 +75,8 @@ class GaussianCDM(
         The setting in use, whether given or chosen.
     n_iter_ : int
         Passes over the class statistics: the closed-form start, and each EM step.
+    suspects_ : ndarray of int
+        The rows that `fit` left out for a wrong label or a wild value, the most suspect first.
 
     Examples
     --------
@@ -91,7 +95,7 @@ class GaussianCDM(
         *,
         shrinkage: ShrinkageSetting = "auto",
         length_norm: LengthNormSetting = "auto",
-        calibrate: Literal["auto"] | bool = "auto",
+        calibrate: CalibrateSetting = "auto",
         rank: int | None = None,
         method: Literal["em", "plug-in"] = "em",
         marginal: bool = True,
@@ -145,10 +149,14 @@ class GaussianCDM(
         settings, rows = checked_settings(self), check_matrix(X, "X")
         check_training_shape(rows.shape)
         classes, codes = class_codes(y, len(rows))
-        summary = summarise(rows, classes, codes, sampled=settings.holds_out)
+        suspects = find_suspects(rows, codes).report() if settings.holds_out else Suspects(codes)
+        kept = suspects.kept if len(suspects.rows) else None
+        summary = summarise(rows, classes, codes, sampled=settings.holds_out, kept=kept)
+        sample = (rows, codes) if kept is None else (summary.sample, summary.sample_codes)
         columns = Columns.of(self, X, rows.shape)
-        scorer = training.learn(summary.statistics, rows, codes, settings, columns, self.verbose)
+        scorer = training.learn(summary.statistics, *sample, settings, columns, self.verbose)
         self._adopt(scorer)
+        self.suspects_ = suspects.rows
         self._fit_record = LocalStream((summary,), settings, columns, scorer)
         return self
 

@@ -91,7 +91,8 @@ def fit_gaussian(
     if settings.calibrate and splits:
         n_classes = int(np.count_nonzero(statistics.sizes))
         calibration = fit_calibration(
-            _held_out(splits, n_classes, chosen, model, rank, settings.marginal, advance)
+            _held_out(splits, n_classes, chosen, model, rank, settings.marginal, advance),
+            curve_for=settings.curve_for(n_classes),
         )
     return GaussianFit(model, estimate, chosen.shrinkage, chosen.length_norm, calibration, n_iter)
 

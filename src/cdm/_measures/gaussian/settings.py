@@ -5,6 +5,7 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
+from cdm._base.held_out import check_calibrate
 from cdm._measures.gaussian.shrinkage import ChosenShrinkage
 from cdm._measures.gaussian.space import KALDI_NORMS
 from cdm._util.validation import check_count, check_fraction, check_option
@@ -28,6 +29,10 @@ class Settings:
         """Whether the fit needs rows, and not only their statistics."""
         return "auto" in (self.shrinkage, self.length_norm) or bool(self.calibrate)
 
+    def curve_for(self, n_classes: int) -> int | None:
+        """As `fit_calibration` takes it."""
+        return n_classes if self.calibrate == "curve" else None
+
 
 def checked_settings(measure: Any) -> Settings:
     norm = check_option(measure.length_norm, "length_norm", ["auto", True, False, *KALDI_NORMS])
@@ -39,7 +44,7 @@ def checked_settings(measure: Any) -> Settings:
     return Settings(
         check_shrinkage(measure.shrinkage),
         norm,
-        check_option(measure.calibrate, "calibrate", ["auto", True, False]),
+        check_calibrate(measure.calibrate),
         None if measure.rank is None else check_count(measure.rank, "rank"),
         check_option(measure.method, "method", ["em", "plug-in"]),
         marginal,

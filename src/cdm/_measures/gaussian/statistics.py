@@ -39,11 +39,19 @@ class ClassStatistics:
         origin: Doubles = self.means[self.sizes.argmax()]
         return origin + self.sizes @ (self.means - origin) / int(self.sizes.sum())
 
+    def _squares(self) -> Doubles:
+        return np.asarray(
+            (self.scatter**2).sum(axis=0) if self.factored else self.scatter.diagonal()
+        )
+
+    def noise(self) -> Doubles:
+        """Return the variance of each column within the classes."""
+        return np.asarray(self._squares() / max(self.sizes.sum() - np.count_nonzero(self.sizes), 1))
+
     def variances(self) -> Doubles:
         """Return the variance of each column over all rows."""
-        within = (self.scatter**2).sum(axis=0) if self.factored else self.scatter.diagonal()
         between = self.sizes @ (self.means - self.centre()) ** 2
-        return np.asarray((within + between) / self.sizes.sum())
+        return np.asarray((self._squares() + between) / self.sizes.sum())
 
 
 def class_sums(rows: Doubles, codes: Indices, n_classes: int) -> Doubles:

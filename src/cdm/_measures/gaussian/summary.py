@@ -31,10 +31,13 @@ class Summary:
     sample_codes: Indices
 
 
-def summarise(rows: Array, labels: Array, codes: Indices, *, sampled: bool) -> Summary:
-    """Summarise rows, of which row i has the label ``labels[codes[i]]``."""
+def summarise(
+    rows: Array, labels: Array, codes: Indices, *, sampled: bool, kept: Indices | None = None
+) -> Summary:
+    """Summarise all rows, or those that are ``kept``. Row i has the label ``labels[codes[i]]``."""
     chosen = _sampled_rows(rows, labels, codes) if sampled else np.empty(0, np.int64)
-    statistics = class_statistics(rows, codes, len(labels))
+    chosen = chosen if kept is None else chosen[np.isin(chosen, kept)]
+    statistics = class_statistics(rows, codes, len(labels), kept)
     return Summary(labels, statistics, np.asarray(rows[chosen]), codes[chosen])
 
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from cdm._base.measure import WITHOUT_TRAINING_ROWS
+from cdm._base.suspects import find_suspects
 from cdm._measures.gaussian import adaptation
 from cdm._measures.gaussian.estimate import Estimate, estimate_covariances
 from cdm._measures.gaussian.fitting import check_statistics, fit_gaussian
@@ -20,6 +21,9 @@ from cdm._measures.gaussian.summary import Summary, merge
 from cdm._util.columns import Columns
 from cdm._util.progress import progress
 from cdm._util.types import Array, Indices
+from cdm._util.warn import warn
+
+_MOST_INFLATION = 3
 
 
 def learn(
@@ -62,8 +66,7 @@ class Stream:
     def scorer(self, verbose: bool) -> GaussianScorer:
         if self.result is None:  # Threads that race to here all arrive at the same model.
             whole = reduce(merge, self.summaries)
-            sample = whole.sample, whole.sample_codes
-            self.result = learn(whole.statistics, *sample, self.settings, self.columns, verbose)
+            self.result = learn(*_cleaned(whole), self.settings, self.columns, verbose)
         return self.result
 
     def without_rows(self) -> GaussianScorer | None:
@@ -75,6 +78,29 @@ class Stream:
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Any:
         return self.without_rows() if WITHOUT_TRAINING_ROWS in memo else self
+
+
+def _cleaned(whole: Summary) -> tuple[ClassStatistics, Array, Indices]:
+    """Statistics cannot give a bad row back. If they hold one, the clean sample serves alone."""
+    sample, codes, statistics = whole.sample, whole.sample_codes, whole.statistics
+    suspects = find_suspects(sample, codes)
+    suspects.report("the model was learnt from the rest of this sample of the chunks", False)
+    if not len(suspects.rows) and len(codes) in (0, statistics.sizes.sum()):
+        return statistics, sample, codes
+    kept = suspects.kept
+    of_sample = class_statistics(sample, codes, len(statistics.sizes), kept)
+    if not len(suspects.rows):
+        # A sparse column can vary far more outside a sample than in it.
+        dense = 2 * np.count_nonzero(sample != np.median(sample, axis=0), axis=0) > len(sample)
+        inflated = dense & (statistics.noise() > _MOST_INFLATION * of_sample.noise())
+        if not inflated.any():
+            return statistics, sample, codes
+        warn(
+            f"Column {inflated.argmax()} varies far more within the classes than in a sample of "
+            "the rows, so the model was learnt from that sample alone. Check the column for "
+            "codes that stand for missing values."
+        )
+    return of_sample, sample[kept], codes[kept]
 
 
 class LocalStream(Stream):

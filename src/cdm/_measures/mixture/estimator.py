@@ -8,6 +8,8 @@ from numpy.typing import ArrayLike
 
 from cdm._base.estimator import costly
 from cdm._base.evidence import LearntEvidence
+from cdm._base.held_out import CalibrateSetting
+from cdm._base.suspects import Suspects, find_suspects
 from cdm._measures.gaussian.settings import ShrinkageSetting, checked_settings
 from cdm._measures.gaussian.shrinkage import ChosenShrinkage
 from cdm._measures.gaussian.space import GaussianSpace
@@ -48,9 +50,9 @@ class MixtureCDM(LearntEvidence[MixtureScorer]):
     length_norm : "auto" or bool
         Scale each row to the length that the single Gaussian expects. The mixture then
         describes the scaled rows. Kaldi's rules, which scale sets, do not apply.
-    calibrate : "auto" or bool
-        Fit a scale and an offset of the scores on held-out classes. With too few classes,
-        "auto" warns and True is an error.
+    calibrate : "auto", "curve" or bool
+        Fit a scale and an offset of the scores on held-out classes. "curve" adds a curve that also
+        holds where matches are rare. With too few classes "auto" warns, and the others are errors.
     rank : int, optional
         Let the classes of each component differ in this many directions at most.
     method : "em" or "plug-in"
@@ -77,6 +79,8 @@ class MixtureCDM(LearntEvidence[MixtureScorer]):
         all that was chosen, apart from the number of components.
     n_iter_ : int
         Passes over the class statistics: the start, and each EM step.
+    suspects_ : ndarray of int
+        The rows that `fit` left out for a wrong label or a wild value, the most suspect first.
 
     Examples
     --------
@@ -100,7 +104,7 @@ class MixtureCDM(LearntEvidence[MixtureScorer]):
         within: Literal["own", "shared"] = "own",
         shrinkage: ShrinkageSetting = "auto",
         length_norm: Literal["auto"] | bool = "auto",
-        calibrate: Literal["auto"] | bool = "auto",
+        calibrate: CalibrateSetting = "auto",
         rank: int | None = None,
         method: Literal["em", "plug-in"] = "em",
         marginal: bool = True,
@@ -163,19 +167,21 @@ class MixtureCDM(LearntEvidence[MixtureScorer]):
         settings, mixing = checked_settings(self), self._mixing_settings()
         rows = check_matrix(X, "X")
         check_training_shape(rows.shape)
-        classes, codes = class_codes(y, len(rows))
-        if (mixing["n_components"] or 1) > len(classes):
+        codes = class_codes(y, len(rows))[1]
+        suspects = find_suspects(rows, codes).report() if settings.holds_out else Suspects(codes)
+        rows, codes = suspects.without(rows)
+        if (mixing["n_components"] or 1) > (n_classes := int(codes.max()) + 1):
             raise ValueError(
-                f"n_components is {self.n_components}, but y has only {len(classes)} class(es) to "
+                f"n_components is {self.n_components}, but y has only {n_classes} class(es) to "
                 "share among them. Pass fewer components, or 'auto'."
             )
         with progress(self.verbose, "fitting", None, "step") as advance:
-            fit = fit_mixture(rows, codes, len(classes), settings, advance, **mixing)
+            fit = fit_mixture(rows, codes, n_classes, settings, advance, **mixing)
         scorer = _scorer_of(fit, settings.marginal, Columns.of(self, X, rows.shape))
         self._adopt(scorer)
         self.n_components_, self.n_iter_ = len(scorer.weights), 1 + fit.n_iter
         self.shrinkage_ = ChosenShrinkage(fit.single.settings, fit.length_norm, fit.n_imagined)
-        self.length_norm_ = fit.length_norm
+        self.length_norm_, self.suspects_ = fit.length_norm, suspects.rows
         return self
 
     def _mixing_settings(self) -> dict[str, Any]:

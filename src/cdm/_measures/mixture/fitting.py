@@ -109,7 +109,11 @@ def fit_mixture(
     calibration = None
     if settings.calibrate and splits:
         calibration = fit_calibration(
-            one.held_out(chosen, settings.marginal, advance) for one in trials[chosen.length_norm]
+            (
+                one.held_out(chosen, settings.marginal, advance)
+                for one in trials[chosen.length_norm]
+            ),
+            curve_for=settings.curve_for(n_classes),
         )
     return MixtureFit(single, mixture, chosen.length_norm, calibration, n_iter, chosen.n_imagined)
 

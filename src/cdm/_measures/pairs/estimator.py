@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from cdm._base.ratio import RatioMeasure
 from cdm._base.scorer import Scorer
+from cdm._base.suspects import Suspects, find_suspects
 from cdm._measures.gaussian.space import GaussianSpace
 from cdm._measures.pairs.classifier_scorer import ClassifierScorer, check_classifier
 from cdm._measures.pairs.fitting import (
@@ -18,9 +19,9 @@ from cdm._measures.pairs.fitting import (
 )
 from cdm._measures.pairs.training_pairs import LEAST_CLASSES, BatchLesson, Lesson, PairLesson
 from cdm._util.columns import Columns
-from cdm._util.labels import check_labels, class_codes
+from cdm._util.labels import by_first_appearance, check_labels, class_codes
 from cdm._util.progress import progress
-from cdm._util.types import Labels, Rows
+from cdm._util.types import Array, Indices, Labels, Mask, Rows
 from cdm._util.validation import check_matrix, check_number, check_seed, check_training_shape
 from cdm._util.warn import warn
 
@@ -51,6 +52,9 @@ class PairCDM(RatioMeasure[Scorer]):
         The penalty in use, whether given or chosen. None with a classifier.
     classifier_ : estimator or None
         The fitted classifier.
+    suspects_ : ndarray of int
+        The rows that `fit` left out for a wrong label or a wild value, the most suspect first.
+        After `fit_pairs`, the pairs that held a wild value.
 
     Notes
     -----
@@ -97,10 +101,13 @@ class PairCDM(RatioMeasure[Scorer]):
         rows = check_matrix(X, "X")
         check_training_shape(rows.shape)
         classes, codes = class_codes(y, len(rows))
-        if batch is None:
+        batches = None if batch is None else class_codes(batch, len(rows), "batch")[1]
+        suspects = find_suspects(rows, codes, labels=batch is None).report()
+        rows, codes = suspects.without(rows)
+        if batches is None:
             lesson = Lesson(rows, codes, self._seed())
         else:
-            batches = class_codes(batch, len(rows), "batch")[1]
+            batches = np.unique(batches[suspects.kept], return_inverse=True)[1]
             codes = np.unique(batches * len(classes) + codes, return_inverse=True)[1]
             if codes.max() == batches.max() or codes.max() + 1 == len(rows):
                 raise ValueError(
@@ -108,7 +115,7 @@ class PairCDM(RatioMeasure[Scorer]):
                     "classes, and a batch that has two rows of one class."
                 )
             lesson = BatchLesson(rows, codes, self._seed(), batches)
-        return self._learn(lesson, X)
+        return self._learn(lesson, X, suspects.rows)
 
     def fit_pairs(self, A: Rows, B: Rows, same: ArrayLike) -> Self:
         """Learn from matched and unmatched pairs, where there are no classes (Breuel, section 6).
@@ -145,7 +152,10 @@ class PairCDM(RatioMeasure[Scorer]):
             raise ValueError(
                 "same must be True or 1 for a match and False or 0 otherwise, with some of each."
             )
-        return self._learn(PairLesson.of(first, second, matched == 1, self._seed()), A)
+        wild = _pairs_with_wild_cells(first, second, matched == 1)
+        if len(wild):
+            first, second, matched = (np.delete(own, wild, 0) for own in (first, second, matched))
+        return self._learn(PairLesson.of(first, second, matched == 1, self._seed()), A, wild)
 
     def _seed(self) -> int:
         return 0 if self.random_state is None else check_seed(self.random_state)
@@ -157,7 +167,7 @@ class PairCDM(RatioMeasure[Scorer]):
             raise ValueError(f"penalty must be 'auto' or at least 0, not {self.penalty!r}.")
         return float(self.penalty)
 
-    def _learn(self, lesson: Lesson, X: Rows) -> Self:
+    def _learn(self, lesson: Lesson, X: Rows, suspects: Indices) -> Self:
         penalty, quadratic = self._given_penalty(), self.classifier is None
         if not quadratic:
             check_classifier(self.classifier)
@@ -190,9 +200,20 @@ class PairCDM(RatioMeasure[Scorer]):
                     space, self.classifier, generative, lesson, columns
                 )
         self._adopt(scorer)
+        self.suspects_ = suspects
         self.penalty_ = penalty if quadratic else None
         self.classifier_ = getattr(scorer, "classifier", None)
         return self
+
+
+def _pairs_with_wild_cells(first: Array, second: Array, same: Mask) -> Indices:
+    own = np.arange(len(same))
+    codes = np.r_[own, np.where(same, own, len(same) + own)]
+    found = find_suspects(np.vstack([first, second]), codes, labels=False)
+    pairs = by_first_appearance(found.wild % len(same))[0]
+    if len(np.unique(np.delete(same, pairs))) < 2:
+        return pairs[:0]
+    return Suspects(own // 2, pairs, found.wild_columns).report().rows
 
 
 def _warn_if_scarce(lesson: Lesson, n_folds: int) -> None:

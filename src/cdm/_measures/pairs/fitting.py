@@ -5,9 +5,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from cdm._heldout.calibrator import fit_affine
+from cdm._heldout.calibrator import warn_if_useless
 from cdm._heldout.judge import log_errors
+from cdm._heldout.line import fit_line
 from cdm._heldout.sampler import MIN_CLASSES
+from cdm._heldout.trials import Trials
 from cdm._measures.gaussian.estimate import estimate_covariances
 from cdm._measures.gaussian.fitting import GaussianFit, fit_gaussian
 from cdm._measures.gaussian.fold_scores import length_factors
@@ -141,8 +143,8 @@ def _calibration(folds: list[Fold]) -> tuple[float, float]:
         return 1.0, 0.0
     scores = np.concatenate([fold.scores() for fold in folds])
     same = np.concatenate([fold.pairs.same for fold in folds])
-    scale, offset = fit_affine(same, scores)
-    return scale, offset
+    warn_if_useless(line := fit_line(Trials.listed(same, scores)))
+    return line.scale, line.offset
 
 
 def descent_from(generative: Generative, lesson: Lesson) -> Descent:

@@ -1,6 +1,7 @@
 """A prior whose parameter selects among families (Minka, section 3)."""
 
 import copy
+import warnings
 from collections.abc import Iterator, Sequence
 from typing import Any, Self
 
@@ -14,6 +15,7 @@ from cdm._base.held_out import CalibrateSetting, calibration_by_folds, check_cal
 from cdm._base.measure import Measure, is_frozen, scorer_of, scoring_copy, unfrozen
 from cdm._base.parts import fitted_copy
 from cdm._base.scorer import EvidenceScorer
+from cdm._base.suspects import Suspects, find_suspects
 from cdm._heldout.sampler import check_class_sizes
 from cdm._measures.compose.family.proportions import fit_proportions
 from cdm._measures.compose.family.scorer import FamilyScorer
@@ -27,7 +29,7 @@ from cdm._util.columns import Columns
 from cdm._util.labels import class_codes
 from cdm._util.progress import progress
 from cdm._util.types import FLOAT64, Doubles, Indices, Labels, Mask, Rows
-from cdm._util.validation import is_auto
+from cdm._util.validation import is_auto, take_rows
 
 _EVIDENCE_IS_OF = {
     GaussianCDM: "real vectors",
@@ -53,9 +55,9 @@ class FamilyCDM(LearntEvidence[FamilyScorer]):
         Each is cloned and fitted on all the classes, unless it is wrapped in
         ``sklearn.frozen.FrozenEstimator``. Their calibration is not used, and
         ``length_norm="auto"`` becomes False, since normalised rows are other rows.
-    calibrate : "auto" or bool
-        Fit a scale and an offset of the combined scores on held-out classes. With too few
-        classes, "auto" warns and True is an error.
+    calibrate : "auto", "curve" or bool
+        Fit a scale and an offset of the scores on held-out classes. "curve" adds a curve that also
+        holds where matches are rare. With too few classes "auto" warns, and the others are errors.
     verbose : bool
         Show a progress bar while fitting.
 
@@ -66,6 +68,8 @@ class FamilyCDM(LearntEvidence[FamilyScorer]):
     weights_ : ndarray of shape (len(measures),)
         The share of classes from each. They maximise the evidence of the training classes and of
         one imagined class from each family, so none is zero.
+    suspects_ : ndarray of int
+        The rows that `fit` left out for a wrong label or a wild value, the most suspect first.
 
     Examples
     --------
@@ -140,14 +144,20 @@ class FamilyCDM(LearntEvidence[FamilyScorer]):
             )
         _check_same_subject(self.measures)
         with progress(self.verbose, "fitting", None, "step") as advance:
-            parts = []
-            for given in self.measures:
-                parts.append(_as_part(fitted_copy(_plain(given), X, y)))
-                advance(1)
+            # The parts' own search for suspects would only repeat the one below.
+            with warnings.catch_warnings():
+                warnings.filterwarnings("ignore", "Some of the .* rows are suspect")
+                parts = [_as_part(fitted_copy(_plain(given), X, y)) for given in self.measures]
+            advance(len(parts))
             rows = [scorer_of(part).check(X, "X") for part in parts][0]  # noqa: RUF015
             codes, columns = class_codes(y, rows.shape[0])[1], Columns.of(self, X, rows.shape)
             check_class_sizes(np.bincount(codes))
-            whole = _weighted(parts, rows, codes, columns)
+            whole, suspects = _weighted(parts, rows, codes, columns), Suspects(codes)
+            if calibrate and len((suspects := find_suspects(rows, codes, whole).report()).rows):
+                rows, codes = suspects.without(rows)
+                cleaned = take_rows(X, suspects.kept), codes
+                parts = [_as_part(fitted_copy(_plain(given), *cleaned)) for given in self.measures]
+                whole = _weighted(parts, rows, codes, columns)
 
             def refit(kept: Mask) -> FamilyScorer:
                 """The same families learnt from other classes, with the settings already chosen."""
@@ -163,6 +173,7 @@ class FamilyCDM(LearntEvidence[FamilyScorer]):
         self._adopt(whole.calibrated(calibration))
         # Copies, since a family that the user wrote is itself part of the scorer.
         self.measures_, self.weights_ = copy.deepcopy(parts), whole.weights.copy()
+        self.suspects_ = suspects.rows
         return self
 
 

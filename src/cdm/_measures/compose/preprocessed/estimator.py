@@ -1,6 +1,6 @@
 """A measure behind a scikit-learn transformer."""
 
-from typing import Any, Self, cast
+from typing import Any, Literal, Self, cast
 
 from sklearn import get_config
 from sklearn.utils.metaestimators import available_if
@@ -65,11 +65,18 @@ class Preprocessed(MeasureWrapper[PreprocessedScorer]):
         return self
 
     @available_if(lambda self: self._score_kind() in ("ratio", "raw"))  # type: ignore[untyped-decorator]
-    def recalibrate(self, X: Rows, y: Labels, *, verbose: bool = False) -> Self:
+    def recalibrate(
+        self,
+        X: Rows,
+        y: Labels,
+        *,
+        method: Literal["affine", "curve"] = "affine",
+        verbose: bool = False,
+    ) -> Self:
         """Return a copy whose measure is recalibrated on these rows, of classes new to it."""
         scorer, inner = self._fitted_scorer(), cast(Any, self._inner)
         recalibrated = inner.recalibrate(
-            scorer.transformed(scorer.check(X, "X")), y, verbose=verbose
+            scorer.transformed(scorer.check(X, "X")), y, method=method, verbose=verbose
         )
         twin = scoring_copy(self)
         twin.transformer_, twin.measure_ = twin._transformer, recalibrated

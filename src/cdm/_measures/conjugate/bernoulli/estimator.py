@@ -30,9 +30,9 @@ class BernoulliCDM(ConjugateMeasure[BernoulliScorer]):
     ----------
     binarize : float
         Values above it are ones, and all others zeros.
-    calibrate : "auto" or bool
-        Fit a scale and an offset of the scores on held-out classes. With too few classes,
-        "auto" warns and True is an error.
+    calibrate : "auto", "curve" or bool
+        Fit a scale and an offset of the scores on held-out classes. "curve" adds a curve that also
+        holds where matches are rare. With too few classes "auto" warns, and the others are errors.
     verbose : bool
         Show a progress bar while fitting.
 
@@ -42,6 +42,8 @@ class BernoulliCDM(ConjugateMeasure[BernoulliScorer]):
         The columns that varied in training. The others are ignored.
     alpha_, beta_ : ndarray of shape (len(columns_),)
         The prior's imagined ones and zeros.
+    suspects_ : ndarray of int
+        The rows that `fit` left out for a wrong label or a wild value, the most suspect first.
 
     Examples
     --------

@@ -29,9 +29,9 @@ class MultinomialCDM(ConjugateMeasure[MultinomialScorer]):
 
     Parameters
     ----------
-    calibrate : "auto" or bool
-        Fit a scale and an offset of the scores on held-out classes. With too few classes,
-        "auto" warns and True is an error.
+    calibrate : "auto", "curve" or bool
+        Fit a scale and an offset of the scores on held-out classes. "curve" adds a curve that also
+        holds where matches are rare. With too few classes "auto" warns, and the others are errors.
     verbose : bool
         Show a progress bar while fitting.
 
@@ -39,6 +39,8 @@ class MultinomialCDM(ConjugateMeasure[MultinomialScorer]):
     ----------
     alpha_ : ndarray of shape (n_features,)
         Positive also for a column that is zero in training, so that new words count.
+    suspects_ : ndarray of int
+        The rows that `fit` left out for a wrong label or a wild value, the most suspect first.
 
     Examples
     --------

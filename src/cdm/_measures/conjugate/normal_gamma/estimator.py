@@ -23,9 +23,9 @@ class NormalGammaCDM(ConjugateMeasure[NormalGammaScorer]):
 
     Parameters
     ----------
-    calibrate : "auto" or bool
-        Fit a scale and an offset of the scores on held-out classes. With too few classes,
-        "auto" warns and True is an error.
+    calibrate : "auto", "curve" or bool
+        Fit a scale and an offset of the scores on held-out classes. "curve" adds a curve that also
+        holds where matches are rare. With too few classes "auto" warns, and the others are errors.
     verbose : bool
         Show a progress bar while fitting.
 
@@ -34,6 +34,8 @@ class NormalGammaCDM(ConjugateMeasure[NormalGammaScorer]):
     columns_ : ndarray of int
         The columns that varied in training. The others are ignored.
     mean_, kappa_, shape_, rate_ : ndarray of shape (len(columns_),)
+    suspects_ : ndarray of int
+        The rows that `fit` left out for a wrong label or a wild value, the most suspect first.
 
     Examples
     --------
