@@ -17,8 +17,9 @@ from cdm._util.warn import warn
 _SET_SIZES = (1, 2, 5, 15)
 _MAX_SETS_A_SIDE = 600
 _MAX_SETS_A_CLASS = 30
-# In nats, for each factor of e in the sizes: what two telling directions give.
-_LEAST_RISE = 1.0
+# For each factor of e in the sizes: the least share by which a match's support must grow, and
+# the nats that an extrapolated line adds, which is what one telling direction gives.
+_LEAST_RISE, _EXTRAPOLATED_RISE = 0.15, 0.5
 # How raw scores grow with the sizes, as a power, when single rows are all there is to go by.
 _USUAL_GROWTH = 0.7
 
@@ -100,7 +101,7 @@ def _fitted(trials: Trials, size: float, smaller: list[_Cell]) -> _Cell:
     cell = _Cell(line := fit_line(trials), size, float(trials.same.hardest(0.5)))
     if not smaller or line.useless or cell.support < 1:
         return cell
-    least = max(other.support + _LEAST_RISE * np.log(size / other.size) for other in smaller)
+    least = max(other.support * (size / other.size) ** _LEAST_RISE for other in smaller)
     factor = float(np.clip(least / cell.support, 1, 2))
     return replace(cell, line=Line(factor * line.scale, factor * line.offset))
 
@@ -112,7 +113,7 @@ def _extrapolated(size: float, singles: _Cell, nearest: _Cell) -> Line:
         reached = singles.line.scale * nearest.typical_match + singles.line.offset
         growth = min(np.log(max(reached / singles.support, 1)) / np.log(nearest.size), 1)
     more, line = size / nearest.size, nearest.line
-    rise = 0 if line.useless else _LEAST_RISE / 2 * np.log(more)
+    rise = 0 if line.useless else _EXTRAPOLATED_RISE * np.log(more)
     return Line(line.scale * more ** (-growth / 2), line.offset + rise)
 
 
