@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.ndimage import uniform_filter1d
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.frozen import FrozenEstimator
@@ -14,8 +15,11 @@ from sklearn.metrics import adjusted_rand_score
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import cdm
-from cdm._clustering import estimator, graph
+from cdm._clustering import estimator, graph, rules
+from cdm._clustering.constraints import Constraints
 from cdm._clustering.matrix import MatrixClusters
+from cdm._clustering.similarities import FromIndex, FromMatrix
+from cdm._core.rows.chain import posteriors
 
 from cases import every
 from reference import neighbours as reference
@@ -54,13 +58,25 @@ def partition(labels):
 
 
 @given(seeds, class_sizes, machines)
-def test_ratios_merge_by_average_linkage_and_then_lose_their_stragglers(seed, sizes, machine):
+def test_a_threshold_gives_plain_average_linkage(seed, sizes, machine):
     X, _ = draw(np.random.default_rng(seed), MODEL, sizes)
-    similarity = MEASURE.similarity(X)
-    linked = reference.average_linkage(similarity, lambda count: math.log(count) / 2)
+    expected = reference.average_linkage(MEASURE.similarity(X), lambda count: 0.7)
     with machine.running():
-        labels = cdm.Clustering(MEASURE).fit_predict(X)
-    assert partition(labels) == reference.without_stragglers(similarity, linked)
+        assert partition(cdm.Clustering(MEASURE, threshold=0.7).fit_predict(X)) == expected
+
+
+@given(seeds, st.integers(1, 5), st.sampled_from([0, 0.5, 0.99]))
+def test_posteriors_in_time_order_sum_over_all_paths(seed, n_rows, stay):
+    rng, priors = np.random.default_rng(seed), np.array([0.5, 0.3, 0.15, 0.05])
+    options = [
+        {own: rng.normal(0, 5) for own in rng.permutation(4)[: rng.integers(1, 5)]}
+        for _ in range(n_rows)
+    ]
+    classes, evidence = map(
+        np.array, zip(*(o for row in options for o in row.items()), strict=True)
+    )
+    found = posteriors(np.cumsum([0, *map(len, options)]), classes, evidence, priors, stay)
+    assert_precise(found, reference.chain_posteriors(options, priors, stay))
 
 
 @given(seeds, class_sizes, st.integers(1, 4))
@@ -77,10 +93,12 @@ def test_other_measures_merge_by_average_linkage_of_both_directions(seed, sizes,
 def test_both_routes_keep_the_true_means_of_small_clusters(seed, measure):
     rng = np.random.default_rng(seed)
     X = rng.normal(size=(16, 3))
-    similarity = measure.similarity(X)
+    similarity, free = measure.similarity(X), Constraints.checked(None, None, 16)
     with mock.patch.object(graph, "_PAIRS_AT_ONCE", 20):
-        linked = graph.GraphClusters(index_of(cdm.Gallery(measure, X)))
-        exact = MatrixClusters((similarity + similarity.T) / 2, np.arange(16))
+        linked = graph.GraphClusters(
+            FromIndex(index_of(cdm.Gallery(measure, X)), free), np.arange(16)
+        )
+        exact = MatrixClusters(FromMatrix((similarity + similarity.T) / 2, free), np.arange(16))
         while len(linked) > 2:
             pair = rng.choice(len(linked), (2, 1), replace=False)
             for clusters in (linked, exact):
@@ -106,7 +124,7 @@ def test_heavy_tails_do_not_inflate_the_count():
     y = np.repeat(np.arange(20), 30)
     noise = rng.normal(size=(600, 16)) * np.where(rng.random((600, 1)) < 0.1, 1.6, 1)
     X = np.sqrt(3) * rng.normal(size=(20, 16))[y] + noise
-    with mock.patch.object(estimator.rules, "absorb_stragglers"):
+    with mock.patch.object(rules, "absorb_stragglers"):
         with_stragglers = cdm.Clustering(measure).fit(X).n_clusters_
     found = cdm.Clustering(measure).fit(X)
     assert abs(found.n_clusters_ - 20) < (with_stragglers - 20) / 2
@@ -134,12 +152,12 @@ def test_bounds_hold_and_bind_only_when_they_must(seed, route, bounds, n_distinc
         bounded = cdm.Clustering(MEASURE, min_clusters=fewest, max_clusters=most).fit(X)
     assert fewest <= bounded.n_clusters_ <= most
     assert list(dict.fromkeys(bounded.labels_)) == list(range(bounded.n_clusters_))
-    if route == "matrix":
-        assert bounded.n_clusters_ == np.clip(free.n_clusters_, fewest, most)
+    assert bounded.n_clusters_ == np.clip(free.n_clusters_, fewest, most)
 
 
 @either_route
-def test_from_one_row_up():
+def test_from_no_rows_up():
+    assert cdm.Clustering(MEASURE).fit_predict(np.empty((0, 3))).tolist() == []
     for X, expected in [([[1]], [0]), ([[1], [1]], [0, 0]), ([[9], [-9]], [0, 1])]:
         assert cdm.Clustering(known(1, 9)[1]).fit_predict(X).tolist() == expected
 
@@ -178,6 +196,11 @@ def test_a_clone_keeps_a_fitted_measure_of_its_own(capsys):
         ({"n_clusters": 4}, "n_clusters=4 is more than X has rows"),
         ({"min_clusters": 4}, "min_clusters=4 is more than X has rows"),
         ({"min_clusters": 3, "max_clusters": 2}, "max_clusters must be at least 3"),
+        ({"prior": 1}, "prior must be a probability"),
+        ({"prior": 0.1, "threshold": 2}, "no threshold"),
+        ({"threshold": np.nan}, "threshold must be a number"),
+        ({"ordered": "yes"}, "ordered must be one of"),
+        ({"measure": "cosine"}, "fitted measure or 'precomputed'"),
         ({"n_clusters": 3, "max_clusters": 2}, "outside"),
         ({"measure": cdm.CohortNormalized(MEASURE, np.eye(3))}, "n_clusters, or recalibrate"),
     ],
@@ -189,6 +212,99 @@ def test_a_bad_setting_is_named_and_changes_nothing(settings, message):
     assert clustering.labels_.tolist() == [0, 0]
 
 
+@either_route
+def test_the_prior_is_estimated_and_single_rows_stay_alone():
+    model, measure = known(16, 3)
+    for sizes in [5] * 100, [1] * 450 + [2] * 25:
+        X, y = draw(np.random.default_rng(0), model, sizes)
+        found, share = (
+            cdm.Clustering(measure).fit(X),
+            np.mean((y[:, None] == y)[~np.eye(500, dtype=bool)]),
+        )
+        assert found.prior_ == pytest.approx(share, rel=0.35)
+        assert found.n_clusters_ == pytest.approx(len(sizes), rel=0.08)
+    counts = [cdm.Clustering(measure, prior=p).fit(X).n_clusters_ for p in (1e-7, 1e-3, 0.1)]
+    assert counts[0] > counts[1] > counts[2]
+
+
+@either_route
+def test_probabilities_tell_the_doubtful_rows():
+    model, measure = known(6, 3)
+    X, y = draw(np.random.default_rng(0), model, [40] * 8)
+    found = cdm.Clustering(measure, 8).fit(X)
+    right = np.array([np.bincount(y[found.labels_ == own]).argmax() for own in found.labels_]) == y
+    # A mean of pairs is less evidence than the model's set would be, so they are cautious.
+    assert right.mean() - 0.15 < found.probabilities_.mean() < right.mean()
+    assert found.probabilities_[~right].mean() < found.probabilities_[right].mean() - 0.15
+
+
+def meeting(shares, strength, seed=0, depth=16):
+    rng, (_, measure) = np.random.default_rng(seed), known(depth, strength)
+    who = rng.choice(len(shares), 30, p=shares).repeat(12)
+    X = np.sqrt(strength) * rng.normal(size=(len(shares), depth))[who]
+    return measure, X + rng.normal(size=X.shape), who
+
+
+@either_route
+@pytest.mark.parametrize("precomputed", [False, True])
+def test_time_order_mends_noisy_rows(precomputed):
+    measure, X, who = meeting([0.4, 0.3, 0.3], 0.4)
+    arguments = ("precomputed", measure.similarity(X)) if precomputed else (measure, X)
+    plain, in_order = (
+        adjusted_rand_score(
+            who, cdm.Clustering(arguments[0], 3, ordered=o).fit_predict(arguments[1])
+        )
+        for o in (False, True)
+    )
+    assert in_order > 0.9 > plain + 0.1
+
+
+@either_route
+def test_a_shared_channel_does_not_make_two_voices_one():
+    measure, X, who = meeting([0.7, 0.3], 3)
+    assert np.quantile(measure.similarity(X + 8), 0.01) > 0
+    assert partition(cdm.Clustering(measure).fit_predict(X + 8)) == partition(who)
+    assert cdm.Clustering(measure).fit(X[who == 0] + 8).n_clusters_ == 1
+    with_stray = np.vstack([X + 8, np.full((1, 16), -8)])
+    assert partition(cdm.Clustering(measure, 2).fit_predict(with_stray)[:-1]) == partition(who)
+
+
+@either_route
+@pytest.mark.parametrize("ordered", [False, True])
+def test_fragments_of_a_speaker_dissolve_but_a_brief_speaker_stays(ordered):
+    measure, X, who = meeting([0.5, 0.5], 3, depth=64)
+    # Overlapping windows share their noise, of which there is more than the model expects.
+    X += 2.6 * uniform_filter1d(np.random.default_rng(1).normal(size=X.shape), 6, axis=0)
+    X[100:104], who[100:104] = np.random.default_rng(2).normal(-4, 1, (4, 64)), 2
+    assert cdm.Clustering(measure, threshold=0).fit(X).n_clusters_ > 3
+    assert partition(cdm.Clustering(measure, ordered=ordered).fit_predict(X)) == partition(who)
+
+
+def test_a_precomputed_matrix_gives_the_measures_clusters():
+    X, _ = draw(np.random.default_rng(0), MODEL, [6] * 12)
+    own, given = (
+        cdm.Clustering(MEASURE).fit(X),
+        cdm.Clustering("precomputed").fit(MEASURE.similarity(X)),
+    )
+    assert np.array_equal(own.labels_, given.labels_)
+    assert_precise(own.probabilities_, given.probabilities_)
+    with pytest.raises(ValueError, match="square"):
+        given.fit(X)
+    with pytest.warns(UserWarning, match="distances and probabilities"):
+        given.fit(MEASURE.distance(X))
+
+
+def test_doubtful_measures_and_foreign_rows_get_a_warning():
+    X, y = draw(np.random.default_rng(0), known(12, 6)[0], [5] * 60)
+    with pytest.warns(UserWarning, match="not calibrated.*recalibrate"):
+        cdm.Clustering(cdm.GaussianCDM(calibrate=False).fit(X, y)).fit(X)
+    measure = cdm.GaussianCDM().fit(X[:200], y[:200])
+    cdm.Clustering(measure).fit(X[200:])
+    with pytest.warns(UserWarning, match="unlike the rows.*adapt") as caught:
+        cdm.Clustering(measure).fit(X[200:] / 5 + 7)
+    assert caught[0].filename == __file__
+
+
 class AnyWidth(cdm.EvidenceMeasure):
     """The checks choose the number of columns, which a fitted measure cannot follow."""
 
@@ -196,6 +312,11 @@ class AnyWidth(cdm.EvidenceMeasure):
         return -(np.var(D, axis=0).sum() * len(D) / 0.2) - 3
 
 
-@parametrize_with_checks([cdm.Clustering(AnyWidth())])
+@parametrize_with_checks(
+    [cdm.Clustering(AnyWidth())],
+    expected_failed_checks=lambda _: {
+        "check_estimators_empty_data_messages": "no rows give no labels"
+    },
+)
 def test_scikit_learn(estimator, check):
     check(estimator)

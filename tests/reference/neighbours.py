@@ -2,7 +2,7 @@
 
 import math
 import statistics
-from itertools import combinations
+from itertools import combinations, product
 
 
 def ranked(scores, candidates):
@@ -50,16 +50,13 @@ def average_linkage(similarity, threshold, fewest=1):
     return set(clusters)
 
 
-def without_stragglers(similarity, clusters):
-    while True:
-        typical = statistics.median(len(cluster) for cluster in clusters for _ in cluster)
-        full = [cluster for cluster in clusters if len(cluster) >= typical / 3]
-        grown = {cluster: cluster for cluster in clusters}
-        for small in clusters - set(full):
-            home = max(full, key=lambda cluster: mean_between(similarity, small, cluster))
-            apart = sum(len(cluster) for cluster in clusters if len(cluster) <= len(small))
-            if mean_between(similarity, small, home) > math.log(apart / len(home)):
-                grown[home] |= grown.pop(small)
-        if len(grown) == len(clusters):
-            return clusters
-        clusters = set(grown.values())
+def chain_posteriors(options, priors, stay):
+    """By summing over every path. ``options[i]`` maps row i's classes to their log evidence."""
+    totals = [dict.fromkeys(row, 0.0) for row in options]
+    for path in product(*options):
+        weight = math.prod(math.exp(row[own]) for row, own in zip(options, path, strict=True))
+        for last, own in zip([None, *path], path, strict=False):
+            weight *= stay * (own == last) + (1 - stay) * priors[own]
+        for total, own in zip(totals, path, strict=True):
+            total[own] += weight
+    return [weight / sum(total.values()) for total in totals for weight in total.values()]

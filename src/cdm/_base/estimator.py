@@ -2,6 +2,7 @@
 
 from abc import ABC
 from contextlib import suppress
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from sklearn.base import BaseEstimator
@@ -10,6 +11,8 @@ from sklearn.utils import Tags
 
 from cdm._base.measure import Measure
 from cdm._base.scorer import Scorer
+from cdm._base.usual_rows import UsualRows
+from cdm._util.types import Indices, Rows
 
 Record = TypeVar("Record")
 FittedScorer = TypeVar("FittedScorer", bound=Scorer)
@@ -68,8 +71,10 @@ class MeasureEstimator(Measure, Estimator[FittedScorer]):
     def _fitted_scorer(self) -> FittedScorer:
         return self._fitted_record()
 
-    def _adopt(self, scorer: FittedScorer) -> None:
-        """End a fit that can no longer fail."""
+    def _adopt(self, scorer: FittedScorer, rows: Rows = None, codes: Indices | None = None) -> None:
+        """End a fit that can no longer fail. Later rows are compared with any that are given."""
+        if rows is not None:
+            scorer = replace(scorer, usual=UsualRows.of(rows, codes))
         scorer.columns.record_on(self)
         self._use_record(scorer)
 

@@ -70,8 +70,8 @@ class Measure:
             float32 if both inputs are float32 or float16, and otherwise float64.
         """
         scorer = self._fitted_scorer()
-        query_rows = scorer.check(X, "X")
-        entry_rows = query_rows if Y is None else scorer.check(Y, "Y")
+        query_rows = scorer.checked(X, "X")
+        entry_rows = query_rows if Y is None else scorer.checked(Y, "Y")
         dtype = np.promote_types(scorer.dtype(query_rows), scorer.dtype(entry_rows))
 
         def scores() -> Scores:

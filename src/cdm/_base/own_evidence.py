@@ -21,6 +21,10 @@ class OwnEvidenceScorer(EvidenceScorer):
     family: Any = field(compare=False)
     """The user's object, with its ``log_evidence``."""
 
+    @property
+    def needs_calibration(self) -> bool:
+        return False  # Its author vouches for it.
+
     def encode(self, rows: Rows, dtype: FloatType) -> Items:
         return self._as_items(np.array(rows, FLOAT64)[:, None], None)
 

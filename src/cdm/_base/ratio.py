@@ -1,11 +1,13 @@
 """Measures whose similarity is a log ratio, and can therefore be calibrated."""
 
+from dataclasses import replace
 from typing import Literal, Self
 
 from cdm._base.estimator import FittedScorer, MeasureEstimator
 from cdm._base.held_out import calibration_on
 from cdm._base.measure import Measure, scoring_copy
 from cdm._base.scorer import Kind
+from cdm._base.usual_rows import UsualRows
 from cdm._util.types import Labels, Rows
 
 
@@ -38,7 +40,9 @@ class Recalibrates(MeasureEstimator[FittedScorer]):
         scorer = self._fitted_scorer()
         calibration, suspects = calibration_on(scorer.calibrated(None), X, y, method, verbose)
         measure = scoring_copy(self)
-        measure._use_record(measure._fitted_scorer().calibrated(calibration))
+        # The new rows may be of another domain, which is now the usual one.
+        usual = scorer.usual and UsualRows.of(*suspects.without(scorer.check(X, "X")))
+        measure._use_record(replace(measure._fitted_scorer(), calibration=calibration, usual=usual))
         measure.suspects_ = suspects.rows
         return measure
 

@@ -5,12 +5,13 @@ them is its identity. The estimator that made it only checks settings and shows 
 """
 
 from abc import ABC, abstractmethod
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import cached_property
 from typing import Literal, Protocol, Self, TypeAlias, dataclass_transform
 
 import numpy as np
 
+from cdm._base.usual_rows import UsualRows
 from cdm._engine.bilinear import BilinearScores, Term, plain_entries, with_codes
 from cdm._engine.blocks import row_blocks
 from cdm._engine.items import Items
@@ -46,6 +47,7 @@ class Scorer(_Frozen):
     _: KW_ONLY
     columns: Columns
     calibration: Calibration | None = None
+    usual: UsualRows | None = field(default=None, compare=False)
 
     @property
     def kind(self) -> Kind:
@@ -64,6 +66,25 @@ class Scorer(_Frozen):
     @property
     def pooling(self) -> Pooling | None:
         return None
+
+    @property
+    def needs_calibration(self) -> bool:
+        """Whether its ratios are those of an estimated model, which are usually overconfident."""
+        return self.kind == "ratio" and self.calibration is None
+
+    @property
+    def spectrum(self) -> Doubles | None:
+        """psi, if the items' ``vector`` holds the Fisher features of one Gaussian model."""
+        return None
+
+    def warn_if_unusual(self, rows: Rows, name: str, strictness: int = 0) -> None:
+        if self.usual:
+            self.usual.check(rows, name, strictness)
+
+    def checked(self, X: Rows, name: str) -> Rows:
+        """`check`, for rows that are about to be scored."""
+        self.warn_if_unusual(rows := self.check(X, name), name)
+        return rows
 
     def check(self, X: Rows, name: str) -> Rows:
         """Validate rows. The result has a ``shape`` and can be indexed by row."""
@@ -101,7 +122,7 @@ class Scorer(_Frozen):
 
     def all_pairs(self, X: Rows) -> tuple[Scores, bool]:
         """Unchecked rows against each other, and whether one triangle of that says it all."""
-        rows = self.check(X, "X")
+        rows = self.checked(X, "X")
         items = self.encode(rows, dtype := self.dtype(rows))
         return self.scores(items, items, dtype), self.symmetric
 

@@ -43,7 +43,7 @@ modules = {
     'per_task', 'lookup', 'local', 'counts', 'spreads',
   ],
   'sinks': ['sink', 'topk', 'threshold', 'softmax', 'histogram'],
-  'rows': ['projection', 'rowwise', 'probabilities', 'discriminant', 'beam', 'pairloss'],
+  'rows': ['projection', 'rowwise', 'probabilities', 'discriminant', 'beam', 'chain', 'pairloss'],
 }
 foreach folder, names : modules
   destination = folder == '.' ? 'cdm/_core' : 'cdm/_core' / folder

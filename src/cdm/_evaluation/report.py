@@ -120,7 +120,7 @@ def evaluate(
     """
     costs, n_draws = Costs(prior), check_count(bootstrap, "bootstrap", 0)
     scorer = scorer_of(measure)
-    rows = scorer.check(X, "X")
+    rows = scorer.checked(X, "X")
     items, codes = (
         scorer.encode(rows, dtype := scorer.dtype(rows)),
         class_codes(y, rows.shape[0])[1],

@@ -62,7 +62,7 @@ class Gallery:
     ) -> None:
         own = scoring_copy(checked_measure(measure))
         scorer = own._fitted_scorer()
-        rows = scorer.check(Y, "Y")
+        rows = scorer.checked(Y, "Y")
         empty = State(own, Index.empty(scorer, scorer.dtype(rows)), EntryLabels())
         self._shared = Shared(empty)
         self._shared.change(lambda state: edits.added(state, rows, labels, verbose))
@@ -110,7 +110,7 @@ class Gallery:
         The cost is in proportion to the new rows. Pass labels either always or never; a single
         label stands for all the rows.
         """
-        rows = self._shared.latest.index.scorer.check(Y, "Y")
+        rows = self._shared.latest.index.scorer.checked(Y, "Y")
         self._shared.change(lambda state: edits.added(state, rows, labels, verbose))
 
     def remove(self, labels: Labels) -> None:
@@ -247,7 +247,7 @@ class Gallery:
     def query_vectors(self, X: Rows) -> Floats:
         """One vector a row of ``X``, to be compared with `vectors` by inner product."""
         index = self._shared.read().index
-        queries = index.scorer.encode(index.scorer.check(X, "X"), index.dtype)
+        queries = index.scorer.encode(index.scorer.checked(X, "X"), index.dtype)
         return _term(index, queries).query_vectors().astype(index.dtype)
 
     @contextmanager

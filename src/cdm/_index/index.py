@@ -54,7 +54,7 @@ class Index:
 
     def queries(self, X: Rows) -> Queries:
         """Check a user's rows. They are encoded as they are needed."""
-        rows = self.scorer.check(X, "X")
+        rows = self.scorer.checked(X, "X")
         return Queries(int(rows.shape[0]), lambda some: self.scorer.encode(rows[some], self.dtype))
 
     def scores(self, queries: Items | RowSets, entries: Items | RowSets | None = None) -> Scores:

@@ -16,6 +16,7 @@ TAGS: dict[str, tuple[int, str]] = {
     "calibration": (1, "_heldout.calibration.Calibration"),
     "curve": (1, "_heldout.calibration.Curve"),
     "score map": (1, "_evaluation.score_map.ScoreMap"),
+    "usual rows": (1, "_base.usual_rows.UsualRows"),
     # Scorers
     "gaussian": (1, "_measures.gaussian.scorer.GaussianScorer"),
     "mixture": (1, "_measures.mixture.scorer.MixtureScorer"),

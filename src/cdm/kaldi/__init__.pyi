@@ -1,4 +1,7 @@
 # The public names. `lazy_exports` reads this list too.
+from cdm.kaldi._diarisation import Segments as Segments
+from cdm.kaldi._diarisation import read_segments as read_segments
+from cdm.kaldi._diarisation import write_rttm as write_rttm
 from cdm.kaldi._measures import read_plda as read_plda
 from cdm.kaldi._measures import read_pyannote as read_pyannote
 from cdm.kaldi._measures import write_plda as write_plda

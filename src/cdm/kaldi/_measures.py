@@ -7,7 +7,7 @@ import scipy
 
 from cdm._base.measure import Measure, checked_measure
 from cdm._measures.gaussian.model import GaussianModel
-from cdm._measures.gaussian.scorer import GaussianScorer
+from cdm._measures.gaussian.scorer import GaussianScorer, Origin
 from cdm._measures.gaussian.space import KALDI_NORMS, GaussianSpace
 from cdm._storage.estimators import Saved, opened
 from cdm._util.columns import Columns
@@ -80,7 +80,9 @@ def _measure(arrays: PldaArrays, length_norm: Any) -> "GaussianCDM":
     projection = np.ascontiguousarray(arrays.transform.T)
     norm = check_option(length_norm, "length_norm", [*KALDI_NORMS, True, False])
     space = GaussianSpace(GaussianModel(arrays.mean, projection, arrays.psi, log_det_within), norm)
-    scorer = GaussianScorer(space, columns=Columns("GaussianCDM", len(arrays.mean)))
+    scorer = GaussianScorer(
+        space, origin=Origin(imported=True), columns=Columns("GaussianCDM", len(arrays.mean))
+    )
     # As a file of ours is opened, so that scoring a list of trials does not wait for scikit-learn.
     parameters = {"shrinkage": 0, "length_norm": norm, "calibrate": False}
     saved = Saved("GaussianCDM", parameters, {"n_features_in_": len(arrays.mean)}, scorer)

@@ -86,7 +86,7 @@ def test_a_gallery_transforms_a_block_at_a_time(monkeypatch):
     heights, rows = [], np.tile(X, (10, 1))
     noting = FunctionTransformer(lambda block: heights.append(len(block)) or block)
     gallery = cdm.Gallery(cdm.Preprocessed(noting, GAUSSIAN), rows)
-    assert heights == [1024, 476]
+    assert heights == [32, 1024, 476]  # first the sample that is checked for its scale
     assert_precise(gallery.similarity(X[:3]), GAUSSIAN.similarity(X[:3], rows))
 
 

@@ -27,7 +27,13 @@ from cdm._util.columns import Columns
 
 from reference import pairs as reference
 from support.batches import batches, prototype_error
-from support.checks import assert_precise, assert_top_k, may_find_nothing, may_find_suspects
+from support.checks import (
+    assert_precise,
+    assert_top_k,
+    may_be_unusual,
+    may_find_nothing,
+    may_find_suspects,
+)
 from support.data import classes
 from support.inside import lazy_scores
 from support.machine import machines, seeds
@@ -277,6 +283,7 @@ def test_awkward_training_data():
         assert cdm.PairCDM().fit_pairs(X[:2], X[[2, 9]], [1, 0]).penalty_ == np.inf
 
 
+@may_be_unusual
 def test_bad_input_is_named_and_changes_nothing():
     X, y = classes()
     fitted = cdm.PairCDM(penalty=1).fit(X, y)

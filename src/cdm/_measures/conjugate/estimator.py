@@ -23,6 +23,9 @@ from cdm._util.validation import check_matrix, check_training_shape
 class ConjugateMeasure(LearntEvidence[FittedScorer]):
     """A subclass gives `_learner`."""
 
+    # Counts and bits have no scale to get wrong.
+    _continuous = False
+
     def __init__(self, *, calibrate: CalibrateSetting = "auto", verbose: bool = False) -> None:
         self.calibrate = calibrate
         self.verbose = verbose
@@ -66,7 +69,7 @@ class ConjugateMeasure(LearntEvidence[FittedScorer]):
                 whole = learn(np.ones(codes.max() + 1, bool))
             calibration = calibration_by_folds(whole, rows, codes, learn, calibrate, advance)
         self.suspects_ = suspects.rows
-        self._adopt(whole.calibrated(calibration))
+        self._adopt(whole.calibrated(calibration), rows if self._continuous else None, codes)
         return self
 
 

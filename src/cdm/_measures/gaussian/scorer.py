@@ -26,6 +26,8 @@ class Origin:
     shrinkage: Shrinkage = field(default_factory=Shrinkage)
     rank: int | None = None
     n_iter: int = 0
+    imported: bool = False
+    """Whether another tool estimated it."""
 
 
 class GaussianScorer(EvidenceScorer):
@@ -35,6 +37,14 @@ class GaussianScorer(EvidenceScorer):
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         return self  # Its matrices can be large, and nothing in it belongs to the user.
+
+    @property
+    def needs_calibration(self) -> bool:
+        return self.calibration is None and (self.origin.imported or bool(self.origin.estimate))
+
+    @property
+    def spectrum(self) -> Doubles | None:
+        return self.space.psi if self.marginal else None
 
     def encode(self, rows: Rows, dtype: FloatType) -> Items:
         if self.marginal:

@@ -9,6 +9,7 @@ import numpy as np
 
 from cdm._base.measure import WITHOUT_TRAINING_ROWS
 from cdm._base.suspects import find_suspects
+from cdm._base.usual_rows import UsualRows
 from cdm._measures.gaussian import adaptation
 from cdm._measures.gaussian.estimate import Estimate, estimate_covariances
 from cdm._measures.gaussian.fitting import check_statistics, fit_gaussian
@@ -44,6 +45,7 @@ def learn(
         Origin(fit.estimate, fit.settings, settings.rank, 1 + fit.n_iter),
         columns=columns,
         calibration=fit.calibration,
+        usual=UsualRows.of(sample, codes),
     )
 
 
@@ -120,7 +122,7 @@ def adapted_to_rows(
     if not np.isfinite(new.scatter).all():
         raise ValueError("X varies too much for its covariance to fit float64. Rescale it.")
     estimate = adaptation.adapt_unlabelled(_unshrunk(scorer), new, within_share, between_share)
-    return _reshrunk(scorer, estimate)
+    return _reshrunk(replace(scorer, usual=UsualRows.of(rows)), estimate)
 
 
 def adapted_to_classes(
@@ -129,6 +131,7 @@ def adapted_to_classes(
     statistics = class_statistics(rows, codes, int(codes.max()) + 1)
     check_statistics(statistics)
     new = estimate_covariances(statistics, "em")[0]
+    scorer = replace(scorer, usual=UsualRows.of(rows, codes))
     return _reshrunk(scorer, adaptation.interpolate(_unshrunk(scorer), new, weight))
 
 

@@ -178,7 +178,7 @@ class MixtureCDM(LearntEvidence[MixtureScorer]):
         with progress(self.verbose, "fitting", None, "step") as advance:
             fit = fit_mixture(rows, codes, n_classes, settings, advance, **mixing)
         scorer = _scorer_of(fit, settings.marginal, Columns.of(self, X, rows.shape))
-        self._adopt(scorer)
+        self._adopt(scorer, rows, codes)
         self.n_components_, self.n_iter_ = len(scorer.weights), 1 + fit.n_iter
         self.shrinkage_ = ChosenShrinkage(fit.single.settings, fit.length_norm, fit.n_imagined)
         self.length_norm_, self.suspects_ = fit.length_norm, suspects.rows

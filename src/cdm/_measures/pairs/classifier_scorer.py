@@ -93,6 +93,10 @@ class ClassifierScorer(Scorer):
             space, model, start, units, _training_log_odds(model, same), smoothing, columns=columns
         )
 
+    @property
+    def needs_calibration(self) -> bool:
+        return False
+
     def encode(self, rows: Rows, dtype: FloatType) -> Items:
         return Items({"features": checked_features(self.space, rows)})
 

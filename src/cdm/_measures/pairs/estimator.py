@@ -199,7 +199,7 @@ class PairCDM(RatioMeasure[Scorer]):
                 scorer = ClassifierScorer.fitted(
                     space, self.classifier, generative, lesson, columns
                 )
-        self._adopt(scorer)
+        self._adopt(scorer, lesson.rows, lesson.codes)
         self.suspects_ = suspects
         self.penalty_ = penalty if quadratic else None
         self.classifier_ = getattr(scorer, "classifier", None)

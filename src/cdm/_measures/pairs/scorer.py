@@ -24,6 +24,10 @@ class QuadraticScorer(BilinearScorer):
     constant: float
 
     @property
+    def needs_calibration(self) -> bool:
+        return False
+
+    @property
     def signs(self) -> Doubles:
         """The weights of a query's vector: the learnt form need not be positive definite."""
         return np.asarray(np.sign(self.cross[self.cross != 0]))

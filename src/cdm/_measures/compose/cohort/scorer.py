@@ -51,6 +51,9 @@ class CohortScorer(Scorer):
     def check(self, X: Rows, name: str) -> Rows:
         return self.inner.check(X, name)
 
+    def warn_if_unusual(self, rows: Rows, name: str, strictness: int = 0) -> None:
+        """A cohort is there for rows of another domain than the inner measure's."""
+
     def dtype(self, rows: Rows) -> FloatType:
         return self.inner.dtype(rows)
 

@@ -170,7 +170,7 @@ class FamilyCDM(LearntEvidence[FamilyScorer]):
                 return _weighted(refitted, *own, columns)
 
             calibration = calibration_by_folds(whole, rows, codes, refit, calibrate, advance)
-        self._adopt(whole.calibrated(calibration))
+        self._adopt(whole.calibrated(calibration), whole.parts[0].usual and rows, codes)
         # Copies, since a family that the user wrote is itself part of the scorer.
         self.measures_, self.weights_ = copy.deepcopy(parts), whole.weights.copy()
         self.suspects_ = suspects.rows

@@ -1,7 +1,7 @@
 """A scorer behind a transformer, which meets the rows a block at a time."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from typing import Any, cast
 
@@ -11,7 +11,7 @@ from cdm._base.scorer import Kind, Pooling, Scorer
 from cdm._engine.items import Items
 from cdm._engine.scores import Scores
 from cdm._util.columns import names_optional
-from cdm._util.types import FLOAT32, FLOAT64, FloatType, Indices, Rows
+from cdm._util.types import FLOAT32, FLOAT64, Doubles, FloatType, Indices, Rows
 from cdm._util.validation import answer_dtype, check_matrix, length, take_rows
 
 
@@ -65,6 +65,23 @@ class PreprocessedScorer(Scorer):
     @property
     def pooling(self) -> Pooling | None:
         return self.inner.pooling
+
+    @property
+    def needs_calibration(self) -> bool:
+        return self.inner.needs_calibration
+
+    @property
+    def spectrum(self) -> Doubles | None:
+        return self.inner.spectrum
+
+    def warn_if_unusual(self, rows: _RawRows, name: str, strictness: int = 0) -> None:
+        """Only a sample is transformed for this."""
+        if self.inner.usual and (count := len(rows.positions)):
+            with suppress(ValueError):  # `encode` reports it, with the right row.
+                sample = self.transformed(rows[np.arange(0, count, -(-count // 32))])
+                self.inner.warn_if_unusual(
+                    self.inner.check(sample, name), f"A sample of {name}", strictness
+                )
 
     def enrol(self, items: Items) -> Items:
         return self.inner.enrol(items)

@@ -47,6 +47,8 @@ class NormalGammaCDM(ConjugateMeasure[NormalGammaScorer]):
     array([[1., 0.]])
     """
 
+    _continuous = True
+
     @classmethod
     def from_params(
         cls, mean: ArrayLike, kappa: ArrayLike, shape: ArrayLike, rate: ArrayLike
