@@ -91,10 +91,8 @@ def fusion(folder: Path) -> None:
         ]
         halves.append((np.column_stack([scores for _, scores in both]), both[0][0]))
     fused = [cdm.Calibrator().fit(*halves[1 - i]).transform(halves[i][0]) for i in (0, 1)]
-    same, scores = (
-        np.concatenate([half[1] for half in halves]),
-        np.vstack([half[0] for half in halves]),
-    )
+    same = np.concatenate([half[1] for half in halves])
+    scores = np.vstack([half[0] for half in halves])
     note = f"d-vectors alone {cdm.metrics.eer(same, scores[:, 0]):.2%}"
     error = 100 * cdm.metrics.eer(same, np.concatenate(fused))
     report("d-vectors with cepstra: equal error rate", error, "%", most=0.7, note=note)

@@ -217,10 +217,8 @@ def test_the_prior_is_estimated_and_single_rows_stay_alone():
     model, measure = known(16, 3)
     for sizes in [5] * 100, [1] * 450 + [2] * 25:
         X, y = draw(np.random.default_rng(0), model, sizes)
-        found, share = (
-            cdm.Clustering(measure).fit(X),
-            np.mean((y[:, None] == y)[~np.eye(500, dtype=bool)]),
-        )
+        found = cdm.Clustering(measure).fit(X)
+        share = np.mean((y[:, None] == y)[~np.eye(500, dtype=bool)])
         assert found.prior_ == pytest.approx(share, rel=0.35)
         assert found.n_clusters_ == pytest.approx(len(sizes), rel=0.08)
     counts = [cdm.Clustering(measure, prior=p).fit(X).n_clusters_ for p in (1e-7, 1e-3, 0.1)]
@@ -282,10 +280,8 @@ def test_fragments_of_a_speaker_dissolve_but_a_brief_speaker_stays(ordered):
 
 def test_a_precomputed_matrix_gives_the_measures_clusters():
     X, _ = draw(np.random.default_rng(0), MODEL, [6] * 12)
-    own, given = (
-        cdm.Clustering(MEASURE).fit(X),
-        cdm.Clustering("precomputed").fit(MEASURE.similarity(X)),
-    )
+    own = cdm.Clustering(MEASURE).fit(X)
+    given = cdm.Clustering("precomputed").fit(MEASURE.similarity(X))
     assert np.array_equal(own.labels_, given.labels_)
     assert_precise(own.probabilities_, given.probabilities_)
     with pytest.raises(ValueError, match="square"):

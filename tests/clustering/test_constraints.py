@@ -61,10 +61,8 @@ def test_a_link_competes_with_its_rivals():
 
 @pytest.mark.parametrize("overlap", [0, 100, 300])
 def test_the_more_rows_have_a_partner_the_less_evidence_a_link_needs(overlap):
-    rng, measure = (
-        np.random.default_rng(0),
-        cdm.GaussianCDM.from_params([0] * 12, 6 * np.eye(12), np.eye(12)),
-    )
+    rng = np.random.default_rng(0)
+    measure = cdm.GaussianCDM.from_params([0] * 12, 6 * np.eye(12), np.eye(12))
     y = np.r_[np.arange(300), np.arange(300) + 300 - overlap]
     X = np.sqrt(6) * rng.normal(size=(600, 12))[y] + rng.normal(size=(600, 12))
     found = cdm.Clustering(measure).fit(X, apart=np.arange(600) < 300)

@@ -54,10 +54,8 @@ def test_fit_gives_the_in_memory_model(client, settings):
 
 @pytest.mark.parametrize("labels", [None, Y, Y[SHUFFLED].astype(str), Y // 100])
 def test_search_gives_the_in_memory_answer(client, labels):
-    whole, sharded = (
-        cdm.Gallery(MEASURE, X, labels),
-        ShardedGallery(MEASURE, lazy(X), labels, client=client),
-    )
+    whole = cdm.Gallery(MEASURE, X, labels)
+    sharded = ShardedGallery(MEASURE, lazy(X), labels, client=client)
     assert np.array_equal(sharded.labels, whole.labels)
     for k in (1, min(100, len(whole))):
         found = sharded.search(X[:9], k)

@@ -65,11 +65,9 @@ def test_one_example_a_class_gives_one_neighbour_also_within_batches():
 
 @every()
 def test_every_measure_classifies_and_gives_a_graph(case):
-    measure, (X, y), (queries, _) = (
-        FrozenEstimator(case.fitted()),
-        case.rows(0, 20),
-        case.rows(20, 26),
-    )
+    measure = FrozenEstimator(case.fitted())
+    (X, y) = case.rows(0, 20)
+    (queries, _) = case.rows(20, 26)
     exact = measure.similarity(queries, X)
     distance, index = cdm.NeighborsClassifier(measure).fit(X, y).kneighbors(queries, 4)
     assert_precise(np.take_along_axis(exact, index, axis=1), -np.sort(-exact)[:, :4])

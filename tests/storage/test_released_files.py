@@ -14,10 +14,12 @@ from unittest import mock
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.sparse import csr_array
 from sklearn.frozen import FrozenEstimator
 
 import cdm
 from cdm._base.scorer import Scorer
+from cdm._measures.features.estimator import GaussianOnFeatures
 from cdm._storage.container import VERSION
 from cdm._storage.tags import TAGS
 
@@ -40,7 +42,8 @@ def wide(rows):
 
 
 def queries_for(name):
-    return {"feature": frame(ROWS), "compression": TEXTS, "wide": wide(ROWS)}.get(name, ROWS)
+    special = {"feature": frame(ROWS), "table": frame(ROWS), "wide": wide(ROWS)}
+    return (special | dict.fromkeys(["compression", "text"], TEXTS)).get(name, ROWS)
 
 
 @mock.patch("cdm._measures.gaussian.statistics.MAX_SQUARE", 0)
@@ -67,9 +70,17 @@ def measures():
         "pair": cdm.PairCDM(),
         "posterior": cdm.PosteriorCDM(),
         "local": cdm.LocalCDM(20),
+        "network": cdm.NetworkCDM(calibrate=False),
+        "ranks": GaussianOnFeatures("ranks", calibrate=False),
+        "fused": cdm.FusedCDM([("a", cdm.GaussianCDM(**fixed)), ("b", cdm.CosineCDM(), [0, 2])]),
+        "smoothed": cdm.Smoothed(cdm.GaussianCDM(**fixed), X[:15]),
     }
     return {name: measure.fit(X, y) for name, measure in fitted.items()} | {
         "gaussian": gaussian,
+        "kernel": GaussianOnFeatures("kernel", calibrate=False).fit(X[:15], y[:15]),
+        "sparse": cdm.CosineCDM().fit(csr_array(X), y),
+        "text": cdm.CosineCDM().fit(TEXTS, LABELS),
+        "table": cdm.AutoCDM().fit(frame(X)),
         "wide": factored(cdm.GaussianCDM(**fixed), wide(X[4:7]), y[4:7]),
         "chunks": cdm.GaussianCDM().partial_fit(X, y),
         "feature": cdm.FeatureCDM().fit(frame(X), y % 3),

@@ -36,6 +36,7 @@ def calibration_by_folds(
     refit: Callable[[Mask], Scorer],
     calibrate: CalibrateSetting,
     advance: Advance,
+    most_folds: int | None = None,
 ) -> Calibration | None:
     """The calibration for a scorer that was trained on these checked rows.
 
@@ -44,7 +45,7 @@ def calibration_by_folds(
     """
     if not calibrate:
         return None
-    if not (folds := Sampler(codes, whole.keys(rows)).folds()):
+    if not (folds := Sampler(codes, whole.keys(rows)).folds()[:most_folds]):
         report_too_few_classes(calibrate, "The measure stays uncalibrated")
         return None
     parts = _held_out(lambda fold: refit(fold.kept(codes)), rows, folds, advance)
@@ -60,13 +61,8 @@ def calibration_on(
     rows = scorer.check(X, "X")
     classes, codes = class_codes(y, rows.shape[0])
     rows, codes = (suspects := find_suspects(rows, codes, scorer).report()).without(rows)
-    folds = Sampler(codes, scorer.keys(rows)).samples() if len(codes) else []
-    with progress(verbose, "calibrating", len(folds), "sample") as advance:
-        calibration = fit_calibration(
-            _held_out(lambda fold: scorer, rows, folds, advance),
-            sets=scorer.pooling is not None,
-            curve_for=len(classes) if curved else None,
-        )
+    with progress(verbose, "calibrating", None, "sample") as advance:
+        calibration = calibration_on_rows(scorer, rows, codes, curved, advance)
     if len(classes) < _FEW_CLASSES:
         warn(
             f"y has only {len(classes)} classes, so the calibration is rough and may be worse "
@@ -75,15 +71,27 @@ def calibration_on(
     return calibration, suspects
 
 
+def calibration_on_rows(
+    scorer: Scorer, rows: Rows, codes: Indices, curved: bool, advance: Advance
+) -> Calibration:
+    """For a scorer that learnt nothing from these classes."""
+    folds = Sampler(codes, scorer.keys(rows)).samples() if len(codes) else []
+    return fit_calibration(
+        _held_out(lambda fold: scorer, rows, folds, advance),
+        sets=scorer.pooling is not None,
+        curve_for=int(codes.max(initial=0)) + 1 if curved else None,
+    )
+
+
 def _held_out(
     scorer_for: Callable[[Fold], Scorer], rows: Rows, folds: list[Fold], advance: Advance
 ) -> Iterator[HeldOut]:
     for fold in folds:
-        yield _offered(scorer_for(fold), rows[fold.rows], fold.codes)
+        yield offered(scorer_for(fold), rows[fold.rows], fold.codes)
         advance(1)
 
 
-def _offered(scorer: Scorer, rows: Rows, codes: Indices) -> HeldOut:
+def offered(scorer: Scorer, rows: Rows, codes: Indices) -> HeldOut:
     items = scorer.encode(rows, FLOAT64)
 
     def sets(members: Indices) -> Items:

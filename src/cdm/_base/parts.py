@@ -11,6 +11,7 @@ from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 from cdm._base.estimator import Estimator, Record
 from cdm._base.measure import unfrozen
 from cdm._util.types import Array, Labels, Rows
+from cdm._util.validation import is_auto
 from cdm._util.warn import warn
 
 
@@ -85,6 +86,16 @@ def copy_to_fit(estimator: Any, name: str) -> Any:
     copy = clone(estimator)
     _warn_of_lost_fit(estimator, copy, name)
     return copy
+
+
+def settled(fitted: Any) -> Any:
+    """An unfitted copy in which each "auto" setting is what the fit chose."""
+    chosen = {
+        name: getattr(fitted, f"{name}_")
+        for name, value in fitted.get_params(deep=False).items()
+        if is_auto(value) and getattr(fitted, f"{name}_", None) is not None
+    }
+    return clone(fitted).set_params(**chosen)
 
 
 def batch_argument(measure: Any, batch: Labels | None) -> dict[str, Labels]:

@@ -73,6 +73,10 @@ class Scorer(_Frozen):
         return self.kind == "ratio" and self.calibration is None
 
     @property
+    def curved(self) -> bool:
+        return bool(self.calibration and self.calibration.curve)
+
+    @property
     def spectrum(self) -> Doubles | None:
         """psi, if the items' ``vector`` holds the Fisher features of one Gaussian model."""
         return None

@@ -1,6 +1,8 @@
 """Training rows that a fit leaves out: those with a wild cell, and those with a wrong label."""
 
-from collections.abc import Callable
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -12,7 +14,7 @@ from cdm._heldout.whitened import whitened_comparer
 from cdm._heldout.wild_cells import column_extremes, wild_rows
 from cdm._heldout.wrong_labels import Comparer, sample_of, wrongly_labelled
 from cdm._util.progress import silent
-from cdm._util.types import FLOAT64, Array, Doubles, Floats, Indices, Rows
+from cdm._util.types import FLOAT64, Array, Floats, Indices, Rows
 from cdm._util.warn import warn
 
 
@@ -71,6 +73,14 @@ class Suspects:
         return self
 
 
+@contextmanager
+def quiet_about_suspects() -> Iterator[None]:
+    """For fitting the parts of a measure that looks for suspects itself."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Some of the .* rows are suspect")
+        yield
+
+
 def find_suspects(
     rows: Rows,
     codes: Indices,
@@ -85,7 +95,9 @@ def find_suspects(
     if len(codes) < 2 or not rows.shape[-1]:
         return Suspects(codes)
     dense = isinstance(rows, np.ndarray) and rows.ndim == 2 and rows.dtype.kind in "biuf"
-    sampler = Sampler(codes, _keys(rows) if dense or scorer is None else scorer.keys(rows))
+    sampler = (
+        sampler_of(rows, codes) if dense or scorer is None else Sampler(codes, scorer.keys(rows))
+    )
     with np.errstate(all="ignore"):  # The fit itself reports values that are too extreme for it.
         wild, columns = wild_rows(rows, codes, sample_of(sampler)) if dense else (_none(), _none())
         if not labels or 2 * len(wild) > len(codes):
@@ -104,8 +116,8 @@ def _listed(scorer: Scorer, rows: Array, some: Indices) -> Callable[[Indices], F
     return partial(scorer.scores(items, items, FLOAT64).at, advance=silent)
 
 
-def _keys(rows: Array) -> Doubles:
-    """As the Gaussian's, they ignore the order of the rows, units and constant columns."""
+def sampler_of(rows: Array, codes: Indices) -> Sampler:
+    """For dense rows. It ignores the order of the rows, units and constant columns."""
     lows, highs = column_extremes(rows)
     with np.errstate(all="ignore"):
-        return np.nan_to_num(row_keys(rows, lows, highs - lows))
+        return Sampler(codes, np.nan_to_num(row_keys(rows, lows, highs - lows)))

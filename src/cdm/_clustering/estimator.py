@@ -159,26 +159,18 @@ class Clustering(ClusterMixin, TakesMeasure[None]):  # type: ignore[misc]
         ordered = check_option(self.ordered, "ordered", [True, False])
         if n_rows < 2:
             alone = np.arange(n_rows)
-            return (
-                Grouping(alone, np.ones(n_rows), share or 0.5)
-                if kind == "ratio"
-                else Grouping(alone)
-            )
+            if kind != "ratio":
+                return Grouping(alone)
+            return Grouping(alone, np.ones(n_rows), share or 0.5)
         similarities, gaussian = _compared(scorer, rows, constraints, self.verbose)
         with progress(self.verbose, "merging", None, "step") as advance:
-            procedure = Procedure(similarities, fewest, most, ordered, gaussian, advance)
+            curved = bool(scorer and scorer.curved)
+            procedure = Procedure(similarities, fewest, most, ordered, gaussian, curved, advance)
             if kind == "ratio":
                 return procedure.by_evidence(share, threshold)
             assert threshold is not None
-            return Grouping(
-                procedure.by_linkage(
-                    threshold,
-                    max(
-                        threshold,
-                        -0.5 if kind == "probability" else similarities.nearest_scores.max(),
-                    ),
-                )
-            )
+            match = -0.5 if kind == "probability" else similarities.nearest_scores.max()
+            return Grouping(procedure.by_linkage(threshold, max(threshold, match)))
 
     def _rule(
         self, kind: Kind, scorer: Scorer | None, count_is_known: bool
@@ -209,10 +201,8 @@ class Clustering(ClusterMixin, TakesMeasure[None]):  # type: ignore[misc]
         )
 
     def _bounds(self, n_rows: int, constraints: Constraints) -> tuple[int, int]:
-        names, fewest = (
-            ("min_clusters", "max_clusters"),
-            check_count(self.min_clusters, "min_clusters"),
-        )
+        names = ("min_clusters", "max_clusters")
+        fewest = check_count(self.min_clusters, "min_clusters")
         most = np.inf
         if self.max_clusters is not None:
             most = check_count(self.max_clusters, "max_clusters", fewest)
@@ -272,6 +262,5 @@ def _compared(
         if len(index) > _MOST_ROWS_IN_A_MATRIX:
             return FromIndex(index, constraints, advance), gaussian
         matrix = sinks.matrix(index.scores(index.entries), advance)
-    return FromMatrix(
-        matrix if scorer.symmetric else (matrix + matrix.T) / 2, constraints
-    ), gaussian
+    symmetric = matrix if scorer.symmetric else (matrix + matrix.T) / 2
+    return FromMatrix(symmetric, constraints), gaussian

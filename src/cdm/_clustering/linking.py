@@ -27,11 +27,11 @@ def linked(
 
     def needed(n_links: float) -> float:
         alone = np.maximum(sizes - n_links, 0) + 1
-        return (
-            max(float(np.log(alone.prod() / (n_links + 1))), 0) if threshold is None else threshold
-        )
+        against = max(float(np.log(alone.prod() / (n_links + 1))), 0)
+        return against if threshold is None else threshold
 
-    n_links = sizes.min() / 2 if share is None else share * sizes.prod()
+    fewest = _evident_links(similarities, sizes)
+    n_links = max(sizes.min() / 2, fewest) if share is None else share * sizes.prod()
     messages = np.ones(len(scores))
     for _ in range(_MOST_ROUNDS):
         # Belief propagation for a matching (Williams and Lau 2014).
@@ -40,7 +40,7 @@ def linked(
             offers = odds / _with_rivals(left, odds * messages)
             messages = 1 / _with_rivals(right, offers)
         chances = odds * messages / (1 + np.bincount(left, odds * messages)[left])
-        n_links = chances.sum() if share is None else n_links
+        n_links = max(chances.sum(), fewest) if share is None else n_links
 
     # Every row also has a column to itself, which stands for no partner.
     gains, own = scores - needed(n_links), np.arange(n_rows)
@@ -53,6 +53,14 @@ def linked(
     sure = (1 - np.bincount(np.r_[left, right], np.tile(chances, 2), n_rows)).clip(0, 1)
     sure[left[chosen]] = sure[right[chosen]] = chances[chosen]
     return np.unique(labels, return_inverse=True)[1], sure, float(n_links / sizes.prod())
+
+
+def _evident_links(similarities: Similarities, sizes: Indices) -> float:
+    """A lower bound that needs no calibration: more rows choose each other than would by chance."""
+    first, scores = similarities.nearest[:, 0], similarities.nearest_scores[:, 0]
+    mutual = np.count_nonzero((first[first] == similarities.rows) & (scores > 0)) / 2
+    by_chance = sizes.prod() / sizes.sum()
+    return float(max(mutual - by_chance - np.sqrt(by_chance), 0) / (1 - by_chance / sizes.min()))
 
 
 def _with_rivals(rows: Indices, odds: Doubles) -> Doubles:

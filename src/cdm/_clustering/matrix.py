@@ -21,10 +21,8 @@ def average_linkage(similarities: FromMatrix, threshold: float, fewest: int) -> 
     if constraints.exist:
         start, known = 0, constraints.known
         for row in range(n_rows - 1):
-            later, own = (
-                similarities.rows[row + 1 :],
-                distances[start : (start := start + n_rows - row - 1)],
-            )
+            later = similarities.rows[row + 1 :]
+            own = distances[start : (start := start + n_rows - row - 1)]
             own[constraints.forbids(np.array(row), later)] = 8 * decisive
             own[(known[later] == known[row]) & (known[row] >= 0)] = -decisive
         threshold = float(np.clip(threshold, -decisive / n_rows**2, decisive / n_rows**2))

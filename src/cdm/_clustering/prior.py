@@ -13,7 +13,8 @@ _LEVELS = np.linspace(-6, 60, 1321)
 # though far less than independent pairs would, and need only this share.
 _SHARE_FOR_CLUSTERS = 2 / 3
 # Where matches score far above the odds, as near copies do, the threshold follows up to here.
-_HIGHEST_SHARE = 1.25
+# A line is overconfident in that tail, and a curve is not.
+_HIGHEST_SHARE, _HIGHEST_SHARE_UNDER_A_CURVE = 1.25, 0.9
 _SHARE_FOR_MATCHES = 0.82
 # Clusters are distinct if their mean falls this far short of a match: in nats, and as a share of
 # what a match falls short of a row with itself.
@@ -33,7 +34,7 @@ class Prior:
         return float(expit(-self.log_odds))
 
 
-def estimated_prior(similarities: Similarities, log_odds: float | None) -> Prior:
+def estimated_prior(similarities: Similarities, log_odds: float | None, curved: bool) -> Prior:
     """By EM over the scores of the pairs, unless the odds are given."""
     counts, with_itself = _histogram(similarities)
     against = 0.0 if log_odds is None else log_odds
@@ -44,7 +45,8 @@ def estimated_prior(similarities: Similarities, log_odds: float | None) -> Prior
     match, noise = _median(_LEVELS, weights), _median(with_itself - _LEVELS, weights)
     odds = np.exp(np.minimum(similarities.nearest_scores - against, 30)).sum(axis=1)
     share = _SHARE_FOR_CLUSTERS + (1 - _SHARE_FOR_CLUSTERS) * np.mean(1 / (1 + odds))
-    raised = min(match - _SLACK - _SLACK_SHARE * noise, _HIGHEST_SHARE * against)
+    highest = _HIGHEST_SHARE_UNDER_A_CURVE if curved else _HIGHEST_SHARE
+    raised = min(match - _SLACK - _SLACK_SHARE * noise, highest * against)
     # An estimate from one class alone would otherwise merge whatever else there is.
     least = 0.0 if log_odds is None else -np.inf
     return Prior(against, match, float(max(share * against, raised, least)))

@@ -36,6 +36,8 @@ class Procedure:
     ordered: bool
     gaussian: tuple[Floats, Doubles] | None
     """The Fisher features and psi, if the measure has them."""
+    curved: bool
+    """Whether the scores were calibrated by a curve, and so hold where matches are rare."""
     advance: Advance
 
     def by_linkage(self, threshold: float, match: float) -> Indices:
@@ -48,7 +50,8 @@ class Procedure:
             grouping = Grouping(*linking.linked(self.similarities, share, threshold))
             if self.fewest <= grouping.labels.max() + 1 <= self.most:
                 return grouping
-        prior = estimated_prior(self.similarities, None if share is None else -log_odds(share))
+        against = None if share is None else -log_odds(share)
+        prior = estimated_prior(self.similarities, against, self.curved)
         if threshold is not None:
             labels = self.by_linkage(threshold, max(prior.match, threshold))
             step = Reassignment(self.similarities, threshold, self.ordered)
@@ -62,17 +65,13 @@ class Procedure:
         if (more := self._with_enough(labels)).max() > labels.max():
             labels, sure = self._refined(more, prior, more.max() + 1)
         if labels.max() >= self.most:
-            fewer, alone = (
-                self._reduced(labels, max(prior.match, prior.threshold)),
-                np.bincount(labels)[labels] == 1,
-            )
+            fewer = self._reduced(labels, max(prior.match, prior.threshold))
+            alone = np.bincount(labels)[labels] == 1
             if len(np.unique(fewer[~alone])) < len(np.unique(labels[~alone])):
                 labels, sure = self._refined(fewer, prior, self.most)
             else:  # Only strays were placed, and one far out would drive its hosts' rows away.
-                labels, sure = (
-                    fewer,
-                    np.where(alone & (np.bincount(fewer)[fewer] > 1), 1 - sure, sure),
-                )
+                labels = fewer
+                sure = np.where(alone & (np.bincount(fewer)[fewer] > 1), 1 - sure, sure)
         return Grouping(labels, sure, prior.share)
 
     def _clusters(self, labels: Indices, least: float = -np.inf) -> Clusters:
@@ -165,11 +164,9 @@ class Procedure:
 
 def _lowest_match(similarities: Similarities, labels: Indices) -> float:
     """The 2% point of the scores within clusters, from a sample."""
-    rng, sizes, order = (
-        np.random.default_rng(0),
-        np.bincount(labels),
-        np.argsort(labels, kind="stable"),
-    )
+    rng = np.random.default_rng(0)
+    sizes = np.bincount(labels)
+    order = np.argsort(labels, kind="stable")
     rows = rng.integers(len(labels), size=min(5000, 20 * len(labels)))
     mates = order[(np.cumsum(sizes) - sizes)[labels[rows]] + rng.integers(sizes[labels[rows]])]
     return float(np.quantile(similarities.at(rows, mates), 0.02))

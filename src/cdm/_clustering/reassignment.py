@@ -23,11 +23,8 @@ def stay_probability(labels: Indices, ordered: bool) -> float:
     if not ordered:
         return 0.0
     chance = np.square(np.bincount(labels) / len(labels)).sum()
-    return float(
-        np.clip(
-            (np.mean(labels[1:] == labels[:-1]) - chance) / (1.001 - chance) + 0.05, 0, _MOST_STAY
-        )
-    )
+    beyond = (np.mean(labels[1:] == labels[:-1]) - chance) / (1.001 - chance)
+    return float(np.clip(beyond + 0.05, 0, _MOST_STAY))
 
 
 @dataclass(frozen=True)
@@ -53,10 +50,8 @@ class Reassignment:
     def assess(self, labels: Indices) -> tuple[Indices, Doubles]:
         """Each row's likeliest cluster, and the probability of the one that it is in."""
         sizes, (rows, clusters) = np.bincount(labels), self._options(labels)
-        means, inside = (
-            self.similarities.mean_with(rows, clusters, labels),
-            labels[rows] == clusters,
-        )
+        means = self.similarities.mean_with(rows, clusters, labels)
+        inside = labels[rows] == clusters
         own, shared = means[inside], sizes[labels] > 1
         usual = np.median(own[shared]) if shared.any() else 0.0
         tightness = np.bincount(labels, np.where(shared, own - usual, 0)) / sizes
@@ -82,30 +77,25 @@ class Reassignment:
 
     def _options(self, labels: Indices) -> tuple[Indices, Indices]:
         """Rows, ascending, each with its own cluster and with the others that it might join."""
-        similarities, constraints, count = (
-            self.similarities,
-            self.similarities.constraints,
-            labels.max() + 1,
-        )
+        similarities = self.similarities
+        constraints = self.similarities.constraints
+        count = labels.max() + 1
         if count <= _FEW_CLUSTERS:
             rows, clusters = np.divmod(np.arange(len(labels) * count), count)
         else:
             rows, ranks = np.nonzero(similarities.nearest_scores > min(self.threshold, 0))
             clusters = labels[similarities.nearest[rows, ranks]]
             for step in _STEPS_IN_TIME if self.ordered else ():
-                rows, clusters = (
-                    np.r_[rows, similarities.rows],
-                    np.r_[clusters, np.roll(labels, step)],
-                )
+                rows = np.r_[rows, similarities.rows]
+                clusters = np.r_[clusters, np.roll(labels, step)]
         free = (clusters != labels[rows]) & (constraints.known[rows] < 0)
         if constraints.exist:
             taken = (labels * len(labels) + constraints.groups)[constraints.groups >= 0]
             free &= (constraints.groups[rows] < 0) | ~np.isin(
                 clusters * len(labels) + constraints.groups[rows], taken
             )
-        keys = np.unique(
-            np.r_[rows[free], similarities.rows] * count + np.r_[clusters[free], labels]
-        )
+        keys = np.r_[rows[free], similarities.rows] * count + np.r_[clusters[free], labels]
+        keys = np.unique(keys, return_counts=True)[0]  # It then sorts, which beats its hash table.
         return keys // count, keys % count
 
     def _allowed(self, labels: Indices, wanted: Indices) -> Indices:

@@ -83,7 +83,9 @@ def reduce_count(clusters: Clusters, match: float, most: int, advance: Advance) 
         alone = clusters.sizes == 1
         if alone.sum() < STRAY_SHARE * len(clusters.labels):  # However far out they lie.
             weights = np.where(alone[own] | alone[other], 1e-9, weights)
-        return np.asarray((means - match) * weights)
+        # A shared channel can lift a mean above any match, yet no merge is free.
+        shortfall = np.maximum(match - means, 0.01 / (1 + np.maximum(means - match, 0)))
+        return np.asarray(-shortfall * weights)
 
     while len(clusters) > most:
         if not _merge_best(clusters, worth, -np.inf, most, advance):

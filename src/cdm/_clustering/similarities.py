@@ -150,9 +150,8 @@ class FromIndex(Similarities):
     def members(self, labels: Indices) -> tuple[Indices, Indices]:
         """All rows, cluster by cluster and shuffled within each; and where each cluster starts."""
         sizes = np.bincount(labels)
-        return self._shuffled[np.argsort(labels[self._shuffled], kind="stable")], np.cumsum(
-            sizes
-        ) - sizes
+        order = np.argsort(labels[self._shuffled], kind="stable")
+        return self._shuffled[order], np.cumsum(sizes) - sizes
 
     def mean_with(self, rows: Indices, clusters: Indices, labels: Indices) -> Doubles:
         (members, starts), sizes = self.members(labels), np.bincount(labels)
@@ -164,9 +163,18 @@ class FromIndex(Similarities):
             own, others = rows[block][link], members[starts[clusters[block]][link] + turn]
             link, own, others = (part[own != others] for part in (link, own, others))
             counts = np.bincount(link, minlength=len(block))
-            sums = np.bincount(link, self.at(own, others), len(block))
+            sums = np.bincount(link, self._recalled(own, others), len(block))
             means[block] = sums / np.where(counts, counts, np.nan)
         return means
+
+    def _recalled(self, first: Indices, second: Indices) -> Doubles:
+        """As `at`. Most pairs of small clusters are neighbours, whose scores are known."""
+        ranks = (self.nearest[first] == second[:, None]).argmax(axis=1)
+        values: Doubles = self.nearest_scores[first, ranks]
+        known = (self.nearest[first, ranks] == second) & np.isfinite(values)
+        new = ~known | (not self.index.scorer.symmetric)
+        values[new] = self.at(first[new], second[new])
+        return values
 
     def survey(self) -> Iterator[tuple[Indices, Indices, Floats, float]]:
         """Neighbours hold the matches of small classes, and random pairs those of large ones."""
@@ -175,8 +183,6 @@ class FromIndex(Similarities):
         first, second = np.random.default_rng(0).integers(
             len(self), size=(2, min(_RANDOM_PAIRS, 4 * n_pairs))
         )
-        weight, further = (
-            len(self) ** 2 / len(first),
-            (self.nearest[first] != second[:, None]).all(axis=1),
-        )
+        weight = len(self) ** 2 / len(first)
+        further = (self.nearest[first] != second[:, None]).all(axis=1)
         yield first[further], second[further], self.at(first[further], second[further]), weight

@@ -31,10 +31,8 @@ def refined(
 
     Returns each row's cluster and its probability.
     """
-    weight, stay = (
-        min(1, _INDEPENDENT_ROWS / typical_size(labels)),
-        stay_probability(labels, ordered),
-    )
+    weight = min(1, _INDEPENDENT_ROWS / typical_size(labels))
+    stay = stay_probability(labels, ordered)
     shares = (labels[:, None] == rivals).astype(np.float64)
     for _ in range(_MOST_ROUNDS):
         alive = shares.sum(axis=0) > _LEAST_ROWS

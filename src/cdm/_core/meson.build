@@ -40,7 +40,7 @@ modules = {
   '.': ['isa', 'loops'],
   'forms': [
     'form', 'bilinear', 'logsumexp', 'rescaled', 'curved', 'bounds', 'screen',
-    'per_task', 'lookup', 'local', 'counts', 'spreads',
+    'per_task', 'lookup', 'local', 'counts', 'spreads', 'sparse',
   ],
   'sinks': ['sink', 'topk', 'threshold', 'softmax', 'histogram'],
   'rows': ['projection', 'rowwise', 'probabilities', 'discriminant', 'beam', 'chain', 'pairloss'],

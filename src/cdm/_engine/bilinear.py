@@ -22,7 +22,7 @@ from cdm._core.forms.logsumexp import LogSumExp
 from cdm._engine import screening
 from cdm._engine.items import Items
 from cdm._engine.projection import squares
-from cdm._engine.scores import Compiled, Scores
+from cdm._engine.scores import Bent, Compiled, Scores
 from cdm._engine.threads import threads_for
 from cdm._util.types import FLOAT32, FLOAT64, Array, Doubles, Floats, FloatType, Mask
 
@@ -108,6 +108,13 @@ class Term:
             maps=np.array([gains, scales, offsets / 2]).T.copy(),
         )
 
+    def entry_terms(self) -> tuple[Doubles, Floats]:
+        """Each entry's bias, and its length after weighting."""
+        if self.maps is None:
+            return self.entries["bias"], self.entries["length"]
+        gain, scale, offset = self.maps[0 if self.groups is None else self.groups].T
+        return self.entries["bias"] * scale + offset, self.entries["length"] * gain
+
     def magnitude(self) -> float:
         """About twice the largest partial sum of any score; rounding error is in proportion."""
         longest, largest_bias = self._extremes()
@@ -165,9 +172,16 @@ class Term:
         if self.weights is not None:
             out[:, :depth] *= self.weights.astype(dtype)[groups]
         out[np.arange(n_entries), depth + groups] = 1
-        _, scale, offset = (1, 1, 0) if self.maps is None else self.maps[groups].T
-        out[:, -1] = (self.entries["bias"] * scale + offset) / _BIAS_UNIT
+        out[:, -1] = self.entry_terms()[0] / _BIAS_UNIT
         return out
+
+
+def lone_term(scores: Scores) -> Term | None:
+    """The term, if the scores are inner products before any curve."""
+    scores = scores.inner if isinstance(scores, Bent) else scores
+    return (
+        scores.terms[0] if isinstance(scores, BilinearScores) and len(scores.terms) == 1 else None
+    )
 
 
 def _largest(values: Floats) -> float:

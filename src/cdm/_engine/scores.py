@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from typing import TypeAlias
 
 import numpy as np
 
@@ -16,6 +17,10 @@ from cdm._util.types import Array, Doubles, Floats, FloatType, Indices
 
 # Multiply-adds that a thread does between two chances to notice Ctrl-C.
 SLAB_WORK = 2e9
+
+# Scores and columns, each (n, k); and rows, columns and scores, each (p,).
+Best: TypeAlias = tuple[Floats, Indices]
+Pairs: TypeAlias = tuple[Indices, Indices, Floats]
 
 
 @dataclass(frozen=True)
@@ -47,6 +52,16 @@ class Scores(ABC):
 
         ``k`` is the number of best entries wanted, or 0 under a fixed threshold.
         """
+        return None
+
+    def best(self, k: int, diagonal: Diagonal | None, advance: Advance) -> Best | None:
+        """As `sinks.top_k`, for scores that have a quicker way to it than a scan of all."""
+        return None
+
+    def reaching(
+        self, threshold: float, most: int, diagonal: Diagonal | None, advance: Advance
+    ) -> Pairs | None:
+        """Likewise for `sinks.above`. It may stop once it has more than ``most`` pairs."""
         return None
 
     def mapped(self, scales: Doubles, offsets: Doubles, groups: Array | None) -> "Scores":
@@ -173,10 +188,35 @@ class Bent(Scores):
         return (Curved(form, *self._curve) for form in self.inner.forms(diagonal))
 
     def at(self, pairs: Indices, advance: Advance) -> Floats:
-        straight = Curved(Dense(self.inner.at(pairs, advance)[None]), *self._curve)
-        row = np.column_stack([np.zeros(len(pairs), np.int64), np.arange(len(pairs))])
-        return Compiled(straight, self.dtype).at(row, silent)
+        return self._bent(self.inner.at(pairs, advance))
+
+    def _bent(self, scores: Floats) -> Floats:
+        form = Curved(Dense(np.ascontiguousarray(scores).reshape(1, -1)), *self._curve)
+        row = np.column_stack([np.zeros(scores.size, np.int64), np.arange(scores.size)])
+        return Compiled(form, self.dtype).at(row, silent).reshape(scores.shape)
+
+    def best(self, k: int, diagonal: Diagonal | None, advance: Advance) -> Best | None:
+        found = self.inner.best(k, diagonal, advance)
+        return found and best_of(self._bent(found[0]), found[1], k)
+
+    def reaching(
+        self, threshold: float, most: int, diagonal: Diagonal | None, advance: Advance
+    ) -> Pairs | None:
+        knots, values, slopes = self._curve
+        segment = int(np.searchsorted(values, threshold))
+        start, lowered = max(segment - 1, 0), threshold * (1 - 1e-6 * np.sign(threshold)) - 1e-6
+        before = float(knots[start] + (lowered - values[start]) / slopes[segment])
+        if not (found := self.inner.reaching(before, 2 * most + 1000, diagonal, advance)):
+            return None
+        kept = (scores := self._bent(found[2])) >= threshold
+        return found[0][kept], found[1][kept], scores[kept]
 
     def screened(self, k: int) -> Form | None:
         form = self.inner.screened(k)
         return form and Curved(form, *self._curve)
+
+
+def best_of(scores: Floats, columns: Indices, k: int) -> Best:
+    """Of each row's candidates, best first and ties to the lower column."""
+    order = np.lexsort((columns, -scores))[:, :k]
+    return np.take_along_axis(scores, order, 1), np.take_along_axis(columns, order, 1)

@@ -66,6 +66,8 @@ def top_k(
     scores: Scores, k: int, diagonal: Diagonal | None = None, advance: Advance = silent
 ) -> tuple[Floats, Indices]:
     """Each query's best scores and their columns, best first and ties to the lower column."""
+    if found := scores.best(k, diagonal, advance):
+        return found
     plan = (scores.shape, scores.dtype, *split(scores.shape, scores.cost))
     sink = TopK(*plan, k)
     if not _scan_screened(scores.screened(k), sink, diagonal, advance):
@@ -83,6 +85,8 @@ def above(
     advance: Advance = silent,
 ) -> tuple[Indices, Indices, Floats] | None:
     """Rows, columns and scores that reach the threshold, unordered. None if over ``most``."""
+    if found := scores.reaching(threshold, most, diagonal, advance):
+        return found if len(found[0]) <= most else None
     plan = (scores.shape, scores.dtype, *split(scores.shape, scores.cost))
     sink = Threshold(*plan, threshold, most)
     if not _scan_screened(scores.screened(0), sink, diagonal, advance) and sink.count() <= most:

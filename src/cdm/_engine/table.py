@@ -162,7 +162,10 @@ class _SparseBuffer:
         filled = int(self.indptr[used])
         total = filled + rows.nnz
         # SciPy needs one type for both index arrays.
-        columns, ends = rows.indices.astype(np.int64), filled + rows.indptr[1:].astype(np.int64)
+        kind = (
+            np.int32 if max(total, self.width) < 2**31 and self.indptr.itemsize == 4 else np.int64
+        )
+        columns, ends = rows.indices.astype(kind), filled + rows.indptr[1:].astype(kind)
         data = _with_room(self.data, filled, total, rows.data)
         indices = _with_room(self.indices, filled, total, columns)
         indptr = _with_room(self.indptr, used + 1, length + 1, ends)

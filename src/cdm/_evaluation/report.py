@@ -121,10 +121,8 @@ def evaluate(
     costs, n_draws = Costs(prior), check_count(bootstrap, "bootstrap", 0)
     scorer = scorer_of(measure)
     rows = scorer.checked(X, "X")
-    items, codes = (
-        scorer.encode(rows, dtype := scorer.dtype(rows)),
-        class_codes(y, rows.shape[0])[1],
-    )
+    items = scorer.encode(rows, dtype := scorer.dtype(rows))
+    codes = class_codes(y, rows.shape[0])[1]
     scores = scorer.scores(items, items, dtype)
     counts, nn_error = all_pair_counts(scores, scorer.symmetric, codes, verbose)
     ranked = rankings(scorer, items, dtype, codes, verbose)

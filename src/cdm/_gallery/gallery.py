@@ -10,9 +10,8 @@ from numpy.typing import ArrayLike
 
 from cdm._base.measure import Measure, checked_measure, scoring_copy, to_p_same
 from cdm._engine import sinks
-from cdm._engine.bilinear import BilinearScores, Term
+from cdm._engine.bilinear import Term, lone_term
 from cdm._engine.items import Items
-from cdm._engine.scores import Bent
 from cdm._gallery import edits
 from cdm._gallery.identification import class_priors, identified, posterior
 from cdm._gallery.labels import EntryLabels, is_one_label
@@ -286,11 +285,9 @@ def _matrix(state: State, queries: Queries, verbose: bool) -> Floats:
 
 
 def _term(index: Index, queries: Items) -> Term:
-    scores = index.scores(queries)
-    scores = scores.inner if isinstance(scores, Bent) else scores
-    if not isinstance(scores, BilinearScores) or len(scores.terms) > 1:
+    if not (term := lone_term(index.scores(queries))):
         raise TypeError(
             f"These scores of {index.scorer.columns.owner} are not inner products, so there are "
             "no vectors. Use search, or a bilinear measure such as GaussianCDM."
         )
-    return scores.terms[0]
+    return term

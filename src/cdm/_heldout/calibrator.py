@@ -87,6 +87,14 @@ def fit_calibration(
     return Calibration(np.array(sizes, dtype=np.int64), maps[0].copy(), maps[1].copy(), curve)
 
 
+def calibration_of_pairs(trials: Trials, curve_for: int | None) -> Calibration:
+    """One map for every size."""
+    warn_if_useless(line := fit_line(trials))
+    curve = fit_curve(trials, line, curve_for) if curve_for else None
+    maps = np.full((1, 1), line.scale), np.full((1, 1), line.offset)
+    return Calibration(np.ones(1, np.int64), *maps, curve)
+
+
 def warn_if_useless(line: Line) -> None:
     if line.useless:
         warn(

@@ -28,6 +28,7 @@ class Judge:
         quota = max(_MIN_ROWS_A_CLASS, rows_a_class(sizes, _MAX_ROWS, int(sizes.max())))
         self.rows = np.flatnonzero(positions_in_class(fold.codes) < quota)[:_MAX_ROWS]
         self._codes = fold.codes[self.rows]
+        self.n_classes = len(np.unique(self._codes))
         same = self._codes[:, None] == self._codes
         self._same = np.flatnonzero(np.triu(same, 1))
         self._different = np.flatnonzero(np.triu(~same, 1))
@@ -38,18 +39,26 @@ class Judge:
 
         `scores` is symmetric, and its diagonal is overwritten.
         """
-        counts = self._counts(np.sort(scores.take(self._same)), scores.take(self._different))
+        errors = self.detection_errors(*self.trials(scores))
         np.fill_diagonal(scores, -np.inf)
         wrong = self._codes[scores.argmax(axis=1)] != self._codes
-        return np.array([counts.eer(), counts.min_cllr(), wrong[self._has_match].mean()])
+        return np.append(errors, wrong[self._has_match].mean())
+
+    def trials(self, scores: Floats) -> tuple[Floats, Floats]:
+        return scores.take(self._same), scores.take(self._different)
 
     @staticmethod
-    def _counts(same: Floats, different: Floats) -> ScoreCounts:
-        """Bin the trials at same-class scores, since the ROC hull has its corners only there."""
+    def detection_errors(same: Floats, different: Floats) -> Doubles:
+        """The equal error rate and the minimum Cllr. ``different`` is sorted in place."""
+        # The ROC hull has its corners only at same-class scores, so those are the bins.
+        same = np.sort(same)
         thresholds = same[:: -(-len(same) // _MAX_THRESHOLDS)]
         different.sort()
 
         def histogram(ascending: Floats) -> Indices:
             return np.diff(np.searchsorted(ascending, thresholds), prepend=0, append=len(ascending))
 
-        return ScoreCounts(np.arange(len(thresholds) + 1.0), histogram(same), histogram(different))
+        counts = ScoreCounts(
+            np.arange(len(thresholds) + 1.0), histogram(same), histogram(different)
+        )
+        return np.array([counts.eer(), counts.min_cllr()])

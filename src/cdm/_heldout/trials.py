@@ -25,7 +25,7 @@ class Side:
     def of(cls, hardest_first: Floats, counts: Doubles | None = None) -> Self:
         """Runs that lengthen as the trials get easier. No outlier moves a run's middle score."""
         total = len(hardest_first) if counts is None else counts.sum()
-        ends = np.unique(np.geomspace(1, total, _POINTS).round())
+        ends = np.unique(np.geomspace(1, max(total, 1), _POINTS).round())
         sizes = np.diff(ends, prepend=0)
         middles = np.ceil(ends - sizes / 2)
         places = middles - 1 if counts is None else np.searchsorted(counts.cumsum(), middles)
@@ -65,6 +65,12 @@ class Trials:
         return cls.of(scores[same], scores[~same], int(same.sum()))
 
     @classmethod
+    def weighted(cls, same: Mask, scores: Doubles, counts: Doubles, n_classes: int) -> Self:
+        """Each trial stands for a count of them."""
+        sides = [Side(scores[kind], counts[kind]) for kind in (same, ~same)]
+        return cls(Side.pooled(sides[:1], 1), Side.pooled(sides[1:], -1), n_classes)
+
+    @classmethod
     def pooled(cls, parts: Sequence[Self]) -> Self:
         same = Side.pooled([part.same for part in parts], 1)
         different = Side.pooled([part.different for part in parts], -1)
@@ -79,9 +85,7 @@ class Trials:
     def equal_error(self, wrong: float = 0.0) -> tuple[float, float]:
         """The equal error rate and its threshold, without this hardest share of the matches."""
         rates = np.linspace(0, 0.5, 1001)
-        same, different = (
-            self.same.hardest(wrong + (1 - wrong) * rates),
-            self.different.hardest(rates),
-        )
+        same = self.same.hardest(wrong + (1 - wrong) * rates)
+        different = self.different.hardest(rates)
         crossing = min(int(np.count_nonzero(same < different)), len(rates) - 1)
         return float(rates[crossing]), float(same[crossing] / 2 + different[crossing] / 2)

@@ -61,6 +61,8 @@ def saved_form(value: Any, resumable: bool) -> Saved | Frozen | None:
 def _public_class(name: str) -> Any:
     """The estimator of this public name, or None."""
     base = import_module("cdm._base.estimator").Estimator
+    if name == "GaussianOnFeatures":  # No user makes one, but AutoCDM's measure may hold some.
+        return import_module("cdm._measures.features.estimator").GaussianOnFeatures
     package, _, own = name.rpartition(".")
     if package not in ("", "kaldi") or own.startswith("_"):
         return None
@@ -72,6 +74,8 @@ def built(value: Any) -> Any:
     """With a real estimator for each saved one."""
     if type(value) in (list, tuple):
         return type(value)(map(built, value))
+    if type(value) is dict:
+        return {key: built(own) for key, own in value.items()}
     if type(value) is Frozen:
         return import_module("sklearn.frozen").FrozenEstimator(built(value.estimator))
     if type(value) is not Saved:

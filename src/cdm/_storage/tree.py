@@ -36,6 +36,8 @@ def flatten(obj: Any) -> tuple[Any, list[Array]]:
             return ["bytes", base64.b64encode(value).decode()]
         if kind in (list, tuple):
             return [kind.__name__, each(value)]
+        if kind in (slice, range):
+            return [kind.__name__, each([value.start, value.stop, value.step])]
         if kind is dict:
             return ["dict", each(value), each(value.values())]
         if isinstance(value, np.ndarray | np.generic) and can_hold(value.dtype):
@@ -97,6 +99,8 @@ def rebuild(root: Any, arrays: list[Array], other: Callable[[Any, Any], Any] | N
                 return each(nodes)
             case ["tuple", list(nodes)]:
                 return tuple(each(nodes))
+            case ["slice" | "range" as kind, [_, _, _] as nodes]:
+                return (slice if kind == "slice" else range)(*each(nodes))
             case ["dict", list(keys), list(values)]:
                 return dict(zip(each(keys), each(values), strict=True))
             case ["array", int(number)]:

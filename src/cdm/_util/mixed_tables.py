@@ -28,6 +28,16 @@ class Column:
         kind = self.values.dtype.kind
         return kind in "iu" or (kind == "O" and _all_of((Integral,), self.values))
 
+    def cells(self) -> Array:
+        """One a row, with None where it is missing."""
+        if self.present.all():
+            return self.values
+        cells, values = np.full(len(self.present), None), self.values
+        if values.dtype.kind in "Mm":
+            values = values.astype(f"{values.dtype.kind}8[us]")
+        cells[self.present] = values.astype(str) if values.dtype == FLOAT32 else values
+        return cells
+
     def numbers(self, remedy: str) -> Doubles:
         """The values as finite numbers; times count in microseconds."""
         values = self.values
@@ -74,6 +84,13 @@ class Table:
     columns: list[Column]
     shape: tuple[int, int]
     dtype: FloatType  # of the answers
+
+
+def is_table(X: Rows) -> bool:
+    """Whether its rows have several cells, as against being strings."""
+    if isinstance(X, list | tuple):
+        return bool(X) and isinstance(X[0], list | tuple | np.ndarray)
+    return len(getattr(X, "shape", ())) == 2
 
 
 def read_table(X: Rows, name: str) -> Table:

@@ -64,16 +64,52 @@ def _is_missing(value: Any) -> bool:
         return False
 
 
+def holds_vectors(X: Rows) -> bool:
+    """Whether it is a column or a list whose cells are 1-D arrays or lists."""
+    if isinstance(X, list | tuple):
+        return any(isinstance(cell, np.ndarray) or cell is None for cell in X) and any(
+            np.ndim(cell) == 1 for cell in X[:100]
+        )
+    if not hasattr(X, "__array__") or len(getattr(X, "shape", (0,))) != 1 or not length(X):
+        return False
+    cells = np.asarray(
+        X[:100] if isinstance(X, np.ndarray) or not hasattr(X, "iloc") else X.iloc[:100]
+    )
+    return cells.ndim == 2 or any(isinstance(cell, list | tuple | np.ndarray) for cell in cells)
+
+
+def _stacked(column: Rows, name: str) -> Rows:
+    cells = column if isinstance(column, list | tuple) else np.asarray(column)
+    if isinstance(cells, np.ndarray) and cells.ndim == 2:
+        return cells
+    shapes = [np.shape(cell) for cell in cells]
+    usual = max({shape for shape in shapes if shape}, key=shapes.count)
+    for row, shape in enumerate(shapes):
+        if shape != usual:
+            found = f"has shape {shape}" if shape else f"is {cells[row]!r}"
+            raise ValueError(
+                f"Row {row} of {name} {found}, where the others are vectors of length {usual[0]}. "
+                "Give every row a vector of that length, or drop it."
+            )
+    return np.stack([np.asarray(cell) for cell in cells])
+
+
 def _to_matrix(X: Rows, name: str) -> Array:
+    if is_instance(X, "torch", "Tensor"):
+        X = X.detach().float() if X.is_floating_point() and X.element_size() < 4 else X.detach()
     if is_sparse(X):
         raise TypeError(f"{name} is sparse, but this needs dense data. Use {name}.toarray().")
     if is_instance(X, "numpy.ma", "MaskedArray") and np.ma.is_masked(X):
         raise ValueError(f"{name} has masked values. Impute them or drop their rows.")
+    if holds_vectors(X):
+        X = _stacked(X, name)
     try:
         # NumPy would make objects of a frame that has booleans beside numbers.
         types = list(X.dtypes) if is_instance(X, "pandas", "DataFrame") else []
         plain = types and all(isinstance(t, np.dtype) and t.kind in "biuf" for t in types)
         array = np.asarray(X, np.result_type(*set(types)) if plain else None)
+        if array.dtype.name.startswith(("bfloat16", "float8")):
+            array = array.astype(np.float32)
         if array.dtype.kind in "cUS":
             kind = "Complex data" if array.dtype.kind == "c" else "Text"
             raise ValueError(f"{kind} not supported.")

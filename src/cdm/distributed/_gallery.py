@@ -6,6 +6,7 @@ import narwhals as nw
 import numpy as np
 
 from cdm._base.measure import Measure, checked_measure, scorer_of, scoring_copy
+from cdm._engine.scores import best_of
 from cdm._gallery.gallery import Gallery
 from cdm._gallery.results import SearchResult
 from cdm._util.labels import by_first_appearance, check_labels
@@ -158,15 +159,10 @@ def _search(shard: Gallery, X: Rows, k: int, first_index: int) -> tuple[Floats, 
     # Shards may take different paths through the core. One path makes identical entries tie.
     queries = np.arange(len(index)).repeat(index.shape[1])
     similarity = shard.similarity(X, pairs=np.column_stack([queries, index.ravel()]))
-    return _best(similarity.reshape(index.shape), first_index + index, k)
+    return best_of(similarity.reshape(index.shape), first_index + index, k)
 
 
 def _best_of_both(
     first: tuple[Floats, Indices], second: tuple[Floats, Indices], k: int
 ) -> tuple[Floats, Indices]:
-    return _best(np.hstack([first[0], second[0]]), np.hstack([first[1], second[1]]), k)
-
-
-def _best(similarity: Floats, index: Indices, k: int) -> tuple[Floats, Indices]:
-    order = np.lexsort((index, -similarity))[:, :k]
-    return np.take_along_axis(similarity, order, 1), np.take_along_axis(index, order, 1)
+    return best_of(np.hstack([first[0], second[0]]), np.hstack([first[1], second[1]]), k)

@@ -277,10 +277,8 @@ def test_dropping_the_marginal_favours_typical_classes_and_raises_one_shot_error
         measure = cdm.MixtureCDM(2, marginal=marginal, **PAPER).fit(*training)
         scores = measure.similarity(X[1::2], X[::2])
         answers = np.array([ways[scores[np.ix_(ways, ways)].argmax(axis=1)] for ways in episodes])
-        errors[marginal], typicality[marginal] = (
-            (answers != episodes).mean(),
-            density[answers].mean(),
-        )
+        errors[marginal] = (answers != episodes).mean()
+        typicality[marginal] = density[answers].mean()
     assert errors[False] > errors[True] + 0.05
     assert typicality[False] > max(typicality[True], density.mean()) + 0.5
 

@@ -170,10 +170,8 @@ def test_the_prior_stands_in_for_what_was_not_seen():
 
 
 def test_codes_can_be_named_numbered_or_masked():
-    frame, y = (
-        pd.DataFrame({"size": np.arange(60) / 7, "code": np.arange(60) % 20}),
-        np.arange(60) % 2,
-    )
+    frame = pd.DataFrame({"size": np.arange(60) / 7, "code": np.arange(60) % 20})
+    y = np.arange(60) % 2
     words = frame.astype({"code": str})
     exact = cdm.FeatureCDM().fit(words, y).similarity(words)
     for categorical in (["code"], np.array([1]), [False, True]):

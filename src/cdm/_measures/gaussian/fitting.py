@@ -25,7 +25,7 @@ from cdm._util.progress import Advance
 from cdm._util.types import Array, Doubles, Indices
 
 # Near centred cosine, since a few classes say little about the next one.
-_FALLBACK = (0.87, 0.8)
+FALLBACK = (0.87, 0.8)
 # A fold can be singular although the whole is not, and no shrinkage was asked for.
 _SINGULAR_FOLD_WITHIN = 0.01
 
@@ -76,7 +76,7 @@ def fit_gaussian(
         splits = make_splits(statistics, sample, sample_codes, settings.method, advance)
         if not splits:
             fallback = (
-                f"Settings left at 'auto' fall back to shrinkage={_FALLBACK}, length_norm=False "
+                f"Settings left at 'auto' fall back to shrinkage={FALLBACK}, length_norm=False "
                 "and calibrate=False"
             )
             report_too_few_classes(settings.calibrate, fallback)
@@ -85,7 +85,7 @@ def fit_gaussian(
             splits, shrinkage, normalise, mixed_units=mixed_units, rank=rank, advance=advance
         )
     else:
-        chosen = Candidate(shrinkage or Shrinkage(*_FALLBACK, mixed_units), bool(normalise))
+        chosen = Candidate(shrinkage or Shrinkage(*FALLBACK, mixed_units), bool(normalise))
     model = shrunk_model(estimate, chosen.shrinkage, rank)
     calibration = None
     if settings.calibrate and splits:
@@ -120,7 +120,9 @@ def _held_out(
 ) -> Iterator[HeldOut]:
     for split in splits:
         model = fold_model(split, chosen.shrinkage, final, rank)
-        model = replace(model, mean=_fold_mean(split, n_classes, final))
+        model = replace(
+            model, mean=fold_mean(model.mean, final.mean, len(split.fold.classes) / n_classes)
+        )
         if model.psi.any():
             # The level of psi varies with the classes left out, and would shift all the scores.
             level = np.clip(final.psi.mean() / model.psi.mean(), 0.5, 2.0)
@@ -131,17 +133,17 @@ def _held_out(
         advance(1)
 
 
-def _fold_mean(split: Split, n_classes: int, final: GaussianModel) -> Doubles:
+def fold_mean(own: Doubles, final: Doubles, share: float) -> Doubles:
     """A centre that is as far off for the fold's classes as the final mean is for new ones.
 
     All rows share the error of the mean, so it makes any two look alike: their product gains
     1 / C of the variance of a class mean if C classes were averaged. Among many columns that
     outweighs the spread of the scores. The fold's own mean errs more than the final one, which
     for these classes errs the other way. The point between them that gives 1 / C is returned.
+    ``share`` is that of the classes which the fold holds out.
     """
-    share = len(split.fold.classes) / n_classes
     step = share / (1 + np.sqrt(1 - share**2))
-    return np.asarray(split.estimate.mean + step * (final.mean - split.estimate.mean))
+    return np.asarray(own + step * (final - own))
 
 
 def check_statistics(statistics: ClassStatistics) -> None:

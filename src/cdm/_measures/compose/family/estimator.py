@@ -1,21 +1,19 @@
 """A prior whose parameter selects among families (Minka, section 3)."""
 
 import copy
-import warnings
 from collections.abc import Iterator, Sequence
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils import Tags, get_tags
 
 from cdm._base.evidence import EvidenceMeasure, LearntEvidence
 from cdm._base.held_out import CalibrateSetting, calibration_by_folds, check_calibrate
 from cdm._base.measure import Measure, is_frozen, scorer_of, scoring_copy, unfrozen
-from cdm._base.parts import fitted_copy
+from cdm._base.parts import fitted_copy, settled
 from cdm._base.scorer import EvidenceScorer
-from cdm._base.suspects import Suspects, find_suspects
+from cdm._base.suspects import Suspects, find_suspects, quiet_about_suspects
 from cdm._heldout.sampler import check_class_sizes
 from cdm._measures.compose.family.proportions import fit_proportions
 from cdm._measures.compose.family.scorer import FamilyScorer
@@ -144,9 +142,7 @@ class FamilyCDM(LearntEvidence[FamilyScorer]):
             )
         _check_same_subject(self.measures)
         with progress(self.verbose, "fitting", None, "step") as advance:
-            # The parts' own search for suspects would only repeat the one below.
-            with warnings.catch_warnings():
-                warnings.filterwarnings("ignore", "Some of the .* rows are suspect")
+            with quiet_about_suspects():
                 parts = [_as_part(fitted_copy(_plain(given), X, y)) for given in self.measures]
             advance(len(parts))
             rows = [scorer_of(part).check(X, "X") for part in parts][0]  # noqa: RUF015
@@ -164,7 +160,7 @@ class FamilyCDM(LearntEvidence[FamilyScorer]):
                 chosen = np.flatnonzero(kept[codes])
                 own = rows[chosen], (np.cumsum(kept) - 1)[codes[chosen]]
                 refitted = [
-                    part if is_frozen(given) else _as_part(_settled(part).fit(*own))
+                    part if is_frozen(given) else _as_part(settled(part).fit(*own))
                     for given, part in zip(self.measures, parts, strict=True)
                 ]
                 return _weighted(refitted, *own, columns)
@@ -227,16 +223,6 @@ def _plain(measure: Any) -> Any:
     if is_auto(settings.get("length_norm")):
         off.add("length_norm")
     return copy.copy(measure).set_params(**dict.fromkeys(off, False))
-
-
-def _settled(part: EvidenceMeasure) -> Any:
-    """An unfitted copy in which each "auto" setting is what the fit chose."""
-    chosen = {
-        name: getattr(part, f"{name}_")
-        for name, value in part.get_params(deep=False).items()
-        if is_auto(value) and hasattr(part, f"{name}_")
-    }
-    return clone(part).set_params(**chosen)
 
 
 def _as_part(fitted: Any) -> EvidenceMeasure:

@@ -1,0 +1,1 @@
+"""The measure that picks the model."""

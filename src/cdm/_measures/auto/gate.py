@@ -1,0 +1,100 @@
+"""How much of each further model to blend into the Gaussian, as held-out classes judge it.
+
+The constants come from thirty splits of real data. Held-out classes flatter the Gaussian, whose
+settings they chose, and slight the other models, which need more classes than a fold leaves them.
+So a small share of those gets the benefit of the doubt, and a large one must be proved.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from cdm._heldout.judge import FLOORS, Judge
+from cdm._heldout.line import fit_line
+from cdm._heldout.trials import Trials
+from cdm._util.types import Doubles, Floats
+
+_SHARES = (0.2, 0.35, 0.5, 0.7, 1.0)
+_STANDARD_ERRORS = 0.5
+
+
+def _beyond_a_third(share: float) -> float:
+    return 0.05 * max(share - 0.35, 0)
+
+
+# What a blend is credited with, in the logarithm of its errors, by its share and the classes.
+_CREDITS: dict[str, Callable[[float, int], float]] = {
+    "network": lambda share, classes: 0.15 * min(share, 0.3) - _beyond_a_third(share),
+    # A few classes say little about the next, and cosine assumes nothing.
+    "cosine": lambda share, classes: 1.2 * share / classes - 0.03,
+    "ranks": lambda share, classes: 0.06 * min(share, 0.35) - _beyond_a_third(share),
+    "kernel": lambda share, classes: -0.04 - _beyond_a_third(share),
+    # It is no inner product, so it cannot join the others without slowing every search.
+    "mixture": lambda share, classes: -0.08 if share == 1 else -np.inf,
+}
+CANDIDATES = tuple(_CREDITS)
+
+
+@dataclass
+class Gate:
+    """It holds the blend so far, as scores for each fold."""
+
+    judges: list[Judge]
+    n_classes: int
+
+    def __post_init__(self) -> None:
+        self.shares: dict[str, float] = {}
+        self.lines: dict[str, tuple[float, float]] = {}
+        self.alone: dict[str, float] = {}
+        """Each model's equal error rate by itself."""
+        self._blend: list[tuple[Floats, Floats]] = []
+
+    @property
+    def error(self) -> float:
+        return float(self._errors(self._blend)[:, 0].mean())
+
+    def offer(self, name: str, matrices: list[Floats]) -> None:
+        """A model's scores of each judge's rows. The first to be offered is the start."""
+        raw = [judge.trials(matrix) for judge, matrix in zip(self.judges, matrices, strict=True)]
+        line = fit_line(
+            Trials.pooled(
+                [
+                    Trials.of(*own, judge.n_classes)
+                    for own, judge in zip(raw, self.judges, strict=True)
+                ]
+            )
+        )
+        # As log ratios, so that a share means the same for every model.
+        own = [(line.scale * same, line.scale * different) for same, different in raw]
+        self.lines[name] = (line.scale, line.offset)
+        self.alone[name] = float(self._errors(own)[:, 0].mean())
+        if not self._blend:
+            self.shares, self._blend = {name: 1.0}, own
+            return
+        before, best, lowest = self._errors(self._blend) + FLOORS[:2], 0.0, 0.0
+        for share in _SHARES:
+            after = self._errors(self._blended(own, share)) + FLOORS[:2]
+            by_fold = ((after - before) / before.mean(axis=0)).mean(axis=1)
+            doubt = _STANDARD_ERRORS * by_fold.std(ddof=1) / np.sqrt(len(by_fold))
+            change = np.log(after.mean(axis=0) / before.mean(axis=0)).mean()
+            if (loss := change + doubt - _CREDITS[name](share, self.n_classes)) < lowest:
+                best, lowest = share, loss
+        if best and not line.useless:
+            self._blend = self._blended(own, best)
+            self.shares = {
+                key: value * (1 - best) for key, value in self.shares.items() if best < 1
+            } | {name: best}
+
+    def _blended(
+        self, own: list[tuple[Floats, Floats]], share: float
+    ) -> list[tuple[Floats, Floats]]:
+        both = zip(self._blend, own, strict=True)
+        return [
+            ((1 - share) * a + share * c, (1 - share) * b + share * d) for (a, b), (c, d) in both
+        ]
+
+    def _errors(self, folds: list[tuple[Floats, Floats]]) -> Doubles:
+        return np.array(
+            [Judge.detection_errors(same, different.copy()) for same, different in folds]
+        )

@@ -1,0 +1,1 @@
+"""Calibrated cosine, of dense rows, sparse rows, strings and the fields of a table."""
