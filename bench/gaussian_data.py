@@ -1,12 +1,21 @@
 """Rows drawn from a Gaussian model, and faiss indexes that give the same scores."""
 
-import faiss
+import importlib
+import os
+
 import numpy as np
+from threadpoolctl import threadpool_info
 
 import cdm
 
 from harness import THREADS, agree
 
+# faiss ships an old OpenBLAS that takes a new processor for a Pentium, and is then three times
+# slower. Tell it what NumPy's has found.
+for library in threadpool_info():
+    if library["internal_api"] == "openblas":
+        os.environ.setdefault("OPENBLAS_CORETYPE", library["architecture"])
+faiss = importlib.import_module("faiss")
 faiss.omp_set_num_threads(THREADS)
 # faiss takes a much slower path for small batches by default.
 faiss.cvar.distance_compute_blas_threshold = 20

@@ -18,7 +18,6 @@ from threadpoolctl import threadpool_limits
 
 import cdm
 from cdm._engine.bilinear import BilinearScores
-from cdm._engine.scores import Scores
 
 THREADS = 2
 # OpenBLAS threads spin for about 90 ms after a product, against whoever runs next.
@@ -71,7 +70,7 @@ def process(folder: Path, *command: str | Path) -> Callable[[], Any]:
 
 def unscreened(run: Callable[[], Any]) -> Callable[[], Any]:
     """The same call without the 8-bit screen."""
-    return mock.patch.object(BilinearScores, "screened", Scores.screened)(run)
+    return mock.patch.object(BilinearScores, "_plan", mock.Mock(return_value=None))(run)
 
 
 def extra_memory(run: Callable[[], Any]) -> tuple[float, Any]:

@@ -3,14 +3,13 @@
 import tempfile
 from pathlib import Path
 
-import faiss
 import numpy as np
 from sklearn.neighbors import NearestNeighbors
 from threadpoolctl import threadpool_limits
 
 import cdm
 
-from gaussian_data import FlatIndexes, World, check_neighbours
+from gaussian_data import FlatIndexes, World, check_neighbours, faiss
 from harness import (
     agree,
     extra_memory,
@@ -102,20 +101,31 @@ def two_threads() -> None:
 
 
 def many_queries() -> None:
-    for size in (200_000, 1_000_000):
-        for depth in (32, 128, 256):
-            world = World(depth)
-            classes = world.classes(size)
-            gallery = cdm.Gallery(world.measure, world.rows(classes))
-            flat = FlatIndexes(gallery)
-            enrolled = world.rows(classes[world.rng.choice(size, QUERIES)])
-            for kind, X in [("enrolled", enrolled), ("unseen", world.strangers(QUERIES))]:
-                contenders = {"cdm": searcher(gallery, X)} | flat.contenders(X, 10)
-                seconds, found = race(contenders, rounds=2 if size < 10**6 else 1)
-                check_neighbours(gallery, X, found)
-                plain = unscreened(searcher(gallery, X[:200]))()
-                check_neighbours(gallery, X[:200], {"cdm": found["cdm"][:200], "unscreened": plain})
-                report_speedup(f"top 10 of {size:,} x {depth}, {kind}", seconds, *FLAT, least=2.2)
+    shapes = [(200_000, 32), (200_000, 128), (200_000, 256), (100_000, 768), (1_000_000, 128)]
+    for size, depth in shapes:
+        world = World(depth)
+        classes = world.classes(size)
+        gallery = cdm.Gallery(world.measure, world.rows(classes))
+        flat = FlatIndexes(gallery)
+        enrolled = world.rows(classes[world.rng.choice(size, QUERIES)])
+        for kind, X in [("enrolled", enrolled), ("unseen", world.strangers(QUERIES))]:
+            contenders = {"cdm": searcher(gallery, X)} | flat.contenders(X, 10)
+            seconds, found = race(contenders, rounds=2 if size < 10**6 else 1)
+            check_neighbours(gallery, X, found)
+            plain = unscreened(searcher(gallery, X[:200]))()
+            check_neighbours(gallery, X[:200], {"cdm": found["cdm"][:200], "unscreened": plain})
+            name = f"top 10 of {size:,} x {depth}, {kind}"
+            report_speedup(name, seconds, *FLAT, least=4 if depth <= 256 else 3)
+
+
+def with_itself() -> None:
+    world = World(128)
+    gallery = cdm.Gallery(world.measure, Y := world.strangers(60_000))
+    contenders = {"cdm": lambda: gallery.search().index, "as queries": searcher(gallery, Y, 11)}
+    seconds, found = race(contenders, rounds=3)
+    agree((found["as queries"][:, 0] == np.arange(len(Y))).all(), "each row's first neighbour")
+    check_neighbours(gallery, Y, found | {"as queries": found["as queries"][:, 1:]})
+    report_speedup("60,000 entries against each other", seconds, "as queries", least=1.5)
 
 
 def one_query() -> None:
@@ -198,5 +208,5 @@ def memory_mapped() -> None:
 
 
 if __name__ == "__main__":
-    jobs = [float_scan, memory, two_threads, many_queries, one_query, large_k, nothing_pruned]
-    main({job.__name__: job for job in [*jobs, scaling, memory_mapped]}, __doc__)
+    jobs = [float_scan, memory, two_threads, many_queries, with_itself, one_query, large_k]
+    main({job.__name__: job for job in [*jobs, nothing_pruned, scaling, memory_mapped]}, __doc__)

@@ -12,6 +12,7 @@ from cdm._core import isa
 from cdm._engine import screening, sinks
 from cdm._engine.bilinear import BilinearScores, Term, plain_entries, with_codes
 from cdm._engine.items import Items
+from cdm._engine.scores import Diagonal
 from cdm._util.progress import silent
 
 from support.checks import assert_above, assert_top_k
@@ -96,6 +97,19 @@ def test_the_screen_changes_no_answer(machine, seed, attack, n, depth, dtype, bi
     )
 
 
+@given(machines, seeds, st.sampled_from(sorted(ATTACKS)), st.sampled_from([5, 193, 700]))
+def test_scoring_each_pair_once_changes_no_answer(machine, seed, attack, m):
+    rng, dtype = np.random.default_rng(seed), np.dtype("f8")
+    rows, bias = ATTACKS[attack](rng, rng.normal(size=(m, 20))), rng.normal(size=m)
+    with machine.running(), always_screened():
+        entries = with_codes(plain_entries(rows.copy(), bias, dtype))
+        scores = BilinearScores([Term(rows, entries["length"], bias[:, None], entries)], dtype)
+        found = sinks.top_k(scores, 3, Diagonal(np.arange(m), mirrored=True))
+    exact = rows @ rows.T + bias + bias[:, None]
+    np.fill_diagonal(exact, -np.inf)
+    assert_top_k(*found, exact)
+
+
 @pytest.mark.parametrize("name", isa.available())
 @pytest.mark.parametrize("depth", [4, 70, 300])
 @pytest.mark.parametrize("head_share", [1, 0.5])
@@ -172,7 +186,7 @@ def test_many_queries_skip_the_dimensions_that_hardly_count(spectrum, n_queries,
     gallery = cdm.Gallery(measure, rows)
     with mock.patch.object(screening, "Bounds", wraps=screening.Bounds) as bounds:
         found = gallery.search(rows[:n_queries], k=3)
-    assert bounds.call_args.args[-2] in heads
+    assert bounds.call_args.args[4] in heads
     assert_top_k(found.similarity, found.index, gallery.similarity(rows[:n_queries]))
 
 

@@ -30,10 +30,8 @@ def test_every_route(machine, seed, n, m, width, density, dtype):
     rng = np.random.default_rng(seed)
     (queries, left), (entries, right) = (rows_of(rng, c, width, density**2, dtype) for c in (n, m))
     exact = 2 * np.array([[reference.sparse_product(a, b) for b in right] for a in left]) - 1
-    scores, pairs = (
-        SparseScores(queries, entries, np.dtype(dtype), 2, -1),
-        np.argwhere(exact < 1e9).copy(),
-    )
+    scores = SparseScores(queries, entries, np.dtype(dtype), 2, -1)
+    pairs = np.argwhere(exact < 1e9).copy()
     with machine.running():
         assert_precise(sinks.matrix(scores), exact, dtype)
         assert_precise(scores.at(pairs, silent), exact, dtype)

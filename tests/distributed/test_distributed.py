@@ -4,19 +4,24 @@ import os
 import signal
 import threading
 import time
+import tracemalloc
 
+import dask
 import dask.array as da
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
 from dask.distributed import Client, LocalCluster, futures_of
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import cdm
-from cdm.distributed import ShardedGallery, _gallery
+from cdm.distributed import ShardedGallery, _shards, _tasks
 
 from support.checks import assert_top_k
 from support.data import PAPER, classes
+from support.records import people
 
 X, Y = classes(120, 5)
 SHUFFLED = np.random.default_rng(0).permutation(len(X))
@@ -96,7 +101,7 @@ def test_shards_stay_on_the_workers(cluster):
 
 def search_while_a_worker_dies(gallery, client, folder, monkeypatch):
     """Each shard's search waits at a gate until a worker that has begun one is killed."""
-    search = _gallery._search
+    search = _shards.search
 
     def gated(*arguments):
         (folder / f"{os.getpid()}.began").touch()
@@ -114,7 +119,7 @@ def search_while_a_worker_dies(gallery, client, folder, monkeypatch):
             time.sleep(0.01)
         (folder / "open").touch()
 
-    monkeypatch.setattr(_gallery, "_search", gated)
+    monkeypatch.setattr(_shards, "search", gated)
     killer = threading.Thread(target=kill)
     killer.start()
     try:
@@ -157,3 +162,88 @@ def test_shards_check_the_columns_of_a_frame(library, labels, client):
     np.testing.assert_array_equal(found.label, expected.label)
     with pytest.raises(ValueError, match="Y has other columns"):
         ShardedGallery(measure, frame[list(frame.columns)[::-1]], labels, client=client)
+
+
+def test_a_dask_frame_keeps_its_names(client):
+    frame = pd.DataFrame(X, columns=list("abcd")).assign(label=Y)
+    rows = dd.from_pandas(frame, npartitions=3)
+    measure = cdm.distributed.fit(
+        cdm.GaussianCDM(**PAPER), rows[list("abcd")], rows.label, client=client
+    )
+    np.testing.assert_allclose(
+        measure.similarity(frame[list("abcd")]), MEASURE.similarity(X), atol=1e-6
+    )
+    with pytest.raises(ValueError, match="not in the same order"):
+        measure.similarity(frame[list("dcba")])
+    with pytest.raises(ValueError, match="not in the same order"):
+        ShardedGallery(measure, rows[list("dcba")], client=client)
+
+
+@pytest.mark.parametrize("labelled", [False, True])
+@pytest.mark.parametrize("as_table", [False, True])
+def test_records_and_strings_are_searched_in_shards(as_table, labelled):
+    frame, entities = people(60)
+    rows = frame if as_table else frame.iloc[:, 0].fillna("")
+    measure = (cdm.AutoCDM() if as_table else cdm.CosineCDM()).fit(rows, entities)
+    labels = entities if labelled else None
+    found = ShardedGallery(measure, dd.from_pandas(rows, npartitions=3), labels).search(rows[:9], 3)
+    assert_top_k(
+        found.similarity, found.index, cdm.Gallery(measure, rows, labels).similarity(rows[:9])
+    )
+
+
+def test_modes_and_among_in_shards(client):
+    labels = Y[SHUFFLED] // 4
+    whole = cdm.Gallery(MEASURE, X[SHUFFLED], labels, pool="modes")
+    sharded = ShardedGallery(MEASURE, lazy(X[SHUFFLED]), labels, pool="modes", client=client)
+    for among in (None, [29, 3, 4, 11], whole.labels % 3 == 0):
+        found, expected = (own.search(X[::40], 4, among=among) for own in (sharded, whole))
+        np.testing.assert_array_equal(found.label, expected.label)
+        np.testing.assert_allclose(found.similarity, expected.similarity)
+    with pytest.warns(UserWarning, match="pool='modes'") as caught:
+        ShardedGallery(MEASURE, lazy(X[::50].repeat(10, axis=0)), Y[:120] // 2, client=client)
+    assert [own.filename for own in caught] == [__file__]
+
+
+def test_shards_are_partitioned(client):
+    rows, _ = classes(4000, 3, depth=16)
+    measure = cdm.GaussianCDM.from_params(rows.mean(axis=0), np.cov(rows.T), np.eye(16))
+    sharded = ShardedGallery(measure, lazy(rows, (6000, 16)), client=client)
+    sharded.partition()
+    exact, rough = (sharded.search(rows[::40], recall=recall).index for recall in (None, 0.5))
+    assert 0.5 <= (exact[:, :, None] == rough[:, None]).any(axis=2).mean() < 1
+
+
+def test_a_memory_map_is_not_copied(client, tmp_path, monkeypatch):
+    monkeypatch.setattr("cdm.distributed._chunks._CHUNK_VALUES", 2**16)
+    rows, labels = classes(100, 400, depth=64)
+    np.save(tmp_path / "rows.npy", rows)
+    mapped = np.load(tmp_path / "rows.npy", mmap_mode="r")
+    tracemalloc.start()
+    fitted = cdm.distributed.fit(cdm.GaussianCDM(**PAPER), mapped, labels, client=client)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 0.7 * rows.nbytes
+    expected = cdm.GaussianCDM(**PAPER).fit(rows, labels)
+    np.testing.assert_allclose(
+        fitted.similarity(rows[:9]), expected.similarity(rows[:9]), atol=1e-6
+    )
+
+
+def test_a_task_has_one_blas_thread(monkeypatch):
+    def blas_threads():
+        return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
+
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+    with threadpool_limits(2, "blas"):
+        before = blas_threads()
+        assert _tasks.compute(_tasks.task(blas_threads), None, False) == {1}
+        assert blas_threads() == before != {1}
+
+
+def test_progress_is_shown_under_the_current_client(cluster, capsys):
+    with dask.config.set(scheduler=cluster):
+        gallery = ShardedGallery(MEASURE, lazy(X), verbose=True)
+        assert "[" in capsys.readouterr().out
+        gallery.search(X[:3], verbose=True)
+        assert "[" in capsys.readouterr().out

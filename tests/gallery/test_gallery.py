@@ -8,11 +8,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import cdm
-from cdm._index import index, row_sets, scans
+from cdm._index import grouped, index, scans
 from cdm._measures.gaussian.scorer import GaussianScorer
 
 from reference import core as reference
-from support.checks import assert_precise, assert_top_k
+from support.checks import assert_precise, assert_top_k, may_pool_strangers
 from support.data import draw, random_model
 from support.inside import index_of
 from support.machine import entry_counts, machines, query_counts, seeds
@@ -23,6 +23,7 @@ X = draw(np.random.default_rng(1), MODEL, np.full(100, 3))[0]
 dtypes = st.sampled_from([np.float32, np.float64])
 
 
+@may_pool_strangers
 @given(machines, seeds, query_counts, entry_counts.filter(bool), dtypes, st.booleans())
 def test_search_equals_a_sorted_matrix(machine, seed, n, m, dtype, as_sets):
     rng = np.random.default_rng(seed)
@@ -37,6 +38,7 @@ def test_search_equals_a_sorted_matrix(machine, seed, n, m, dtype, as_sets):
     assert np.array_equal(found.label, gallery.labels[found.index])
 
 
+@may_pool_strangers
 def test_blocks_and_batches_change_nothing(monkeypatch):
     rows = np.tile(X, (12, 1)) + np.random.default_rng(0).normal(size=(3600, 5))
     labels = np.random.default_rng(1).integers(900, size=3600)
@@ -52,8 +54,8 @@ def test_blocks_and_batches_change_nothing(monkeypatch):
 
 def test_a_measure_that_cannot_pool_takes_the_best_row(monkeypatch):
     monkeypatch.setattr(GaussianScorer, "pooling", None)
-    monkeypatch.setattr(row_sets, "_BLOCK_ROWS", 10)
-    monkeypatch.setattr(row_sets, "_BLOCK_SCORES", 100)
+    monkeypatch.setattr(grouped, "_BLOCK_ROWS", 10)
+    monkeypatch.setattr(grouped, "_BLOCK_SCORES", 100)
     labels = np.random.default_rng(0).geometric(0.1, 120)
     gallery = cdm.Gallery(MEASURE, X[:120], labels)
     gallery.remove(labels[0])

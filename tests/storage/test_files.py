@@ -78,7 +78,8 @@ def test_foreign_and_newer_files_are_told_apart(folder, good):
 
 
 def test_a_mapped_file_is_verified_only_on_request(folder, good):
-    damaged = good[:-1] + bytes([good[-1] ^ 1])
+    last = len(good.rstrip(b"\0")) - 1
+    damaged = good[:last] + bytes([good[last] ^ 1]) + good[last + 1 :]
     assert len(load(folder, damaged, mmap=True)) == len(load(folder, damaged, verify=False)) == 2
     with pytest.raises(ValueError, match="checksum"):
         load(folder, damaged, mmap=True, verify=True)

@@ -23,7 +23,7 @@ from cdm._measures.features.estimator import GaussianOnFeatures
 from cdm._storage.container import VERSION
 from cdm._storage.tags import TAGS
 
-from support.checks import assert_precise
+from support.checks import assert_precise, may_pool_strangers
 from support.inside import index_of
 
 HERE = Path(__file__).parent
@@ -51,6 +51,14 @@ def queries_for(name):
 def factored(measure, X, y):
     """Fit as if there were thousands of columns, so that the file holds factors and stays small."""
     return measure.fit(X, y)
+
+
+@mock.patch("cdm._engine.partitions.partitions.LEAST_ENTRIES", 0)
+@mock.patch("cdm._engine.partitions.partitions._QUERIES", 100)
+def partitioned(measure):
+    gallery = cdm.Gallery(measure, np.random.default_rng(0).gamma(2, 1.5, (300, 3)).astype("f4"))
+    gallery.partition()
+    return gallery
 
 
 def measures():
@@ -94,6 +102,8 @@ def measures():
         "reconstruction": cdm.ReconstructionClassifier(cdm.PosteriorCDM()).fit(X, y % 3),
         "curve": gaussian.recalibrate(X, y, method="curve"),
         "calibrator": cdm.Calibrator(bound=True).fit(X, y < 4),
+        "modes": cdm.Gallery(gaussian, ROWS, LABELS, pool="modes"),
+        "partitioned": partitioned(gaussian),
         "batches": cdm.BatchClassifier().fit(X, y % 3, batch=y // 3),
         "cohort": cdm.CohortNormalized(gaussian, X, top=20).recalibrate(X, y),
     }
@@ -108,6 +118,7 @@ def named(path):
     return f"{path.parent.name}-{path.stem}"
 
 
+@may_pool_strangers
 @pytest.mark.parametrize("mapped", [False, True])
 @pytest.mark.parametrize("path", sorted(HERE.glob("version*/*.cdm")), ids=named)
 def test_a_released_file_gives_its_scores(path, mapped, tmp_path):
@@ -116,10 +127,13 @@ def test_a_released_file_gives_its_scores(path, mapped, tmp_path):
     assert_precise(answers(loaded, X), expected)
     cdm.save(loaded, tmp_path / "again")
     assert_precise(answers(cdm.load(tmp_path / "again"), X), expected)
-    if isinstance(loaded, cdm.Gallery):
+    if path.stem == "partitioned":
+        assert_precise(loaded.search(X, 1, recall=0.9).similarity, np.max(expected, axis=1))
+    elif isinstance(loaded, cdm.Gallery):
         assert loaded.labels.tolist() == ["a", "b", "c"]
         # What is encoded today must mix with what was encoded then.
-        fresh = cdm.Gallery(loaded.measure, X, LABELS)
+        pool = "modes" if path.stem == "modes" else "set"
+        fresh = cdm.Gallery(loaded.measure, X, LABELS, pool=pool)
         for gallery in (loaded, fresh):
             gallery.add(X, LABELS[::-1])
         assert_precise(loaded.similarity(X), fresh.similarity(X))

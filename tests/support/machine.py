@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from threadpoolctl import ThreadpoolController
 
 from cdm._core import isa
-from cdm._engine import scores, sinks, threads
+from cdm._engine import scores, sieving, sinks, threads
 
 _OPENMP = ThreadpoolController().select(user_api="openmp")
 needs_openmp = pytest.mark.skipif(not isa.openmp_version(), reason="built without OpenMP")
@@ -35,6 +35,7 @@ class Machine:
                 mock.patch.multiple(threads, _LEAST_WORK_A_THREAD=1, _LEAST_QUERIES_A_THREAD=4),
                 mock.patch.object(sinks, "SLAB_WORK", slab),
                 mock.patch.object(scores, "SLAB_WORK", slab),
+                mock.patch.object(sieving, "SLAB_WORK", slab),
             ):
                 yield
         finally:

@@ -9,8 +9,8 @@ import numpy as np
 from cdm._base.scorer import Kind, Scorer
 from cdm._engine import sinks
 from cdm._engine.scores import Scores
-from cdm._util.types import Floats, Labels, Rows
-from cdm._util.validation import is_instance, log_odds
+from cdm._util.types import FLOAT64, Floats, Labels, Rows
+from cdm._util.validation import check_pairs, is_instance, is_nothing, log_odds
 
 # In the memo of a deep copy, this key asks whatever holds training rows to leave them behind.
 WITHOUT_TRAINING_ROWS = -1
@@ -70,6 +70,8 @@ class Measure:
             float32 if both inputs are float32 or float16, and otherwise float64.
         """
         scorer = self._fitted_scorer()
+        if is_nothing(X) or is_nothing(Y):
+            return _with_nothing(scorer, X, X if Y is None else Y, pairs)
         query_rows = scorer.checked(X, "X")
         entry_rows = query_rows if Y is None else scorer.checked(Y, "Y")
         dtype = np.promote_types(scorer.dtype(query_rows), scorer.dtype(entry_rows))
@@ -162,6 +164,17 @@ class Measure:
         from cdm._heldout.all_pairs import all_pair_counts  # slow to import
 
         return 1 - all_pair_counts(*self._fitted_scorer().all_pairs(X), y, verbose)[0].eer()
+
+
+def _with_nothing(scorer: Scorer, X: Rows, Y: Rows, pairs: Any) -> Floats:
+    sides = [
+        None if is_nothing(own) else scorer.check(own, name) for own, name in [(X, "X"), (Y, "Y")]
+    ]
+    height, width = (0 if rows is None else rows.shape[0] for rows in sides)
+    dtype = next((scorer.dtype(rows) for rows in sides if rows is not None), FLOAT64)
+    return np.empty(
+        (height, width) if pairs is None else len(check_pairs(pairs, (height, width))), dtype
+    )
 
 
 def to_p_same(kind: Kind, similarity: Floats, prior_log_odds: float = 0.0) -> Floats:

@@ -5,6 +5,7 @@ them is its identity. The estimator that made it only checks settings and shows 
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import cached_property
 from typing import Literal, Protocol, Self, TypeAlias, dataclass_transform
@@ -30,6 +31,13 @@ Kind: TypeAlias = Literal["ratio", "probability", "loss", "raw"]
 
 class Pooling(Protocol):
     """Makes one item of a set of rows. Without it, a set scores as its best row."""
+
+    @property
+    def sums(self) -> tuple[str, ...] | None:
+        """The columns that add up over a set's rows; None if no row can be taken back out.
+
+        With those and its size negated, pooling a row with a set takes it out of that set.
+        """
 
     def pool(self, items: Items, owners: Indices, n_sets: int, dtype: FloatType) -> Items:
         """Merge rows or sets into the sets that own them, each of which owns at least one."""
@@ -180,6 +188,11 @@ class EvidenceScorer(Scorer):
     def pooling(self) -> Pooling:
         return self
 
+    @property
+    def sums(self) -> tuple[str, ...] | None:
+        """See `Pooling`."""
+        return None
+
     @abstractmethod
     def pool(self, items: Items, owners: Indices, n_sets: int, dtype: FloatType) -> Items:
         """See `Pooling`."""
@@ -199,3 +212,9 @@ class EvidenceScorer(Scorer):
             return 0.0, 0.0
         pooled = self.pool(items, np.zeros(len(items), np.int64), 1, FLOAT64)
         return float(self.log_evidence(pooled)[0]), float(self.log_evidence(items).sum())
+
+
+def sums_of(parts: Sequence[Scorer]) -> tuple[str, ...] | None:
+    """`Pooling.sums` of items that hold those of several scorers."""
+    each = [part.pooling.sums if part.pooling else None for part in parts]
+    return tuple(name for own in each for name in own or ()) if all(each) else None

@@ -26,6 +26,7 @@ from cdm._util.validation import (
     check_number,
     check_option,
     is_auto,
+    is_nothing,
     log_odds,
 )
 from cdm._util.warn import warn
@@ -133,7 +134,10 @@ class Clustering(ClusterMixin, TakesMeasure[None]):  # type: ignore[misc]
             groups, this links two tables one to one.
         """
         scorer = None if isinstance(self.measure, str) else scorer_of(self.measure)
-        rows = _precomputed(self.measure, X) if scorer is None else scorer.check(X, "X")
+        if is_nothing(X):
+            rows: Rows = np.empty((0, 0))
+        else:
+            rows = _precomputed(self.measure, X) if scorer is None else scorer.check(X, "X")
         if rows.shape[0] and rows.shape[1:] == (0,):
             raise ValueError(
                 f"X has 0 feature(s) (shape={rows.shape}) while a minimum of 1 is required. "

@@ -24,6 +24,8 @@ NEIGHBOURS = 12
 _PAIRS_AT_ONCE = 2**20
 _RANDOM_PAIRS = 200_000
 _MEMBERS_COMPARED = 16
+# From so many rows on, neighbours come from partitions.
+_LEAST_ROWS_TO_PARTITION, _RECALL = 100_000, 0.95
 
 
 class Similarities(ABC):
@@ -120,6 +122,8 @@ class FromIndex(Similarities):
 
     def __init__(self, index: Index, constraints: Constraints, advance: Advance = silent) -> None:
         super().__init__(constraints)
+        if len(index) >= _LEAST_ROWS_TO_PARTITION:
+            index = index.partitioned()
         self.index, self._scores = index, index.scores(index.entries)
         self._shuffled = np.random.default_rng(0).permutation(len(index))
         self._find_nearest(advance)
@@ -132,10 +136,10 @@ class FromIndex(Similarities):
         return values
 
     def block(self, rows: Indices, columns: Indices) -> Floats:
-        sides = [self.index.entries.take(some) for some in (rows, columns)]
-        values = sinks.matrix(self.index.scores(sides[0], sides[1]))
+        take = self.index.entries.take
+        values = sinks.matrix(self.index.scores(take(rows), columns))
         if not self.index.scorer.symmetric:
-            values = (values + sinks.matrix(self.index.scores(sides[1], sides[0])).T) / 2
+            values = (values + sinks.matrix(self.index.scores(take(columns), rows)).T) / 2
         return values
 
     def search(
@@ -143,9 +147,8 @@ class FromIndex(Similarities):
     ) -> tuple[Floats, Indices]:
         skips = among is None or bool(np.isin(rows[0], among))
         queries = Queries(len(rows), lambda some: self.index.entries.take(rows[some]))
-        return scans.best(
-            self.index, queries, k, Selector(rows if skips else None, among=among), advance
-        )
+        selector = Selector(rows if skips else None, among=among, recall=_RECALL)
+        return scans.best(self.index, queries, k, selector, advance)
 
     def members(self, labels: Indices) -> tuple[Indices, Indices]:
         """All rows, cluster by cluster and shuffled within each; and where each cluster starts."""

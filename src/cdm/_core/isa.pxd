@@ -9,6 +9,7 @@ cdef extern from "kernels.h" nogil:
         HISTOGRAM_BINS
         MIX_WIDTH
         RUN_WORDS
+        BIAS_PADDING
 
     ctypedef struct Product "cdm_product":
         const void* queries
@@ -22,7 +23,7 @@ cdef extern from "kernels.h" nogil:
         int64_t stride
 
     ctypedef struct RealKernels "cdm_real_kernels":
-        void (*pack)(const void*, int, int64_t, const void**, void*) noexcept nogil
+        void (*pack)(const void*, int, int64_t, const void**, const int64_t*, void*) noexcept nogil
         void (*product)(const Product*) noexcept nogil
         int (*product_above)(const Product*, const double*, uint64_t*) noexcept nogil
         double (*dot)(const void*, const void*, const void*, int64_t) noexcept nogil
@@ -43,6 +44,7 @@ cdef extern from "kernels.h" nogil:
         ) noexcept nogil
 
     ctypedef struct Bound "cdm_bound":
+        const int64_t* row_of
         const int8_t* queries
         const void* panel
         int64_t words
@@ -54,10 +56,13 @@ cdef extern from "kernels.h" nogil:
         const float* row_steps
         const float* row_errors
         const float* row_biases
-        int per_score
+        int64_t n_groups
+        const int32_t* column_groups
         const float* column_steps
         const float* column_lengths
         const float* column_biases
+        const float* column_floors
+        float* out
 
     ctypedef struct Tasks "cdm_tasks":
         const void* queries

@@ -6,6 +6,9 @@ if host_machine.cpu_family() == 'x86_64'
   avx512 = avx2 + ['-mavx512f', '-mavx512bw', '-mavx512dq', '-mavx512vl']
   variants += {'avx2': avx2, 'avx512': avx512, 'avx512vnni': avx512 + ['-mavx512vnni']}
   dispatch_args += '-DCDM_X86_VARIANTS'
+elif host_machine.cpu_family() == 'aarch64' and compiler.has_argument('-march=armv8.2-a+dotprod')
+  variants += {'dotprod': ['-march=armv8.2-a+dotprod']}
+  dispatch_args += '-DCDM_ARM_VARIANTS'
 endif
 
 variant_libraries = []
@@ -37,13 +40,16 @@ directives = [
 ]
 
 modules = {
-  '.': ['isa', 'loops'],
+  '.': ['isa', 'loops', 'sieve'],
   'forms': [
     'form', 'bilinear', 'logsumexp', 'rescaled', 'curved', 'bounds', 'screen',
     'per_task', 'lookup', 'local', 'counts', 'spreads', 'sparse',
   ],
   'sinks': ['sink', 'topk', 'threshold', 'softmax', 'histogram'],
-  'rows': ['projection', 'rowwise', 'probabilities', 'discriminant', 'beam', 'chain', 'pairloss'],
+  'rows': [
+    'projection', 'rowwise', 'probabilities', 'discriminant', 'beam', 'chain', 'pairloss',
+    'linkage', 'visits',
+  ],
 }
 foreach folder, names : modules
   destination = folder == '.' ? 'cdm/_core' : 'cdm/_core' / folder

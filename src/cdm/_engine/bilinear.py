@@ -11,6 +11,7 @@ Entries are `Items` with the columns
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -19,12 +20,14 @@ from cdm._core.forms import bounds
 from cdm._core.forms.bilinear import Bilinear
 from cdm._core.forms.form import Form
 from cdm._core.forms.logsumexp import LogSumExp
-from cdm._engine import screening
+from cdm._core.sinks.topk import TopK
+from cdm._engine import screening, sieving, sinks
 from cdm._engine.items import Items
 from cdm._engine.projection import squares
-from cdm._engine.scores import Bent, Compiled, Scores
-from cdm._engine.threads import threads_for
-from cdm._util.types import FLOAT32, FLOAT64, Array, Doubles, Floats, FloatType, Mask
+from cdm._engine.scores import Bent, Best, Compiled, Diagonal, Scores, Selection, best_of
+from cdm._engine.threads import split, threads_for
+from cdm._util.progress import Advance, silent
+from cdm._util.types import FLOAT32, FLOAT64, Array, Doubles, Floats, FloatType, Indices, Mask
 
 _FLOAT32_ROUNDING = 2.0**-24
 _FLOAT32_PROMISE = 1e-3
@@ -93,6 +96,7 @@ class Term:
     weights: Doubles | None = None  # (groups, depth)
     groups: Array | None = None  # (m,) int32
     maps: Doubles | None = None  # (groups, 3), as `Bilinear` takes them
+    selection: Selection | None = None
 
     def mapped(self, scales: Doubles, offsets: Doubles, groups: Array | None) -> "Term":
         """As `Scores.mapped`. Both sides take half of the map, so that symmetry stays exact."""
@@ -107,6 +111,10 @@ class Term:
             groups=groups,
             maps=np.array([gains, scales, offsets / 2]).T.copy(),
         )
+
+    def of_queries(self, rows: Indices) -> "Term":
+        own = {name: getattr(self, name)[rows] for name in ("queries", "query_lengths", "row_bias")}
+        return replace(self, **own)
 
     def entry_terms(self) -> tuple[Doubles, Floats]:
         """Each entry's bias, and its length after weighting."""
@@ -151,6 +159,7 @@ class Term:
             None if self.weights is None else self.weights.astype(dtype),
             self.groups,
             self.maps,
+            self.selection.picks if self.selection else None,
         )
 
     def can_be_screened(self) -> bool:
@@ -158,6 +167,9 @@ class Term:
             return False
         largest = max(self.magnitude(), _largest(self.query_lengths), *self._extremes())
         return largest < _LARGEST_SCREENED
+
+    def head(self, plan: screening.Plan) -> tuple[int, float]:
+        return plan.head(self.queries, self.query_weights, self.entries)
 
     def query_vectors(self) -> Doubles:
         """With `entry_vectors`, two arrays whose inner products are the scores."""
@@ -176,12 +188,15 @@ class Term:
         return out
 
 
-def lone_term(scores: Scores) -> Term | None:
-    """The term, if the scores are inner products before any curve."""
+def lone_scores(scores: Scores) -> "BilinearScores | None":
+    """The scores before any curve, if they are inner products."""
     scores = scores.inner if isinstance(scores, Bent) else scores
-    return (
-        scores.terms[0] if isinstance(scores, BilinearScores) and len(scores.terms) == 1 else None
-    )
+    return scores if isinstance(scores, BilinearScores) and len(scores.terms) == 1 else None
+
+
+def lone_term(scores: Scores) -> Term | None:
+    inner = lone_scores(scores)
+    return inner.terms[0] if inner else None
 
 
 def _largest(values: Floats) -> float:
@@ -204,16 +219,23 @@ class BilinearScores(Compiled):
 
     def __init__(self, terms: Sequence[Term], dtype: FloatType, gain: float = 1.0) -> None:
         self.terms, self.dtype, self._gain = terms, dtype, gain
-        self.shape = len(terms[0].queries), len(terms[0].entries)
+        first = terms[0]
+        self.shape = (
+            len(first.queries),
+            len(first.selection.rows if first.selection else first.entries),
+        )
 
     def __getattr__(self, name: str) -> Any:
         # The forms wait until they are used, since `mapped` would only build them again.
-        if name not in ("form", "cost", "_forms"):
+        if name not in ("form", "cost", "forms_of_terms"):
             raise AttributeError(name)
         tolerance, terms = _FLOAT32_PROMISE / self._gain, self.terms
         narrow = self.dtype == FLOAT32 and all(term.float32_suffices(tolerance) for term in terms)
-        self._forms = [term.form(FLOAT32 if narrow else FLOAT64) for term in terms]
-        super().__init__(self._forms[0] if len(terms) == 1 else LogSumExp(self._forms), self.dtype)
+        self.forms_of_terms = [term.form(FLOAT32 if narrow else FLOAT64) for term in terms]
+        super().__init__(
+            self.forms_of_terms[0] if len(terms) == 1 else LogSumExp(self.forms_of_terms),
+            self.dtype,
+        )
         return getattr(self, name)
 
     def mapped(self, scales: Doubles, offsets: Doubles, groups: Array | None) -> Scores:
@@ -226,16 +248,56 @@ class BilinearScores(Compiled):
     def amplified(self, gain: float) -> Scores:
         return BilinearScores(self.terms, self.dtype, self._gain * gain)
 
+    def among(self, selection: Selection) -> "BilinearScores":
+        terms = [replace(term, selection=selection) for term in self.terms]
+        return BilinearScores(terms, self.dtype, self._gain)
+
+    def _plan(self, k: int) -> screening.Plan | None:
+        if not all(self.shape) or not all(term.can_be_screened() for term in self.terms):
+            return None
+        plan = screening.Plan(self.form, max(form.depth for form in self.forms_of_terms), k)
+        return plan if plan.pays() else None
+
     def screened(self, k: int) -> Form | None:
-        n_queries, n_entries = self.shape
-        if not n_queries or not n_entries or not all(t.can_be_screened() for t in self.terms):
+        if not (plan := self._plan(k)):
             return None
-        plan = screening.Plan(self.form, max(form.depth for form in self._forms), k)
-        if not plan.pays():
+        bounds = [
+            screening.bounds_of(form, term.entries, *term.head(plan))
+            for term, form in zip(self.terms, self.forms_of_terms, strict=True)
+        ]
+        return plan.screened(bounds)
+
+    def best(self, k: int, diagonal: Diagonal | None, advance: Advance) -> Best | None:
+        if len(self.terms) > 1 or not (plan := self._plan(k)):
             return None
-        return plan.screened(
-            [
-                plan.bounds(form, term.queries, term.query_weights, term.entries)
-                for term, form in zip(self.terms, self._forms, strict=True)
-            ]
+        term = self.terms[0]
+        form = self.forms_of_terms[0]
+        (threads, parts) = split(self.shape, self.cost)
+        mirrored = bool(diagonal and diagonal.mirrored) and form.n_groups == 1
+        sink = TopK(self.shape, self.dtype, threads, 1 if mirrored else parts, k)
+        head, weight = term.head(plan)
+        sieve = sieving.new_sieve(
+            screening.bounds_of(form, term.entries, head, weight),
+            sink,
+            k,
+            form.depth - head or form.depth,
+            plan.break_even_share(),
+            diagonal.own if diagonal else None,
         )
+        drive = sieving.over_each_pair if mirrored else sieving.over_all
+        if not sinks.attempt(partial(drive, sieve, form, sink), advance):
+            return sinks.top_k(Compiled(form, self.dtype), k, diagonal, advance)
+        sieving.finished(sieve, form, sink)
+        return self.confirmed(sink.result(), sieve.floors, diagonal)
+
+    def confirmed(self, found: Best, floors: Floats, diagonal: Diagonal | None) -> Best:
+        """Search again for the rare queries whose floors were set too high."""
+        scores, columns = found
+        if len(rows := np.flatnonzero(scores[:, -1] < floors)):
+            # In the same arithmetic as the others.
+            form = self.terms[0].of_queries(rows).form(FLOAT64 if self.form.wide else FLOAT32)
+            skips, k = diagonal and Diagonal(diagonal.own[rows]), scores.shape[1]
+            again = sinks.top_k(Compiled(form, self.dtype), k, skips)[1]
+            pairs = np.column_stack([rows.repeat(k), again.ravel()])
+            scores[rows], columns[rows] = best_of(self.at(pairs, silent).reshape(-1, k), again, k)
+        return found

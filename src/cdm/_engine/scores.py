@@ -2,11 +2,14 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
+from copy import copy
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TypeAlias
 
 import numpy as np
 
+from cdm._core.forms.bilinear import Picks
 from cdm._core.forms.curved import Curved
 from cdm._core.forms.form import Dense, Form
 from cdm._core.forms.rescaled import Rescaled
@@ -29,6 +32,19 @@ class Diagonal:
 
     own: Indices
     later_only: bool = False
+    mirrored: bool = False
+    """Whether query i is entry i, for all of them, and the scores are symmetric."""
+
+
+@dataclass(frozen=True, eq=False)
+class Selection:
+    """Some entries, in the order in which they become columns."""
+
+    rows: Indices
+
+    @cached_property
+    def picks(self) -> Picks:
+        return Picks(self.rows)
 
 
 class Scores(ABC):
@@ -62,6 +78,10 @@ class Scores(ABC):
         self, threshold: float, most: int, diagonal: Diagonal | None, advance: Advance
     ) -> Pairs | None:
         """Likewise for `sinks.above`. It may stop once it has more than ``most`` pairs."""
+        return None
+
+    def among(self, selection: Selection) -> "Scores | None":
+        """Against some of the entries, if those can be read where they lie."""
         return None
 
     def mapped(self, scales: Doubles, offsets: Doubles, groups: Array | None) -> "Scores":
@@ -171,6 +191,12 @@ class Affine(Scores):
         form = self._inner.screened(k)
         return form and Rescaled(form, self._rows, self._columns)
 
+    def among(self, selection: Selection) -> Scores | None:
+        if scores := self._inner.among(selection):
+            scores = Affine(scores, self._rows, self._columns[selection.rows])
+            scores.dtype = self.dtype
+        return scores
+
     def amplified(self, gain: float) -> Scores:
         scores = Affine(self._inner.amplified(gain), self._rows, self._columns)
         scores.dtype = self.dtype
@@ -189,6 +215,16 @@ class Bent(Scores):
 
     def at(self, pairs: Indices, advance: Advance) -> Floats:
         return self._bent(self.inner.at(pairs, advance))
+
+    def around(self, inner: Scores) -> "Bent":
+        """The same curve, on scores that were derived from its own inner ones."""
+        twin = copy(self)
+        twin.inner, twin.shape = inner, inner.shape
+        return twin
+
+    def among(self, selection: Selection) -> Scores | None:
+        inner = self.inner.among(selection)
+        return inner and self.around(inner)
 
     def _bent(self, scores: Floats) -> Floats:
         form = Curved(Dense(np.ascontiguousarray(scores).reshape(1, -1)), *self._curve)

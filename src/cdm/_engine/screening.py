@@ -14,6 +14,7 @@ from cdm._core.forms.bounds import Bounds
 from cdm._core.forms.form import Form
 from cdm._core.forms.screen import Screened
 from cdm._engine.items import Items
+from cdm._engine.threads import threads_for
 from cdm._util.types import FLOAT64, Doubles, Floats
 
 # About what rounding to 8 bits adds to a bound, as a share of the product of the two lengths.
@@ -50,12 +51,6 @@ class Plan:
     def screened(self, bounds: Sequence[Bounds]) -> Form:
         return Screened(self._exact, bounds, self.break_even_share(), self._k)
 
-    def bounds(
-        self, form: Bilinear, queries: Floats, query_weights: Doubles | None, entries: Items
-    ) -> Bounds:
-        columns = entries["codes"], entries["step"], entries["length"]
-        return Bounds(form, *columns, *self.head(queries, query_weights, entries))
-
     def head(self, queries: Floats, weights: Doubles | None, entries: Items) -> tuple[int, float]:
         """The dimensions that should cost least, and the tail weight that is tightest for them."""
         n_queries, depth = queries.shape
@@ -87,3 +82,8 @@ def _tail_lengths(rows: Doubles) -> Doubles:
     tails = np.cumsum(np.square(rows)[:, ::-1], axis=1)[:, ::-1]
     shares = (tails + 1e-300) / (tails[:, :1] + 1e-300)
     return np.asarray(np.sqrt(shares.mean(axis=0)) + 1e-3)
+
+
+def bounds_of(form: Bilinear, entries: Items, head: int, tail_weight: float) -> Bounds:
+    columns = entries["codes"], entries["step"], entries["length"]
+    return Bounds(form, *columns, head, tail_weight, threads_for(64 * form.n_rows * form.depth))

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -122,16 +123,19 @@ def to_probability(values: Floats, scale: float, offset: float) -> Floats:
 def _scan_screened(
     form: Form | None, sink: Sink, diagonal: Diagonal | None, advance: Advance
 ) -> bool:
-    """Whether a screen filled the sink. If it stepped aside, its progress is taken back."""
-    if form is None:
-        return False
+    """Whether a screen filled the sink."""
+    return form is not None and attempt(partial(_scan, [form], sink, diagonal), advance)
+
+
+def attempt(run: Callable[[Advance], bool], advance: Advance) -> bool:
+    """Whether it finished. If it stepped aside, its progress is taken back."""
     steps: list[int] = []
 
     def count(step: int) -> None:
         steps.append(step)
         advance(step)
 
-    finished = _scan([form], sink, diagonal, count)
+    finished = run(count)
     if not finished:
         advance(-sum(steps))
     return finished

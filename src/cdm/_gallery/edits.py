@@ -1,32 +1,148 @@
 """The changes to a gallery, each from one state to the next."""
 
+from dataclasses import replace
+from itertools import chain
+
 import numpy as np
 
-from cdm._gallery.labels import is_one_label
+from cdm._engine.items import Items
+from cdm._engine.table import collected
+from cdm._gallery import doubts
+from cdm._gallery.keepers.best_row import BestRow
+from cdm._gallery.keepers.by_modes import ByModes
+from cdm._gallery.keepers.by_sets import BySets
+from cdm._gallery.keepers.keeper import Keeper
+from cdm._gallery.labels import EntryLabels, is_one_label
 from cdm._gallery.state import State
-from cdm._util.labels import by_first_appearance, check_labels
-from cdm._util.progress import progress
-from cdm._util.types import Labels, Rows
+from cdm._util.labels import as_labels, by_first_appearance, check_labels
+from cdm._util.progress import progress, silent
+from cdm._util.types import FLOAT64, Array, Indices, Labels, Rows
+from cdm._util.warn import warn
+
+# The gaps are closed once they are this share of the memory.
+_MOST_WASTED = 0.25
+
+
+def _keeper(state: State) -> Keeper:
+    pooling = state.index.scorer.pooling
+    return ByModes() if state.pool == "modes" else BySets(pooling) if pooling else BestRow()
+
+
+def _tidied(earlier: State, state: State) -> State:
+    if state.index.wants_partitions:
+        state = replace(state, index=state.index.with_partitions_following(earlier.index))
+    wasted = state.index.wasted + len(state.ledger.dropped) / max(len(state.ledger.table), 1)
+    return state.compacted() if wasted > _MOST_WASTED else state
+
+
+def _each_label(labels: Labels, n_rows: int) -> Array:
+    return check_labels([labels] * n_rows if is_one_label(labels) else labels, n_rows, "labels")
+
+
+def _placed(known: EntryLabels, labels: Labels | None, count: int) -> tuple[Indices, EntryLabels]:
+    """The slot of each of so many items, and the labels with any that are new."""
+    known.check_style(labels is not None)
+    if labels is None:
+        return known.n_slots + np.arange(count), known.extended(count)
+    distinct, codes = by_first_appearance(_each_label(labels, count), "labels")
+    slots = known.find(distinct)
+    new = slots < 0
+    slots[new] = known.n_slots + np.arange(np.count_nonzero(new))
+    return slots[codes], known.extended(distinct[new])
 
 
 def added(state: State, rows: Rows, labels: Labels | None, verbose: bool) -> State:
-    n_rows, known = int(rows.shape[0]), state.labels
-    known.check_style(labels is not None)
-    if labels is None:
-        codes = np.arange(n_rows)
-        positions, extended = len(known) + codes, known.extended(n_rows)
-    else:
-        labels = [labels] * n_rows if is_one_label(labels) else labels
-        distinct, codes = by_first_appearance(check_labels(labels, n_rows, "labels"), "labels")
-        positions = known.find(distinct)
-        new = positions < 0
-        positions[new] = len(known) + np.arange(np.count_nonzero(new))
-        extended = known.extended(distinct[new])
-    with progress(verbose, "enrolling", n_rows, "row") as advance:
-        index = state.index.added(rows, codes, positions, len(known), advance)
-    return State(state.measure, index, extended)
+    index, keeper = state.index, _keeper(state)
+    if index.is_blank:
+        state = replace(state, index=(index := replace(index, dtype=index.scorer.dtype(rows))))
+    slots, extended = _placed(state.labels, labels, int(rows.shape[0]))
+    with progress(verbose, "enrolling", len(slots), "row") as advance:
+        first = next(blocks := index.encoded(rows, advance))
+        new = replace(keeper.added(state, chain([first], blocks), slots), labels=extended)
+    if labels is not None and isinstance(keeper, BySets) and not state.warned:
+        new = _warned_of_misuse(state, new, first, slots[: len(first)])
+    return _tidied(state, new)
+
+
+def _warned_of_misuse(earlier: State, state: State, rows: Items, slots: Indices) -> State:
+    scorer = state.index.scorer
+    doubt = doubts.doubt_about(scorer, rows, slots) if len(slots) > 3 else None
+    if not doubt and len(known := slots[slots < earlier.index.n_slots][:64]):
+        doubt = doubts.repeated(
+            earlier.index.table.take(known), state.index.table.take(known), known
+        )
+    if not doubt or scorer.kind != "ratio":
+        return state
+    warn(
+        f"The rows labelled {state.labels.of_slots(np.array(doubt[:1])).tolist()[0]!r} {doubt[1]}. "
+        "Queries of that label will often be turned away. Enrol with pool='modes'."
+    )
+    return replace(state, warned=True)
+
+
+def _without(state: State, slots: Indices) -> State:
+    index = state.index.without(slots)
+    return replace(state, index=index, labels=state.labels.with_gaps(index.removed))
 
 
 def removed(state: State, labels: Labels) -> State:
-    kept = np.delete(np.arange(len(state.labels)), state.labels.index(labels))
-    return State(state.measure, state.index.kept(kept, len(state.labels)), state.labels.kept(kept))
+    return _tidied(state, _without(state, np.unique(state.labels.slots(labels))))
+
+
+def merged(state: State, labels: Labels, into: Labels) -> State:
+    if not is_one_label(into):
+        raise TypeError(f"into must be one label, not a {type(into).__name__}.")
+    known, name = state.labels, as_labels([into], "into")
+    host = known.find(name)
+    if not known.named and host[0] < 0:
+        raise ValueError(
+            f"This gallery numbers its entries itself, so into={into!r} must be one of them."
+        )
+    if not len(slots := np.union1d(known.slots(labels), host[host >= 0])):
+        return state
+    # The entry stands where its first row came. A running number must stay in its own place.
+    kept = int(slots[0] if known.named else host[0])
+    new = _keeper(state).merged(state, slots, kept) if len(slots) > 1 else state
+    if kept != host[0]:
+        new = replace(new, labels=known.renamed(kept, name))
+    return _tidied(state, _without(new, slots[slots != kept]))
+
+
+def discarded(state: State, rows: Rows, labels: Labels) -> State:
+    slots = state.labels.slots(_each_label(labels, int(rows.shape[0])))
+    if not len(slots):
+        return state
+    items = collected(state.index.encoded(rows, silent), len(slots))
+    return _tidied(state, _without(*_keeper(state).discarded(state, items, slots)))
+
+
+def extended(state: State, other: State) -> State:
+    if not other.index.scorer.same_as(state.index.scorer):
+        raise ValueError(
+            "other is a gallery of a different measure, so its entries cannot join these. "
+            "Make both galleries from the same fitted measure."
+        )
+    if not len(other.index):
+        return state
+    if state.index.is_blank:
+        state = replace(state, index=replace(state.index, dtype=other.index.dtype))
+    contents = _keeper(other := other.compacted()).contents(other)
+    if state.index.dtype == FLOAT64 != other.index.dtype:
+        raise ValueError(
+            "other is a float32 gallery, and no longer holds the digits that this float64 one "
+            "promises. Add its rows instead, or extend it by this one."
+        )
+    if state.pool == "modes" and (contents.items.counts() > 1).any():
+        raise ValueError(
+            "other no longer holds the rows that it pooled, so their modes cannot be found. "
+            "Add the rows instead, or enrol it with pool='modes'."
+        )
+    names = other.labels.at(np.arange(len(other.labels))) if other.labels.named else None
+    slots, labels = _placed(state.labels, names, len(other.labels))
+    # As a copy, so that neither gallery's edits reach the other.
+    items = contents.items.take(order := np.argsort(contents.owners, kind="stable"))
+    new = _keeper(state).added(state, iter([items]), slots[contents.owners[order]])
+    if contents.marks and state.pool == "set":
+        ledger = new.ledger.appended(slots[contents.marks[0]], contents.marks[1].copy())
+        new = replace(new, ledger=ledger)
+    return _tidied(state, replace(new, labels=labels))

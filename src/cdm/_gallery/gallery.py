@@ -3,7 +3,8 @@
 import copy
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
-from typing import Any, overload
+from dataclasses import replace
+from typing import Any, Literal, overload
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -21,19 +22,25 @@ from cdm._index import scans
 from cdm._index.index import Index
 from cdm._index.queries import Queries
 from cdm._index.scans import Selector
-from cdm._util.labels import as_labels
+from cdm._util.labels import as_labels, check_labels
 from cdm._util.progress import Advance, progress
-from cdm._util.types import Array, Floats, FloatType, Indices, Labels, Rows
-from cdm._util.validation import check_count, check_number, check_pairs, log_odds
+from cdm._util.types import FLOAT64, Array, Floats, FloatType, Indices, Labels, Rows
+from cdm._util.validation import (
+    check_count,
+    check_number,
+    check_option,
+    check_pairs,
+    is_nothing,
+    log_odds,
+)
 
 
 class Gallery:
     """Entries enrolled under a fitted measure, to be scored, searched and identified.
 
-    Rows that share a label are one entry. An evidence measure scores it exactly, as a set; any
-    other takes its best row. Wherever a method takes queries ``X``, they are rows or another
-    gallery of the same measure. Any number of threads may search while others add and remove:
-    each call sees the gallery before or after a change, never between.
+    Rows that share a label are one entry. Wherever a method takes queries ``X``, they are rows or
+    another gallery of the same measure. Any number of threads may search while others change the
+    gallery: each call sees it before or after a change, never between.
 
     Parameters
     ----------
@@ -43,6 +50,11 @@ class Gallery:
         The first rows; there may be none. Their type fixes `dtype`.
     labels : array-like of shape (m,), optional
         Without labels, each row is an entry, labelled by a running integer that is never reused.
+    pool : "set" or "modes"
+        With "set", a label's rows are independent draws of one class: an evidence measure scores
+        them exactly as that, and any other takes the best row. "modes" counts near copies once and
+        lets a label have several modes, as a broad one does. It needs a ratio measure, and keeps
+        every row in memory.
     verbose : bool
         Show a progress bar.
 
@@ -57,14 +69,22 @@ class Gallery:
     """
 
     def __init__(
-        self, measure: Measure, Y: Rows, labels: Labels | None = None, *, verbose: bool = False
+        self,
+        measure: Measure,
+        Y: Rows,
+        labels: Labels | None = None,
+        *,
+        pool: Literal["set", "modes"] = "set",
+        verbose: bool = False,
     ) -> None:
         own = scoring_copy(checked_measure(measure))
-        scorer = own._fitted_scorer()
-        rows = scorer.checked(Y, "Y")
-        empty = State(own, Index.empty(scorer, scorer.dtype(rows)), EntryLabels())
-        self._shared = Shared(empty)
-        self._shared.change(lambda state: edits.added(state, rows, labels, verbose))
+        empty = Index.empty(own._fitted_scorer(), FLOAT64)
+        self._shared = Shared(
+            State(own, empty, EntryLabels(), check_option(pool, "pool", ["set", "modes"]))
+        )
+        if pool == "modes":
+            self._require_ratios("pool='modes'")
+        self.add(Y, labels, verbose=verbose)
 
     @property
     def measure(self) -> Measure:
@@ -79,8 +99,7 @@ class Gallery:
     @property
     def labels(self) -> Array:
         """The label of each entry, in order of first appearance. Read-only."""
-        known = self._shared.latest.labels
-        labels = np.arange(len(known)) if known.values is None else known.values.view()
+        labels = self._shared.latest.labels.listed()
         labels.flags.writeable = False
         return labels
 
@@ -94,7 +113,7 @@ class Gallery:
         return f"<Gallery of {len(self):,} entries, {self.dtype}, {self._shared.latest.measure!r}>"
 
     def __getstate__(self) -> State:
-        return self._shared.read()
+        return self._shared.read().compacted()
 
     def __setstate__(self, state: State) -> None:
         self._shared = Shared(state)
@@ -106,18 +125,55 @@ class Gallery:
     def add(self, Y: Rows, labels: Labels | None = None, *, verbose: bool = False) -> None:
         """Enrol more rows. Those of a known label join its entry, as if enrolled at once.
 
-        The cost is in proportion to the new rows. Pass labels either always or never; a single
-        label stands for all the rows.
+        The cost is in proportion to the new rows; under modes, a known label's rows are divided
+        afresh. Pass labels either always or never; a single label stands for all the rows.
         """
+        if is_nothing(Y):
+            check_labels([] if labels is None or is_one_label(labels) else labels, 0, "labels")
+            return
         rows = self._shared.latest.index.scorer.checked(Y, "Y")
         self._shared.change(lambda state: edits.added(state, rows, labels, verbose))
 
     def remove(self, labels: Labels) -> None:
         """Remove the entries of one label or several. Later entries move up to close the gaps.
 
-        The remaining entries are copied, so remove many in one call.
+        It takes constant time on average. No file that is saved afterwards holds their numbers.
         """
         self._shared.change(lambda state: edits.removed(state, labels))
+
+    def merge(self, labels: Labels, into: Labels) -> None:
+        """Join entries into the one labelled ``into``, as if enrolled so. A new label renames."""
+        self._shared.change(lambda state: edits.merged(state, labels, into))
+
+    def discard(self, Y: Rows, labels: Labels) -> None:
+        """Take enrolled rows back out of their entries, as if they had never been added.
+
+        An entry keeps its place, or goes with its last row. A row that is not enrolled under its
+        label is an error, and nothing is then changed.
+        """
+        if not is_nothing(Y):
+            rows = self._shared.latest.index.scorer.check(Y, "Y")
+            self._shared.change(lambda state: edits.discarded(state, rows, labels))
+
+    def extend(self, other: "Gallery") -> None:
+        """Enrol all that another gallery of the same measure holds. Equal labels join."""
+        if not isinstance(other, Gallery):
+            raise TypeError(
+                f"other must be a Gallery, not a {type(other).__name__}. For rows, use add."
+            )
+        source = other._shared.read()
+        self._shared.change(lambda state: edits.extended(state, source))
+
+    def partition(self, *, verbose: bool = False) -> None:
+        """Group the entries, so that a search with ``recall`` need visit only some groups.
+
+        The groups follow later changes, and are saved. It does nothing for a measure that is not
+        bilinear, and waits until the gallery has 4,096 entries.
+        """
+        with progress(verbose, "partitioning", None, "step") as advance:
+            self._shared.change(
+                lambda state: replace(state, index=state.index.partitioned(advance))
+            )
 
     @overload
     def index(self, labels: str | bytes | int) -> int: ...
@@ -137,7 +193,7 @@ class Gallery:
         """
         with self._reading(X) as (state, queries):
             if pairs is None:
-                return _matrix(state, queries, verbose)
+                return _matrix(state, queries, None, verbose)
             positions = check_pairs(pairs, (queries.count, len(state.labels)))
             with progress(verbose, "scoring", len(positions), "pair") as advance:
                 return scans.listed(state.index, queries, positions, advance)
@@ -156,19 +212,36 @@ class Gallery:
             raise ValueError(f"{scorer.columns.owner} has its own prior. Leave prior unset.")
         return to_p_same(scorer.kind, self.similarity(X, pairs=pairs, verbose=verbose), offset)
 
-    def search(self, X: Rows | None = None, k: int = 10, *, verbose: bool = False) -> SearchResult:
-        """The ``k`` most similar entries of each query, exactly; ties go to the lower index.
+    def search(
+        self,
+        X: Rows | None = None,
+        k: int = 10,
+        *,
+        among: Labels | None = None,
+        recall: float | None = None,
+        verbose: bool = False,
+    ) -> SearchResult:
+        """The ``k`` most similar entries of each query; ties go to the lower index.
 
-        Without ``X``, each entry is a query against all the others.
+        Parameters
+        ----------
+        X : array-like of shape (n, n_features), or Gallery, optional
+            Without it, each entry is a query against all the others.
+        k : int
+        among : labels, or a boolean mask of shape (len(gallery),), optional
+            Look only at these entries.
+        recall : float, optional
+            After `partition`, find on average this share of the exact answer, and so be faster.
+            The scores are still exact. Without it, or without partitions, so is the search.
         """
         with self._reading(self if X is None else X) as (state, queries):
-            most = max(len(state.labels) - (X is None), 0)
-            if check_count(k, "k") > most:
+            selector = _selector(state, X is None, among, recall)
+            most = max(selector.count(state.index) - (X is None), 0)
+            if check_count(k, "k") > most and (queries.count or most):
                 raise ValueError(
                     f"k={k} is more than the {most} entries there are to find. Lower it."
                 )
-            selector = Selector(np.arange(queries.count) if X is None else None)
-            with _progress(verbose, "searching", state, queries) as advance:
+            with _progress(verbose, "searching", state, queries, selector) as advance:
                 similarity, index = scans.best(state.index, queries, int(k), selector, advance)
         return SearchResult(similarity, index, state.labels.at(index))
 
@@ -178,19 +251,24 @@ class Gallery:
         *,
         threshold: float,
         max_pairs: int = 10**8,
+        among: Labels | None = None,
+        recall: float | None = None,
         verbose: bool = False,
     ) -> AboveResult:
         """Every pair whose similarity is at least ``threshold``; over ``max_pairs`` is an error.
 
         Without ``X``, the entries are compared with each other, and a symmetric measure lists
-        each pair once, the lower index as the query.
+        each pair once, the lower index as the query. ``among`` and ``recall`` are as for `search`.
         """
         limits = check_number(threshold, "threshold"), check_count(max_pairs, "max_pairs", 0)
         with self._reading(self if X is None else X) as (state, queries):
-            own = np.arange(queries.count) if X is None else None
-            selector = Selector(own, later_only=state.index.scorer.symmetric)
-            with _progress(verbose, "searching", state, queries) as advance:
-                return AboveResult(*scans.above(state.index, queries, *limits, selector, advance))
+            selector = _selector(state, X is None, among, recall)
+            selector = replace(selector, later_only=state.index.scorer.symmetric)
+            with _progress(verbose, "searching", state, queries, selector) as advance:
+                query, index, similarity = scans.above(
+                    state.index, queries, *limits, selector, advance
+                )
+        return AboveResult(query, index, similarity, state.labels.at(index))
 
     def identify(
         self,
@@ -198,6 +276,7 @@ class Gallery:
         *,
         prior_new: float,
         class_prior: ArrayLike | None = None,
+        among: Labels | None = None,
         verbose: bool = False,
     ) -> Identification:
         """Which enrolled class is each query, or is it a new one? For ratio measures.
@@ -209,10 +288,14 @@ class Gallery:
             The share of queries expected to be of no enrolled class. 0 rules that out.
         class_prior : array-like of shape (len(gallery),), optional
             The shares of the enrolled classes among the other queries. By default, equal.
+        among : labels, or a boolean mask of shape (len(gallery),), optional
+            Answer as if only these entries were enrolled.
         """
         self._require_ratios("identify")
         with self._reading(X) as (state, queries):
-            priors = class_priors(prior_new, class_prior, len(state.labels))
+            priors = class_priors(
+                prior_new, class_prior, len(state.labels), state.labels.chosen(among)
+            )
             return identified(state, queries, priors, verbose)
 
     def posterior(
@@ -221,23 +304,27 @@ class Gallery:
         *,
         prior_new: float,
         class_prior: ArrayLike | None = None,
+        among: Labels | None = None,
         verbose: bool = False,
     ) -> Floats:
         """All the probabilities behind `identify`, of shape ``(len(X), len(gallery) + 1)``.
 
-        The columns follow `labels`, and the last is a class that is not enrolled.
+        The columns follow `labels`, and the last is a class that is not enrolled. Entries that
+        are not in ``among`` get 0.
         """
         self._require_ratios("posterior")
         with self._reading(X) as (state, queries):
-            priors = class_priors(prior_new, class_prior, len(state.labels))
-            return posterior(state, queries, priors, _matrix(state, queries, verbose))
+            priors = class_priors(
+                prior_new, class_prior, len(state.labels), state.labels.chosen(among)
+            )
+            return posterior(state, queries, priors, _matrix(state, queries, priors.among, verbose))
 
     def vectors(self) -> Floats:
         """One vector an entry, for faiss, pgvector or a GPU.
 
         ``query_vectors(X) @ vectors().T`` is ``similarity(X)``. There is a column more for each
         distinct size of set, so ask for both again after `add` or `remove`. The measure must be
-        bilinear, and unless it is an evidence measure each entry must be one row. Under a
+        bilinear, and each entry must be one set, one mode or one row. Under a
         calibration curve, the products are the scores before the curve, which rank the same.
         """
         index = self._shared.read().index
@@ -272,20 +359,34 @@ class Gallery:
             )
 
 
+def _selector(state: State, with_itself: bool, among: Labels | None, recall: Any) -> Selector:
+    if recall is not None and not 0 < check_number(recall, "recall") <= 1:
+        raise ValueError(
+            f"recall must be a share above 0 and at most 1, such as 0.95, not {recall}."
+        )
+    own = np.arange(len(state.labels)) if with_itself else None
+    return Selector(own, among=state.labels.chosen(among), recall=recall)
+
+
 def _progress(
-    verbose: bool, description: str, state: State, queries: Queries
+    verbose: bool, description: str, state: State, queries: Queries, selector: Selector
 ) -> AbstractContextManager[Advance]:
-    return progress(verbose, description, queries.count * len(state.labels), "pair")
+    return progress(verbose, description, queries.count * selector.count(state.index), "pair")
 
 
-def _matrix(state: State, queries: Queries, verbose: bool) -> Floats:
-    out = sinks.allocate((queries.count, len(state.labels)), state.index.dtype)
-    with _progress(verbose, "scoring", state, queries) as advance:
-        return scans.matrix(state.index, queries, out, advance)
+def _matrix(state: State, queries: Queries, among: Indices | None, verbose: bool) -> Floats:
+    selector = Selector(among=among)
+    out = sinks.allocate((queries.count, selector.count(state.index)), state.index.dtype)
+    with _progress(verbose, "scoring", state, queries, selector) as advance:
+        return scans.matrix(state.index, queries, out, selector, advance)
 
 
 def _term(index: Index, queries: Items) -> Term:
-    if not (term := lone_term(index.scores(queries))):
+    if index.is_blank:
+        raise ValueError("This gallery has never had rows, so it has no vectors. Add some first.")
+    entries = index.entries
+    scores = isinstance(entries, Items) and index.scorer.scores(queries, entries, index.dtype)
+    if not (term := scores and lone_term(scores)):
         raise TypeError(
             f"These scores of {index.scorer.columns.owner} are not inner products, so there are "
             "no vectors. Use search, or a bilinear measure such as GaussianCDM."

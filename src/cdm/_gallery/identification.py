@@ -11,8 +11,9 @@ from cdm._gallery.results import Identification
 from cdm._gallery.state import State
 from cdm._index import scans
 from cdm._index.queries import Queries
+from cdm._index.scans import Selector
 from cdm._util.progress import progress
-from cdm._util.types import Doubles, Floats
+from cdm._util.types import Doubles, Floats, Indices
 from cdm._util.validation import check_number
 
 
@@ -23,16 +24,21 @@ class ClassPriors:
     new: float
     shared: float
     own: Doubles | None
+    among: Indices | None
+    """The entries that a query can be of, and that ``own`` is for."""
+    count: int
 
 
-def class_priors(prior_new: Any, class_prior: Any, n_entries: int) -> ClassPriors:
+def class_priors(
+    prior_new: Any, class_prior: Any, n_entries: int, among: Indices | None
+) -> ClassPriors:
     if not 0 <= check_number(prior_new, "prior_new") < 1:
         raise ValueError(f"prior_new must be at least 0 and below 1, not {prior_new}.")
-    if not n_entries:
-        raise ValueError("The gallery is empty, so every query is new. Add entries first.")
+    if not (count := n_entries if among is None else len(among)):
+        return ClassPriors(0, 0, None, among, 0)
     new = math.log(prior_new) if prior_new else -math.inf
     if class_prior is None:
-        return ClassPriors(new, math.log1p(-prior_new) - math.log(n_entries), None)
+        return ClassPriors(new, math.log1p(-prior_new) - math.log(count), None, among, count)
     try:
         shares = np.asarray(class_prior, np.float64)
     except (TypeError, ValueError):
@@ -47,15 +53,21 @@ def class_priors(prior_new: Any, class_prior: Any, n_entries: int) -> ClassPrior
             "class_prior must be non-negative and sum to one; prior_new is separate. "
             "Divide counts by their sum."
         )
+    if not (shares := shares if among is None else shares[among]).any():
+        raise ValueError("class_prior is zero for every entry in among. Give one of them a share.")
     with np.errstate(divide="ignore"):
-        return ClassPriors(new, math.log1p(-prior_new), np.log(shares / shares.sum()))
+        return ClassPriors(new, math.log1p(-prior_new), np.log(shares / shares.sum()), among, count)
 
 
 def identified(
     state: State, queries: Queries, priors: ClassPriors, verbose: bool
 ) -> Identification:
-    with progress(verbose, "identifying", queries.count * len(state.labels), "pair") as advance:
-        best, index, enrolled = scans.likeliest(state.index, queries, priors.own, advance)
+    if not priors.count:
+        zeros = np.zeros(n := queries.count, state.index.dtype)
+        return Identification(np.full(n, None), zeros, zeros + 1, np.full(n, -1))
+    with progress(verbose, "identifying", queries.count * priors.count, "pair") as advance:
+        selector = Selector(among=priors.among)
+        best, index, enrolled = scans.likeliest(state.index, queries, priors.own, selector, advance)
     new = priors.new - priors.shared
     total = np.logaddexp(enrolled, new)
     probability, p_new = (np.exp(part - total).astype(state.index.dtype) for part in (best, new))
@@ -63,9 +75,13 @@ def identified(
 
 
 def posterior(state: State, queries: Queries, priors: ClassPriors, similarity: Floats) -> Floats:
+    """``similarity`` is against the entries that the priors allow."""
     out = sinks.allocate((len(similarity), len(state.labels) + 1), similarity.dtype)
+    columns = slice(-1) if priors.among is None else priors.among
+    if priors.among is not None:
+        out[:] = -np.inf
     with np.errstate(invalid="ignore", over="ignore"):
-        out[:, :-1] = similarity if priors.own is None else similarity + priors.own
+        out[:, columns] = similarity if priors.own is None else similarity + priors.own
         out[:, -1] = priors.new - priors.shared
         top = out.max(axis=1, keepdims=True)
         out -= top

@@ -1,6 +1,8 @@
 """What a gallery answers."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+
+import numpy as np
 
 from cdm._util.types import Array, Floats, Indices
 
@@ -31,11 +33,14 @@ class AboveResult:
     query, index : ndarray of int64
         The row of the queries, and the position in the gallery.
     similarity : ndarray
+    label : ndarray
+        That of the entry at ``index``.
     """
 
     query: Indices
     index: Indices
     similarity: Floats
+    label: Array = field(default_factory=lambda: np.empty(0))
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,7 +55,8 @@ class Identification:
     p_new : ndarray
         The posterior probability of a class that is not enrolled.
     index : ndarray of int64
-        The position of ``label`` in the gallery.
+        The position of ``label`` in the gallery. With no entry to choose, it is -1, and the label
+        is None.
     """
 
     label: Array

@@ -3,7 +3,8 @@
 import os
 import threading
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from typing import Literal
 from weakref import WeakSet
 
 import numpy as np
@@ -11,6 +12,7 @@ import numpy as np
 from cdm._base.measure import Measure
 from cdm._engine.table import Table
 from cdm._gallery.labels import EntryLabels
+from cdm._gallery.ledger import Ledger
 from cdm._index.index import Index
 
 # Beyond this many replaced entries, waiting for the readers costs more than a copy.
@@ -23,9 +25,21 @@ class State:
     """Only to be handed back. The index has its scorer."""
     index: Index
     labels: EntryLabels
+    pool: Literal["set", "modes"] = "set"
+    ledger: Ledger = field(default_factory=Ledger)
+    warned: bool = False
+    """Whether the user has been told that sets are the wrong choice."""
+
+    def compacted(self) -> "State":
+        """Without anything that was removed or discarded."""
+        index, ledger = self.index, self.ledger
+        if not (len(index.removed) or len(index.stale) or len(ledger.dropped)):
+            return self
+        ledger, labels = ledger.compacted(index.removed), self.labels.compacted()
+        return replace(self, index=index.compacted(), labels=labels, ledger=ledger)
 
     def with_table(self, table: Table) -> "State":
-        return State(self.measure, replace(self.index, table=table), self.labels)
+        return replace(self, index=replace(self.index, table=table))
 
     def check(self) -> None:
         """For one that comes from a file."""
@@ -39,6 +53,10 @@ class State:
             distinct = np.unique(owners.items["owner"])
             consistent = len(lengths) == 1 and len(distinct) == len(self.labels)
             consistent = consistent and np.array_equal(distinct, np.arange(len(distinct)))
+        rows = self.ledger.rows
+        gaps = (self.index.removed, self.index.stale, self.ledger.dropped, self.labels.gaps)
+        consistent &= len(self.index) == len(self.labels) and not any(map(len, gaps))
+        consistent &= rows is None or len(rows) == len(self.ledger.table)
         if not (consistent and self.index.scorer.kind and isinstance(self.measure, Measure)):
             raise ValueError("the gallery's arrays disagree about its entries")
 
@@ -62,7 +80,7 @@ class Shared:
         """A state whose entries stay as they are for as long as it is kept."""
         with self._swapping:
             self._settle()
-            return self.latest.with_table(self.latest.index.table.leased())
+            return replace(self.latest, index=self.latest.index.leased())
 
     def change(self, build: Callable[[State], State]) -> None:
         with self._changing:

@@ -1,31 +1,47 @@
 """Encoded entries. An index never changes: adding and removing return a new one."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from typing import Self
+from dataclasses import dataclass, field, fields, replace
+from typing import Any, Self
 
 import numpy as np
 
-from cdm._base.scorer import Pooling, Scorer
+from cdm._base.scorer import Scorer
 from cdm._engine.items import Items
+from cdm._engine.partitions.partitions import LEAST_ENTRIES, Partitions
 from cdm._engine.scores import Scores
 from cdm._engine.table import Table, collected
+from cdm._index.gaps import Gaps
 from cdm._index.queries import Queries
-from cdm._index.row_sets import BestRows, RowSets
-from cdm._util.progress import Advance, progress
-from cdm._util.types import FloatType, Indices, Rows
+from cdm._index.row_sets import RowSets
+from cdm._index.view import Layout, View
+from cdm._util.progress import Advance, progress, silent
+from cdm._util.types import Doubles, FloatType, Indices, Rows
+from cdm._util.validation import is_nothing
 
 _BLOCK_VALUES = 2**21
 
 
 @dataclass(frozen=True, eq=False)
 class Index:
-    """One item an entry; or one item a row, with `owners`, if the scorer cannot pool rows."""
+    """One item an entry; or several, with `owners`. Changes name entries by their slots."""
 
     scorer: Scorer
     dtype: FloatType
     table: Table
     owners: Table | None = None
+    """Each item's ``owner``. With a ``log_share`` the items are modes; without, the best counts."""
+    n_owners: int = 0
+    removed: Gaps = field(default_factory=Gaps)
+    """Of the entries."""
+    stale: Gaps = field(default_factory=Gaps)
+    """Of the items, where those have owners."""
+    wants_partitions: bool = False
+    partitions: Partitions | None = None
+    _summaries: dict[str, Any] = field(default_factory=dict, init=False)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Index, tuple(getattr(self, own.name) for own in fields(self) if own.init)
 
     @classmethod
     def empty(cls, scorer: Scorer, dtype: FloatType) -> Self:
@@ -34,95 +50,158 @@ class Index:
     @classmethod
     def of(cls, scorer: Scorer, rows: Rows, verbose: bool = False) -> Self:
         """One entry for each checked row."""
-        positions = np.arange(rows.shape[0])
-        with progress(verbose, "enrolling", len(positions), "row") as advance:
-            empty = cls.empty(scorer, scorer.dtype(rows))
-            return empty.added(rows, positions, positions, 0, advance)
+        empty = cls.empty(scorer, scorer.dtype(rows))
+        with progress(verbose, "enrolling", rows.shape[0], "row") as advance:
+            blocks = map(scorer.enrol, empty.encoded(rows, advance))
+            return replace(empty, table=Table(collected(blocks, rows.shape[0])))
+
+    def leased(self) -> Self:
+        """The same index, whose memory is not overwritten for as long as it is kept."""
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self), table=self.table.leased())
+        return twin
+
+    @property
+    def is_blank(self) -> bool:
+        """Whether it has not even been given no rows, which would fix its columns and type."""
+        return "nothing" in self.table.items.columns
+
+    @property
+    def n_slots(self) -> int:
+        return len(self.table) if self.owners is None else self.n_owners
 
     def __len__(self) -> int:
-        return len(self.entries)
+        return self.n_slots - len(self.removed)
+
+    @property
+    def layout(self) -> Layout:
+        if "layout" not in self._summaries:
+            owners = None if self.owners is None else self.owners.items
+            self._summaries["layout"] = Layout.of(len(self.table), owners, self.removed, self.stale)
+        layout: Layout = self._summaries["layout"]
+        return layout
 
     @property
     def entries(self) -> Items | RowSets:
-        items, owners = self.table.items, self.owners
-        if owners is None:
-            return items
-        # A copy without the summaries, so that the two do not keep each other alive.
-        return items.remember(
-            "sets", lambda: RowSets.from_owners(items.extended(), owners.items["owner"])
+        return self.view().entries
+
+    def view(self, among: Indices | None = None, recall: float | None = None) -> View:
+        """Of all the entries, or of those at some positions."""
+        layout = self.layout if among is None else self.layout.take(among)
+        share = layout.n_items / max(self.layout.n_items, 1)
+        return View(
+            self.scorer, self.dtype, self.table.items, layout, self.partitions, recall, share
         )
+
+    def scores(self, queries: Items | RowSets, among: Indices | None = None) -> Scores:
+        return self.view(among).scores(queries)
 
     def queries(self, X: Rows) -> Queries:
         """Check a user's rows. They are encoded as they are needed."""
+        if is_nothing(X):
+            return Queries(0, self.table.items.take)
         rows = self.scorer.checked(X, "X")
         return Queries(int(rows.shape[0]), lambda some: self.scorer.encode(rows[some], self.dtype))
 
-    def scores(self, queries: Items | RowSets, entries: Items | RowSets | None = None) -> Scores:
-        """Against all the entries, or against some that were taken from them."""
-        entries = self.entries if entries is None else entries
-        if isinstance(queries, Items) and isinstance(entries, Items):
-            return self.scorer.scores(queries, entries, self.dtype)
-        return BestRows(self.scorer, RowSets.of(queries), RowSets.of(entries), self.dtype)
-
-    def added(
-        self, rows: Rows, codes: Indices, positions: Indices, n_entries: int, advance: Advance
-    ) -> Self:
-        """Row i joins the entry at ``positions[codes[i]]``, a new one from ``n_entries`` on.
-
-        Codes, and the positions of new entries, rise in order of first appearance. The table of
-        the result may have replacements pending.
-        """
-        all_new = not len(positions) or positions.min() >= n_entries
-        one_each = all_new and len(positions) == len(codes)
-        if (pooling := self.scorer.pooling) and not one_each:
-            sets = self._pooled(pooling, rows, codes, len(positions), advance)
-            if not all_new:
-                positions, sets = self._merged(pooling, self.table, sets, positions)
-            return replace(self, table=self.table.put(positions, self.scorer.enrol(sets)))
-
-        blocks = (self.scorer.enrol(block) for _, block in self._encoded(rows, advance))
-        items, owners = collected(blocks, len(codes)), self.owners
-        if owners is None and not one_each:
-            owners = Table(Items({"owner": np.arange(n_entries)}))
-        if owners is not None:
-            owners = owners.appended(Items({"owner": positions[codes]}))
-        return replace(self, table=self.table.appended(items), owners=owners)
-
-    def kept(self, indices: Indices, n_entries: int) -> Self:
-        if self.owners is None:
-            return replace(self, table=Table(self.table.take(indices)))
-        renumbered = np.full(n_entries, -1)
-        renumbered[indices] = np.arange(len(indices))
-        owners = renumbered[self.owners.items["owner"]]
-        rows = np.flatnonzero(owners >= 0)
-        own = Table(Items({"owner": owners[rows]})) if len(rows) > len(indices) else None
-        return replace(self, table=Table(self.table.take(rows)), owners=own)
-
-    def _encoded(self, rows: Rows, advance: Advance) -> Iterator[tuple[slice, Items]]:
+    def encoded(self, rows: Rows, advance: Advance) -> Iterator[Items]:
         """In blocks, so that memory-mapped rows are never read in whole."""
         n_rows, width = rows.shape[0], rows.shape[1] if len(rows.shape) > 1 else 1
         step = max(_BLOCK_VALUES // max(width, 1), 1024)
         for start in range(0, max(n_rows, 1), step):
-            block = slice(start, start + step)
-            items = self.scorer.encode(rows[block], self.dtype)
-            yield block, items
+            yield (items := self.scorer.encode(rows[start : start + step], self.dtype))
             advance(len(items))
 
-    def _pooled(
-        self, pooling: Pooling, rows: Rows, codes: Indices, n_sets: int, advance: Advance
-    ) -> Items:
-        table = self.empty(self.scorer, self.dtype).table
-        for block, items in self._encoded(rows, advance):
-            positions, sets = self._merged(pooling, table, items, codes[block])
-            table = table.put(positions, sets, expected=n_sets).settled()
-        return table.items
+    def put(self, slots: Indices, items: Items) -> Self:
+        """With one enrolled item for each of these entries. Replacements may be left pending."""
+        return replace(self, table=self.table.put(slots, items))
 
-    def _merged(
-        self, pooling: Pooling, table: Table, items: Items, owners: Indices
-    ) -> tuple[Indices, Items]:
-        """The sets that these items touch, each with what the table already holds of it."""
-        positions, local = np.unique(owners, return_inverse=True)
-        if len(known := positions[positions < len(table)]):
-            items = Items.stacked([table.take(known), items])
-            local = np.concatenate([np.arange(len(known)), local])
-        return positions, pooling.pool(items, local, len(positions), self.dtype)
+    def with_members(
+        self, items: Items, owners: Indices, log_shares: Doubles | None = None
+    ) -> Self:
+        """With more enrolled items for known entries, or for new ones that leave no gap."""
+        columns = {"owner": owners} | ({} if log_shares is None else {"log_share": log_shares})
+        known = self._owner_table()
+        return replace(
+            self,
+            table=self.table.appended(items),
+            owners=known.appended(Items(columns)),
+            n_owners=max(self.n_slots, int(owners.max(initial=-1)) + 1),
+        )
+
+    def _owner_table(self) -> Table:
+        if self.owners is None:
+            return Table(Items({"owner": np.arange(len(self.table))}))
+        return self.owners
+
+    def item_owners(self) -> Indices:
+        return np.asarray(self._owner_table().items["owner"])
+
+    def members_of(self, slots: Indices) -> tuple[Indices, Indices]:
+        """The items of some entries, and the owner of each."""
+        if self.owners is None:
+            return slots, slots
+        return owned_by(self.owners.items["owner"], self.stale, slots)
+
+    def reowned(self, items: Indices, owner: int) -> Self:
+        owners = self.item_owners().copy()
+        owners[items] = owner
+        return replace(self, owners=Table(Items({"owner": owners})), n_owners=self.n_slots)
+
+    def without_members(self, items: Indices) -> Self:
+        return replace(self, stale=self.stale.joined(np.sort(items))) if len(items) else self
+
+    def without(self, slots: Indices) -> Self:
+        return replace(self, removed=self.removed.joined(slots)) if len(slots) else self
+
+    @property
+    def wasted(self) -> float:
+        """About the share of the memory that is no longer in use."""
+        return len(self.removed) / max(self.n_slots, 1) + len(self.stale) / max(len(self.table), 1)
+
+    def compacted(self) -> Self:
+        """A copy with no gaps, in which slots are positions."""
+        rows, owners = np.sort(self.layout.rows), None
+        if self.owners is not None:
+            own = self.owners.take(rows)
+            owners = Table(own.extended(owner=self.removed.positions_of(own["owner"])))
+        return replace(
+            self,
+            table=Table(self.table.take(rows)),
+            owners=owners,
+            n_owners=0 if owners is None else len(self),
+            removed=Gaps(),
+            stale=Gaps(),
+            partitions=self.partitions and self.partitions.kept(rows),
+        )
+
+    def partitioned(self, advance: Advance = silent) -> Self:
+        partitions = Partitions.of(self._with_all, self.table.items, self._live(), advance)
+        return replace(self, wants_partitions=True, partitions=partitions)
+
+    def with_partitions_following(self, earlier: "Index") -> Self:
+        """After a change to ``earlier``, and before any compaction."""
+        n_live = len(self) if self.owners is None else round(len(self.table) * (1 - self.wasted))
+        if self.partitions is None:
+            has_grown = len(earlier.table).bit_length() < len(self.table).bit_length()
+            wanted = self.wants_partitions and has_grown and n_live >= LEAST_ENTRIES
+            return self.partitioned() if wanted else self
+        counts = [len(own.table) + len(own.removed) + len(own.stale) for own in (earlier, self)]
+        followed = self.partitions.followed(
+            self._with_all, self.table.items, n_live, self._live, max(counts[1] - counts[0], 1)
+        )
+        return replace(self, partitions=followed)
+
+    def _with_all(self, queries: Items) -> Scores:
+        return self.scorer.scores(queries, self.table.items, self.dtype)
+
+    def _live(self) -> Indices:
+        return self.layout.rows
+
+
+def owned_by(owners: Indices, unused: Gaps, slots: Indices) -> tuple[Indices, Indices]:
+    """The places in use whose owner is one of these, and their owners."""
+    if not len(slots):
+        return slots, slots
+    places = np.flatnonzero(owners == slots[0] if len(slots) == 1 else np.isin(owners, slots))
+    places = places[~unused.hold(places)]
+    return places, owners[places]

@@ -16,6 +16,8 @@ _BATCH = 8160
 # Candidates held at once by a search, and scores by a matrix on its way to scattered rows.
 _MOST_CANDIDATES = 2**20
 _MOST_SCORES = 2**24
+# Scoring each pair once takes all the queries at once, and so holds this many candidates.
+_MOST_MIRRORED = 2**21
 
 
 @dataclass(frozen=True)
@@ -27,38 +29,53 @@ class Selector:
     later_only: bool = False
     """Whether it also skips the entries before that one."""
     among: Indices | None = None
-    """Only these entries, of which `own` must be some. Ties go to the one listed first."""
+    """Only these entries. Ties go to the one listed first."""
+    recall: float | None = None
+    """Only as many of the partitions as this needs."""
 
     def scan(
         self, index: Index, queries: Queries, step: int
     ) -> Iterator[tuple[Indices, Scores, Diagonal | None]]:
         """For each batch: its queries, their scores against the selection, and what they skip."""
-        entries, own = index.entries, self.own
-        if self.among is not None:
-            entries, order = entries.take(self.among), np.argsort(self.among)
-            own = None if own is None else order[np.searchsorted(self.among, own, sorter=order)]
-        for positions, batch in queries.batches(step):
-            diagonal = None if own is None else Diagonal(own[positions], self.later_only)
-            yield positions, index.scores(batch, entries), diagonal
+        view, own = index.view(self.among, self.recall), self.own
+        if own is not None and self.among is not None:
+            columns = np.full(len(index), -1)
+            columns[self.among] = np.arange(len(self.among))
+            own = columns[own]
+        for positions, batch in queries.batches(step) if len(view) else ():
+            mirrored = len(positions) == len(view) and self.is_mirrored(index, queries)
+            diagonal = None if own is None else Diagonal(own[positions], self.later_only, mirrored)
+            yield positions, view.scores(batch), diagonal
+
+    def is_mirrored(self, index: Index, queries: Queries) -> bool:
+        """Whether a symmetric measure compares all the entries with each other."""
+        if self.own is None or self.among is not None or not index.scorer.symmetric:
+            return False
+        return queries.count == len(index) and bool((self.own == np.arange(len(index))).all())
+
+    def count(self, index: Index) -> int:
+        return len(index if self.among is None else self.among)
 
     def entries_at(self, columns: Indices) -> Indices:
         return columns if self.among is None else self.among[columns]
 
 
-def matrix(index: Index, queries: Queries, out: Floats, advance: Advance) -> Floats:
+def matrix(
+    index: Index, queries: Queries, out: Floats, selector: Selector, advance: Advance
+) -> Floats:
     step = int(np.clip(_MOST_SCORES // max(out.shape[1], 1), 1024, _BATCH))
-    for positions, batch in queries.batches(step):
+    for positions, scores, _ in selector.scan(index, queries, step):
         first, last = positions[0], positions[-1]
         if last - first + 1 == len(positions):
-            sinks.matrix(index.scores(batch), advance, out[first : last + 1])
+            sinks.matrix(scores, advance, out[first : last + 1])
         else:
-            out[positions] = sinks.matrix(index.scores(batch), advance)
+            out[positions] = sinks.matrix(scores, advance)
     return out
 
 
 def listed(index: Index, queries: Queries, pairs: Indices, advance: Advance) -> Floats:
     out = np.empty(len(pairs), index.dtype)
-    for positions, batch in queries.batches(max(queries.count, 1)):
+    for positions, batch in queries.batches(queries.count) if len(pairs) else ():
         if len(positions) == queries.count:
             return index.scores(batch).at(pairs, advance)
         local = np.full(queries.count, -1)
@@ -76,6 +93,9 @@ def best(
     similarity = sinks.allocate((queries.count, k), index.dtype)
     found = np.empty(similarity.shape, np.int64)
     step = min(max(_MOST_CANDIDATES // k, 48), _BATCH)
+    exact = not (selector.recall and index.partitions)
+    if exact and k * queries.count <= _MOST_MIRRORED and selector.is_mirrored(index, queries):
+        step = max(queries.count, 1)
     for positions, scores, diagonal in selector.scan(index, queries, step):
         similarity[positions], found[positions] = sinks.top_k(scores, k, diagonal, advance)
     return similarity, selector.entries_at(found)
@@ -108,14 +128,13 @@ def above(
 
 
 def likeliest(
-    index: Index, queries: Queries, log_priors: Doubles | None, advance: Advance
+    index: Index, queries: Queries, log_priors: Doubles | None, selector: Selector, advance: Advance
 ) -> tuple[Doubles, Indices, Doubles]:
     """The best score plus log prior of each query, its entry, and the log-sum-exp of all."""
     top, total = np.empty(queries.count), np.empty(queries.count)
     found = np.empty(queries.count, np.int64)
-    for positions, batch in queries.batches(_BATCH):
-        scores: Scores = index.scores(batch)
+    for positions, scores, _ in selector.scan(index, queries, _BATCH):
         if log_priors is not None:
             scores = Affine(scores, None, np.column_stack([np.ones(len(log_priors)), log_priors]))
         top[positions], found[positions], total[positions] = sinks.softmax(scores, advance)
-    return top, found, total
+    return top, selector.entries_at(found), total

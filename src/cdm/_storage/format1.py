@@ -221,6 +221,7 @@ def _gallery(state: dict[str, Any]) -> State:
         {"float32": FLOAT32, "float64": FLOAT64}[state["dtype"]],
         Table(items),
         None if owners is None else Table(Items({"owner": owners})),
+        0 if owners is None else int(owners.max(initial=-1)) + 1,
     )
     table = None if labels is None else Table(Items({"label": labels}))
     known = EntryLabels(table, int(state["issued"]), bool(state["named"]))

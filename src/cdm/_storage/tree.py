@@ -6,8 +6,11 @@ None, booleans, integers and strings stand as they are. All else is ``[kind, ...
 import base64
 from collections.abc import Callable
 from dataclasses import fields
+from datetime import date, datetime, time
 from importlib import import_module
+from pathlib import Path, PurePath
 from typing import Any
+from uuid import UUID
 
 import numpy as np
 import scipy
@@ -17,6 +20,15 @@ from cdm._storage.estimators import saved_form
 from cdm._storage.tags import TAGS
 from cdm._util.types import FLOAT32, FLOAT64, Array
 from cdm._util.validation import is_instance, is_sparse
+
+# Further things that people use as labels: the type, how it is spelt, and how that is read.
+_LABEL_TYPES: dict[str, tuple[type, Callable[[Any], str], Callable[[str], Any]]] = {
+    "uuid": (UUID, str, UUID),
+    "path": (PurePath, PurePath.as_posix, Path),
+    "datetime": (datetime, datetime.isoformat, datetime.fromisoformat),
+    "date": (date, date.isoformat, date.fromisoformat),
+    "time": (time, time.isoformat, time.fromisoformat),
+}
 
 
 def flatten(obj: Any) -> tuple[Any, list[Array]]:
@@ -50,6 +62,9 @@ def flatten(obj: Any) -> tuple[Any, list[Array]]:
             return ["record", *tag, {name: node(getattr(value, name)) for name in own}]
         if saved := saved_form(value, resumable=value is obj):
             return node(saved)
+        for name, (label_type, spell, _) in _LABEL_TYPES.items():
+            if isinstance(value, label_type):
+                return [name, spell(value)]
         if isinstance(value, np.dtype):
             return ["dtype", value.name]
         if is_sparse(value):
@@ -95,6 +110,8 @@ def rebuild(root: Any, arrays: list[Array], other: Callable[[Any, Any], Any] | N
                 return float(text)
             case ["bytes", str(text)]:
                 return base64.b64decode(text, validate=True)
+            case [str(name), str(text)] if name in _LABEL_TYPES:
+                return _LABEL_TYPES[name][2](text)
             case ["list", list(nodes)]:
                 return each(nodes)
             case ["tuple", list(nodes)]:

@@ -40,6 +40,22 @@ def is_instance(value: Any, module: str, name: str) -> bool:
     return issubclass(type(value), getattr(sys.modules.get(module), name, ()))
 
 
+def is_nothing(X: Rows) -> bool:
+    """Whether it is ``[]``, which stands for no rows of any kind."""
+    if isinstance(X, list | tuple):
+        return not X
+    return not is_lazy(X) and getattr(X, "shape", None) == (0,)
+
+
+def is_lazy(X: Rows) -> bool:
+    """Whether it is a Dask collection, whose length may not be known yet."""
+    return hasattr(type(X), "__dask_graph__")
+
+
+def in_memory(X: Rows) -> Rows:
+    return X.compute() if is_lazy(X) else X
+
+
 def is_sparse(X: Rows) -> bool:
     return any(is_instance(X, "scipy.sparse", name) for name in ("sparray", "spmatrix"))
 
@@ -70,7 +86,7 @@ def holds_vectors(X: Rows) -> bool:
         return any(isinstance(cell, np.ndarray) or cell is None for cell in X) and any(
             np.ndim(cell) == 1 for cell in X[:100]
         )
-    if not hasattr(X, "__array__") or len(getattr(X, "shape", (0,))) != 1 or not length(X):
+    if not hasattr(X, "__array__") or len(getattr(X, "shape", ())) != 1 or not length(X):
         return False
     cells = np.asarray(
         X[:100] if isinstance(X, np.ndarray) or not hasattr(X, "iloc") else X.iloc[:100]
@@ -95,6 +111,7 @@ def _stacked(column: Rows, name: str) -> Rows:
 
 
 def _to_matrix(X: Rows, name: str) -> Array:
+    X = in_memory(X)
     if is_instance(X, "torch", "Tensor"):
         X = X.detach().float() if X.is_floating_point() and X.element_size() < 4 else X.detach()
     if is_sparse(X):
@@ -152,7 +169,7 @@ def check_training_shape(shape: tuple[int, ...], least_rows: int = 2) -> None:
 
 def length(X: Rows) -> int:
     """The number of rows of any kind."""
-    shape = getattr(X, "shape", None)
+    shape = None if is_lazy(X) else getattr(X, "shape", None)
     return int(shape[0]) if shape else len(X if hasattr(X, "__len__") else np.asarray(X))
 
 
@@ -162,7 +179,7 @@ def take_rows(X: Rows, which: slice | Indices) -> Rows:
         return X[which]
     from sklearn.utils import _safe_indexing  # slow to import
 
-    return _safe_indexing(X, which)
+    return _safe_indexing(in_memory(X), which)
 
 
 def count_rows(X: Rows) -> int:

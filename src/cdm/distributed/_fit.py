@@ -1,6 +1,5 @@
 """Fitting from chunks that are summarised where they lie."""
 
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -12,8 +11,9 @@ from cdm._measures.gaussian.training import Stream
 from cdm._util.columns import Columns
 from cdm._util.labels import check_labels, class_codes
 from cdm._util.types import Labels, Rows
-from cdm._util.validation import check_matrix, check_training_shape
+from cdm._util.validation import check_matrix, check_training_shape, is_lazy
 from cdm.distributed import _tasks
+from cdm.distributed._chunks import Chunks
 
 
 def fit(measure: GaussianCDM, X: Rows, y: Labels, *, client: Any = None) -> GaussianCDM:
@@ -26,7 +26,8 @@ def fit(measure: GaussianCDM, X: Rows, y: Labels, *, client: Any = None) -> Gaus
     Parameters
     ----------
     measure : GaussianCDM
-    X : Dask array of shape (n, n_features)
+    X : Dask array or frame of shape (n, n_features)
+        A memory map or an array in memory is cut into chunks, and not copied.
     y : Dask array or array-like of shape (n,)
         A class may occur in any chunks.
     client : dask.distributed.Client, optional
@@ -46,25 +47,27 @@ def fit(measure: GaussianCDM, X: Rows, y: Labels, *, client: Any = None) -> Gaus
             "merge across chunks. Fit other measures on a sample."
         )
     settings = checked_settings(measure)
-    rows, starts = _tasks.row_chunks(X, "X")
-    check_training_shape(rows.shape)
-    parts = zip(_tasks.blocks_of(rows), _label_chunks(y, rows), starts.tolist(), strict=False)
+    chunks = Chunks.of(X, "X", client)
+    parts = zip(
+        chunks.tasks, _label_chunks(y, chunks, client), chunks.starts.tolist(), strict=False
+    )
     summaries = [_tasks.task(_summarise, *part, settings.holds_out) for part in parts]
     summary = _tasks.compute(_tasks.merged(summaries, merge), client, measure.verbose)
-    stream = Stream((summary,), settings, Columns.of(measure, X, rows.shape))
+    check_training_shape(shape := (len(chunks), summary.statistics.means.shape[1]))
+    stream = Stream((summary,), settings, Columns.of(measure, X, shape))
     measure._adopt(stream.scorer(measure.verbose))
     return measure
 
 
-def _label_chunks(y: Labels, rows: Any) -> list[Any]:
+def _label_chunks(y: Labels, chunks: Chunks, client: Any) -> list[Any]:
+    if not is_lazy(y):
+        labels = check_labels(y, len(chunks))
+        return [labels[start:stop] for start, stop in chunks.spans]
     if hasattr(y, "to_dask_array"):
-        y = y.to_dask_array(lengths=True)
-    if not _tasks.is_lazy(y):
-        labels = check_labels(y, len(rows))
-        return [labels[start:stop] for start, stop in pairwise(np.cumsum([0, *rows.chunks[0]]))]
-    if y.shape != (len(rows),):
-        raise ValueError(f"y has shape {y.shape} for {len(rows)} rows. Pass one label a row.")
-    return _tasks.blocks_of(y.rechunk((rows.chunks[0],)))
+        y = y.to_dask_array(lengths=np.diff(Chunks.of(y, "y", client).starts).tolist())
+    if y.shape != (len(chunks),):
+        raise ValueError(f"y has shape {y.shape} for {len(chunks)} rows. Pass one label a row.")
+    return list(y.rechunk((tuple(np.diff(chunks.starts).tolist()),)).to_delayed())
 
 
 def _summarise(X: Rows, y: Labels, first_row: int, sampled: bool) -> Summary:

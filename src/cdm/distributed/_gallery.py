@@ -1,22 +1,22 @@
 """A gallery in shards that stay on the workers."""
 
-from typing import Any
-
-import narwhals as nw
-import numpy as np
+from itertools import pairwise
+from typing import Any, Literal
 
 from cdm._base.measure import Measure, checked_measure, scorer_of, scoring_copy
-from cdm._engine.scores import best_of
 from cdm._gallery.gallery import Gallery
+from cdm._gallery.labels import EntryLabels
 from cdm._gallery.results import SearchResult
 from cdm._util.labels import by_first_appearance, check_labels
-from cdm._util.types import Array, Floats, Indices, Labels, Rows
-from cdm._util.validation import check_count
-from cdm.distributed import _tasks
+from cdm._util.types import Array, Labels, Rows
+from cdm._util.validation import check_count, is_lazy, is_nothing
+from cdm._util.warn import warn
+from cdm.distributed import _shards, _tasks
+from cdm.distributed._chunks import Chunks
 
 
 class ShardedGallery:
-    """A `Gallery` for rows in a Dask array, with about one shard for each chunk.
+    """A `Gallery` for rows in a Dask collection, with about one shard for each chunk.
 
     A search sends the queries to every shard and merges the best of each. If a worker dies, Dask
     enrols its shards again elsewhere; if it cannot, the search raises an error. It never answers
@@ -25,11 +25,14 @@ class ShardedGallery:
     Parameters
     ----------
     measure : a fitted measure
-    Y : Dask array of shape (m, n_features)
+    Y : Dask array, frame or series of m rows
+        Whatever the measure takes, such as strings or records. Rows in memory are cut into chunks.
     labels : Dask array or array-like of shape (m,), optional
         Rows that share a label are one entry, and are moved to one shard. Labels are held on
         the client. Without them, entries are the rows, numbered from 0, and the client holds
         nothing for each.
+    pool : "set" or "modes"
+        As for `Gallery`.
     client : dask.distributed.Client, optional
     verbose : bool
         Show Dask's progress bar.
@@ -50,119 +53,70 @@ class ShardedGallery:
         Y: Rows,
         labels: Labels | None = None,
         *,
+        pool: Literal["set", "modes"] = "set",
         client: Any = None,
         verbose: bool = False,
     ) -> None:
         self._measure, self._client = scoring_copy(checked_measure(measure)), client
-        rows, self._starts = _tasks.row_chunks(Y, "Y")
-        own, blocks = _tasks.shared(self._measure), _tasks.blocks_of(rows)
-        header = _tasks.shared(_header(Y))
-        blocks = [
-            _tasks.task(_checked, own, header, block, start)
-            for block, start in zip(blocks, self._starts.tolist(), strict=False)
-        ]
-        self._labels: Array | None = None
+        empty = _tasks.shared(Gallery(self._measure, [], pool=pool))
+        chunks = Chunks.of(Y, "Y", client)
         if labels is None:
-            shards = [_tasks.task(_enrolled, own, header, block) for block in blocks]
+            self._labels, self._starts = EntryLabels().extended(len(chunks)), chunks.starts
+            shards = _shards.of_rows(empty, chunks)
         else:
-            if _tasks.is_lazy(labels):
+            if is_lazy(labels):
                 labels = _tasks.compute(labels, client, False)
-            checked = check_labels(labels, len(rows), "labels")
-            self._labels, codes = by_first_appearance(checked, "labels")
-            self._labels.flags.writeable = False
-            self._starts, shards = _shards_of_sets(own, header, blocks, self._starts, codes)
-        self._shards = _tasks.persist(shards, client, verbose)
-        # A cluster works in the background: wait, so that bad rows are reported here.
-        _tasks.compute(_tasks.task(sum, [_tasks.task(len, s) for s in self._shards]), client, False)
+            names, codes = by_first_appearance(
+                check_labels(labels, len(chunks), "labels"), "labels"
+            )
+            self._labels = EntryLabels().extended(names)
+            self._starts, shards = _shards.of_sets(empty, chunks, codes)
+        if warnings := self._keep(shards, verbose):
+            warn(warnings[0])
+
+    def _keep(self, shards: list[_tasks.Task], verbose: bool) -> list[str]:
+        """Return what they warn of. A cluster works in the background, so this also waits."""
+        held = _tasks.persist(shards, self._client, verbose)
+        warnings = _tasks.compute([shard.warnings for shard in held], self._client, False)
+        self._shards = held
+        return [message for own in warnings for message in own]
 
     def __len__(self) -> int:
         return int(self._starts[-1])
 
     @property
     def labels(self) -> Array:
-        """The label of each entry, in order of first appearance."""
-        return np.arange(len(self)) if self._labels is None else self._labels
+        """The label of each entry, in order of first appearance. Read-only."""
+        labels = self._labels.listed()
+        labels.flags.writeable = False
+        return labels
 
-    def search(self, X: Rows, k: int = 10, *, verbose: bool = False) -> SearchResult:
+    def partition(self, *, verbose: bool = False) -> None:
+        """As `Gallery.partition`, for each shard on its worker."""
+        self._keep([_tasks.task(_shards.partitioned, shard) for shard in self._shards], verbose)
+
+    def search(
+        self,
+        X: Rows,
+        k: int = 10,
+        *,
+        among: Labels | None = None,
+        recall: float | None = None,
+        verbose: bool = False,
+    ) -> SearchResult:
         """As `Gallery.search`, for queries that fit in memory."""
-        if check_count(k, "k") > len(self):
-            raise ValueError(f"k={k} is more than the {len(self)} entries there are. Lower it.")
-        if _tasks.is_lazy(X):
+        chosen = self._labels.chosen(among)
+        if check_count(k, "k") > (most := len(self if chosen is None else chosen)):
+            raise ValueError(f"k={k} is more than the {most} entries there are to find. Lower it.")
+        if is_lazy(X):
             X = _tasks.compute(X, self._client, False)
-        scorer_of(self._measure).check(X, "X")
-        queries, starts = _tasks.shared(X), self._starts.tolist()
-        found = [
-            _tasks.task(_search, shard, queries, k, start)
-            for shard, start, stop in zip(self._shards, starts, starts[1:], strict=False)
-            if stop > start
-        ]
-        job = _tasks.merged(found, _best_of_both, k)
+        if not is_nothing(X):
+            scorer_of(self._measure).checked(X, "X")
+        queries, found = _tasks.shared(X), []
+        for shard, (start, stop) in zip(self._shards, pairwise(self._starts.tolist()), strict=True):
+            own = None if chosen is None else chosen[slice(*chosen.searchsorted([start, stop]))]
+            if stop > start and (own is None or len(own)):
+                found.append(_tasks.task(_shards.search, shard, queries, k, start, own, recall))
+        job = _tasks.merged(found, _shards.best_of_both, k)
         similarity, index = _tasks.compute(job, self._client, verbose)
-        labels = index.copy() if self._labels is None else self._labels[index]
-        return SearchResult(similarity, index, labels)
-
-
-def _header(Y: Rows) -> Rows | None:
-    """A frame with the named columns of ``Y`` and no rows; None if it has no such columns."""
-    # A Dask frame describes itself by an empty pandas one.
-    frame = nw.from_native(getattr(Y, "_meta", Y), eager_only=True, pass_through=True)
-    if isinstance(frame, nw.DataFrame) and all(isinstance(name, str) for name in frame.columns):
-        return frame.head(0).to_native()
-    return None
-
-
-def _under(header: Rows | None, rows: Array) -> Rows:
-    """A chunk with the column names that it lost in a Dask array, for the measure to check."""
-    if header is None:
-        return rows
-    frame = nw.from_native(header, eager_only=True)
-    return nw.from_numpy(rows, frame.columns, backend=frame.implementation).to_native()
-
-
-def _checked(measure: Measure, header: Rows | None, rows: Array, first_row: int) -> Array:
-    scorer_of(measure).check(_under(header, rows), f"Y[{first_row}:]" if first_row else "Y")
-    return rows
-
-
-def _enrolled(
-    measure: Measure, header: Rows | None, rows: Array, labels: Indices | None = None
-) -> Gallery:
-    return Gallery(measure, _under(header, rows), labels)
-
-
-def _shards_of_sets(
-    measure: _tasks.Task,
-    header: _tasks.Task,
-    blocks: list[_tasks.Task],
-    row_starts: Indices,
-    codes: Indices,
-) -> tuple[Indices, list[_tasks.Task]]:
-    """Runs of entries with about a chunk's rows each: where they start, and their galleries."""
-    rows_before = np.concatenate([[0], np.cumsum(np.bincount(codes))])
-    starts = np.unique(np.searchsorted(rows_before, row_starts))
-    pieces: list[list[tuple[_tasks.Task, Indices]]] = [[] for _ in starts[1:]]
-    for block, own in zip(blocks, np.split(codes, row_starts[1:-1]), strict=True):
-        shard_of = np.searchsorted(starts, own, "right") - 1
-        for shard in np.unique(shard_of):
-            members = np.flatnonzero(shard_of == shard)
-            pieces[shard].append((_tasks.task(np.take, block, members, 0), own[members]))
-    shards = []
-    for parts in pieces:
-        rows = _tasks.task(np.concatenate, [piece for piece, _ in parts])
-        labels = np.concatenate([own for _, own in parts])
-        shards.append(_tasks.task(_enrolled, measure, header, rows, labels))
-    return starts, shards
-
-
-def _search(shard: Gallery, X: Rows, k: int, first_index: int) -> tuple[Floats, Indices]:
-    index = shard.search(X, min(k, len(shard))).index
-    # Shards may take different paths through the core. One path makes identical entries tie.
-    queries = np.arange(len(index)).repeat(index.shape[1])
-    similarity = shard.similarity(X, pairs=np.column_stack([queries, index.ravel()]))
-    return best_of(similarity.reshape(index.shape), first_index + index, k)
-
-
-def _best_of_both(
-    first: tuple[Floats, Indices], second: tuple[Floats, Indices], k: int
-) -> tuple[Floats, Indices]:
-    return best_of(np.hstack([first[0], second[0]]), np.hstack([first[1], second[1]]), k)
+        return SearchResult(similarity, index, self._labels.at(index))

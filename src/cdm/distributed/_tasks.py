@@ -8,11 +8,9 @@ from contextlib import contextmanager, nullcontext
 from functools import cache
 from typing import Any, TypeAlias
 
-import numpy as np
 from threadpoolctl import ThreadpoolController
 
-from cdm._util.types import Indices, Rows
-from cdm._util.validation import check_matrix
+from cdm._util.thread_pools import one_blas_thread
 
 Task: TypeAlias = Any
 
@@ -24,30 +22,6 @@ def _dask(submodule: str = "") -> Any:
         raise ImportError(
             "cdm.distributed needs Dask. Install the 'dask' extra of canonical-distance."
         ) from error
-
-
-def is_lazy(value: Any) -> bool:
-    return bool(_dask().is_dask_collection(value))
-
-
-def row_chunks(X: Rows, name: str) -> tuple[Any, Indices]:
-    """A Dask array in chunks of whole rows, and the row at which each starts, then the total."""
-    if hasattr(X, "to_dask_array"):
-        X = X.to_dask_array(lengths=True)
-    if not is_lazy(X):
-        X = _dask(".array").from_array(check_matrix(X, name), ("auto", -1), name=False)
-    if X.ndim != 2:
-        raise ValueError(
-            f"{name} must be 2-D, one row an item, but has shape {X.shape}. Reshape it."
-        )
-    if np.isnan(X.shape).any():
-        raise ValueError(f"{name} has chunks of unknown size. Call {name}.compute_chunk_sizes().")
-    X = X.rechunk({1: -1})
-    return X, np.concatenate([[0], np.cumsum(X.chunks[0])])
-
-
-def blocks_of(array: Any) -> list[Task]:
-    return list(array.to_delayed().ravel())
 
 
 def task(function: Callable[..., Any], *arguments: Any) -> Task:
@@ -78,27 +52,38 @@ def merged(tasks: list[Task], merge: Callable[..., Any], *arguments: Any) -> Tas
     return tasks[0]
 
 
+def cluster_client(client: Any) -> Any:
+    """The ``Client`` that work would run on, given or current; None under another scheduler."""
+    owner = getattr(_dask(".base").get_scheduler(scheduler=client), "__self__", None)
+    return owner if hasattr(owner, "cluster") else None
+
+
 def persist(tasks: list[Task], client: Any, verbose: bool) -> list[Task]:
     """Compute tasks and leave their results where they are."""
     with _running(verbose):
         # Unless a client is the default one, older Dask's own persist brings the results home.
-        if hasattr(client, "cluster"):
-            return list(client.persist(tasks))
-        return list(_dask().persist(*tasks, scheduler=client))
+        if not (cluster := cluster_client(client)):
+            return list(_dask().persist(*tasks, scheduler=client))
+        held = list(cluster.persist(tasks))
+        if verbose:
+            _dask(".distributed").progress(
+                held, notebook=False, scheduler=cluster.scheduler.address
+            )
+        return held
 
 
 def compute(job: Task, client: Any, verbose: bool) -> Any:
-    with _running(verbose):
-        if verbose and hasattr(client, "cluster"):
-            job = client.persist(job)
-            _dask(".distributed").progress(job)
+    if verbose:
+        [job] = persist([job], client, True)
+    with _running(False):
         return _dask().compute(job, scheduler=client)[0]
 
 
 @contextmanager
 def _running(verbose: bool) -> Iterator[None]:
     try:
-        with _dask(".diagnostics").ProgressBar() if verbose else nullcontext():
+        bar = _dask(".diagnostics").ProgressBar() if verbose else nullcontext()
+        with bar, nullcontext() if os.environ.get("OMP_NUM_THREADS") else one_blas_thread():
             yield
     except CancelledError as error:
         raise RuntimeError(

@@ -8,7 +8,13 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import cdm
 
-from support.checks import assert_precise, may_be_unusual, may_find_nothing, may_find_suspects
+from support.checks import (
+    assert_precise,
+    may_be_unusual,
+    may_find_nothing,
+    may_find_suspects,
+    may_pool_strangers,
+)
 from support.data import classes
 from support.inside import lazy_scores
 from support.records import people
@@ -37,6 +43,7 @@ def test_a_useless_part_gets_little_weight():
     assert shares["noise"].std() < 0.05 * shares["signal"].std()
 
 
+@may_pool_strangers
 @pytest.mark.parametrize("labels", [None, np.minimum(np.arange(480) // 3, np.arange(480) % 200)])
 def test_bilinear_parts_keep_vectors_and_sets(labels):
     gallery = cdm.Gallery(HALVES, X, labels)

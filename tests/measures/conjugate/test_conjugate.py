@@ -16,7 +16,7 @@ import cdm
 from cdm._base.measure import scorer_of
 
 from reference import families as reference
-from support.checks import assert_precise, assert_top_k, may_find_nothing
+from support.checks import assert_precise, assert_top_k, may_find_nothing, may_pool_strangers
 from support.families import bits, counts, spreads
 from support.machine import machines, seeds
 
@@ -77,6 +77,7 @@ def test_pairs_match_the_reference(draw, seed, machine, dtype, n_entries):
     assert_top_k(found.similarity, found.index, exact[:, picks])
 
 
+@may_pool_strangers
 @any_family
 @settings(max_examples=settings.default.max_examples // 2)
 @given(seed=seeds, machine=machines, dtype=dtypes)
@@ -286,6 +287,7 @@ def test_a_value_that_is_no_count_is_located(store, bad, cause):
         cdm.MultinomialCDM.from_params([1, 1]).similarity(store([[0.0, 1], [bad, 2]]))
 
 
+@may_pool_strangers
 def test_a_million_columns_stay_sparse(tmp_path):
     X, y = counts(400)
     narrow = sparse.csr_array(X)

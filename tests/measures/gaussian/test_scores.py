@@ -11,7 +11,7 @@ import cdm
 from cdm._base.measure import scorer_of
 
 from reference import gaussian as reference
-from support.checks import assert_precise
+from support.checks import assert_precise, may_pool_strangers
 from support.data import PAPER, classes, draw, random_model
 from support.inside import works_in_float64
 from support.machine import machines, seeds
@@ -47,6 +47,7 @@ def test_similarity_is_the_evidence_ratio(machine, case, dtype, n):
         assert_precise(measure.similarity(rows[:n], rows, pairs=pairs), exact.ravel()[::-1], dtype)
 
 
+@may_pool_strangers
 @given(machines, models(), dtypes)
 def test_sets_of_any_sizes_are_scored_exactly(machine, case, dtype):
     rng, model = case

@@ -186,7 +186,7 @@ def test_recalibrating_shows_progress_on_request(capsys):
     quiet = measure.recalibrate(X[150:], y[150:])
     assert capsys.readouterr().err == ""
     shown = measure.recalibrate(X[150:], y[150:], verbose=True)
-    assert "100%" in capsys.readouterr().err
+    assert "calibrating: 1sample" in capsys.readouterr().err
     assert np.array_equal(shown.similarity(X[:4]), quiet.similarity(X[:4]))
 
 

@@ -21,7 +21,7 @@ from cdm._measures.mixture.em import Classes, MixtureLikelihood
 
 from reference import gaussian
 from reference import mixture as reference
-from support.checks import assert_precise, assert_top_k
+from support.checks import assert_precise, assert_top_k, may_pool_strangers
 from support.data import PAPER, classes, draw, random_model
 from support.machine import machines, seeds
 
@@ -69,6 +69,7 @@ def fitted_to_three():
     return cdm.MixtureCDM().fit(*sample(THREE, [5] * 400))
 
 
+@may_pool_strangers
 @settings(max_examples=5 * settings.default.max_examples // 8)
 @given(machines, priors(), dtypes, seeds)
 def test_pairs_and_sets_of_any_sizes_are_scored_exactly(machine, prior, dtype, seed):

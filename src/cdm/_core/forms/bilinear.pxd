@@ -1,11 +1,19 @@
-from libc.stdint cimport int32_t, uint32_t
+cimport cython
+from libc.stdint cimport int32_t, int64_t, uint32_t
 
-from cdm._core.forms.form cimport Form, Tile
+from cdm._core.forms.form cimport Form, Holder, Tile
 from cdm._core.isa cimport Product
 
 
+@cython.final
+cdef class Picks(Holder):
+    cdef const int64_t* rows   # followed by 2 NR zeros, for those who look ahead
+    cdef readonly Py_ssize_t count, limit
+
+
 cdef class Bilinear(Form):
-    cdef readonly Py_ssize_t depth, n_groups
+    cdef readonly Py_ssize_t depth, n_groups, n_stored
+    cdef const int64_t* picks
     cdef const char* queries
     cdef const char* entries
     cdef const char* weights
@@ -19,11 +27,15 @@ cdef class Bilinear(Form):
     cdef const char* entry_rows(self, char* work, Py_ssize_t first, int count) noexcept nogil
     cdef void describe_tile(self, Tile* tile, Product* job) noexcept nogil
 
+    cdef inline Py_ssize_t stored(self, Py_ssize_t column) noexcept nogil:
+        return column if self.picks == NULL else self.picks[column]
+
     cdef inline int32_t group_of(self, Py_ssize_t column) noexcept nogil:
-        # Checking here costs less than a pass over a large gallery before each call.
-        if self.groups == NULL or <uint32_t>self.groups[column] >= <size_t>self.n_groups:
+        if self.groups == NULL:
             return 0
-        return self.groups[column]
+        cdef int32_t group = self.groups[self.stored(column)]
+        # Checking here costs less than a pass over a large gallery before each call.
+        return group if <uint32_t>group < <size_t>self.n_groups else 0
 
     cdef inline const char* weights_of(self, Py_ssize_t column) noexcept nogil:
         if self.weights == NULL:
@@ -32,9 +44,9 @@ cdef class Bilinear(Form):
 
     cdef inline double bias_of(self, Py_ssize_t column) noexcept nogil:
         if self.maps == NULL:
-            return self.column_bias[column]
+            return self.column_bias[self.stored(column)]
         cdef const double* own = self.maps + 3 * self.group_of(column)
-        return self.column_bias[column] * own[1] + own[2]
+        return self.column_bias[self.stored(column)] * own[1] + own[2]
 
     cdef inline float gain_of(self, Py_ssize_t column) noexcept nogil:
         return 1 if self.maps == NULL else <float>self.maps[3 * self.group_of(column)]

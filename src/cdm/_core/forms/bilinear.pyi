@@ -1,7 +1,17 @@
+from typing import final
+
 from typing_extensions import disjoint_base
 
-from cdm._core.forms.form import Form
-from cdm._util.types import Array, Doubles, Floats
+from cdm._core.forms.form import Form, Holder
+from cdm._util.types import Array, Doubles, Floats, Indices
+
+@final
+class Picks(Holder):
+    def __init__(self, rows: Indices) -> None: ...
+    @property
+    def count(self) -> int: ...
+    @property
+    def limit(self) -> int: ...
 
 @disjoint_base
 class Bilinear(Form):
@@ -14,8 +24,11 @@ class Bilinear(Form):
         weights: Floats | None = None,
         groups: Array | None = None,
         maps: Doubles | None = None,
+        picks: Picks | None = None,
     ) -> None: ...
     @property
     def depth(self) -> int: ...
     @property
     def n_groups(self) -> int: ...
+    @property
+    def n_stored(self) -> int: ...

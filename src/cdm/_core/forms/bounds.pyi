@@ -20,4 +20,5 @@ class Bounds(Holder):
         lengths: Floats,
         head: int,
         tail_weight: float,
+        threads: int = 1,
     ) -> None: ...

@@ -17,7 +17,7 @@ from libc.math cimport ceil, fabs, sqrt
 from libc.stdint cimport int16_t, uint16_t
 
 from cdm._core.forms.form cimport read, real, whole_lines
-from cdm._core.isa cimport MR, NR, RUN_WORDS, Bound
+from cdm._core.isa cimport BIAS_PADDING, MR, RUN_WORDS, prefetch_line
 
 import numpy as np
 
@@ -98,13 +98,6 @@ def encode(entries, weights, groups, int threads):
     return codes, steps
 
 
-cdef struct Columns:
-    float steps[NR]
-    float lengths[NR]
-    float biases[NR]
-    int32_t groups[NR]
-
-
 @cython.final
 cdef class Bounds(Holder):
     """For ``form``, from `encode` of its entries and their Euclidean ``lengths`` after weighting.
@@ -113,9 +106,10 @@ cdef class Bounds(Holder):
     """
 
     def __init__(
-        self, Bilinear form not None, codes, steps, lengths, Py_ssize_t head, double tail_weight
+        self, Bilinear form not None, codes, steps, lengths, Py_ssize_t head, double tail_weight,
+        int threads=1,
     ):
-        cdef Py_ssize_t row, n = form.n_rows, m = form.n_columns
+        cdef Py_ssize_t row, n = form.n_rows, m = form.n_stored
         if not 0 < head <= form.depth <= DEEPEST or form.row_bias == NULL or not tail_weight > 0:
             raise ValueError("This form cannot be screened.")
         self.form, self.head, self.tail_weight = form, head, tail_weight
@@ -131,13 +125,12 @@ cdef class Bounds(Holder):
         self.query_codes = <int8_t*>self.make((n, self.query_width), np.int8)
         self.query_steps = <float*>self.make((n,), np.float32)
         self.query_errors = <float*>self.make((n,), np.float32)
-        self.query_biases = <float*>self.make((n, form.n_groups), np.float32)
+        self.query_biases = <float*>self.make((n * form.n_groups + BIAS_PADDING,), np.float32)
         self.starts = <int32_t*>self.make((n, self.runs), np.int32)
         self.factors = <int32_t*>self.make((n, self.runs, 2), np.int16, 1)
         self.slacks = <int32_t*>self.make((n,), np.int32)
-        with nogil:
-            for row in range(n):
-                self.encode_query(row)
+        for row in prange(n, nogil=True, num_threads=max(threads, 1), schedule="static"):
+            self.encode_query(row)
 
     cdef float raised(self, double bias) noexcept nogil:
         return <float>(bias + fabs(bias) * self.rounding)
@@ -221,48 +214,47 @@ cdef class Bounds(Holder):
 
     cdef void load(self, Tile* tile, char* panel) noexcept nogil:
         cdef Columns* columns = <Columns*>(panel + self.columns_at)
-        cdef Py_ssize_t column, width = self.entry_width
+        cdef Py_ssize_t column, stored, width = self.entry_width
+        cdef const int64_t* picks = self.form.picks
         cdef bint whole = self.head == self.form.depth
         cdef float gain
         cdef int c
+        if picks != NULL:
+            picks += tile.column
+            for c in range(tile.columns):
+                prefetch_line(self.entry_steps + picks[c])
+                prefetch_line(self.entry_lengths + picks[c])
+                prefetch_line(self.form.column_bias + picks[c])
         self.form.variant.real[0].pack(
-            self.entry_codes + tile.column * width, tile.columns, width // 4, NULL, panel
+            self.entry_codes + (tile.column * width if picks == NULL else 0), tile.columns,
+            width // 4, NULL, picks, panel,
         )
         for c in range(NR):
             column = tile.column + min(c, tile.columns - 1)
-            gain = self.form.gain_of(column)
-            columns.steps[c] = gain * self.entry_steps[column]
+            stored, gain = self.form.stored(column), self.form.gain_of(column)
+            columns.steps[c] = gain * self.entry_steps[stored]
             columns.lengths[c] = gain * (
-                self.entry_lengths[column] if whole else self.length_of(column)
+                self.entry_lengths[stored] if whole else self.length_of(stored)
             )
             columns.biases[c] = self.raised(self.form.bias_of(column))
             columns.groups[c] = self.form.group_of(column)
 
+    cdef void start_job(self, Bound* job) noexcept nogil:
+        job.words, job.panel_words = self.query_width // 4, self.entry_width // 4
+        job.queries, job.starts = self.query_codes, self.starts
+        job.factors, job.slacks = self.factors, self.slacks
+        job.row_steps, job.row_errors = self.query_steps, self.query_errors
+        job.row_biases, job.n_groups = self.query_biases, self.form.n_groups
+        job.column_floors = NULL
+
     cdef bint mark(self, Tile* tile, const char* panel, const double* floors) noexcept nogil:
-        cdef const Columns* columns = <const Columns*>(panel + self.columns_at)
-        cdef Py_ssize_t n_groups = self.form.n_groups
-        cdef const float* biases = self.query_biases + tile.row * n_groups
-        cdef float gathered[MR * NR]
+        cdef float bounds[MR * NR]
+        cdef int64_t row_of[MR]
         cdef Bound job
-        cdef int r, c
-        job.queries = self.query_codes + tile.row * self.query_width
-        job.panel = panel
-        job.words = self.query_width // 4
-        job.panel_words = self.entry_width // 4
-        job.rows = tile.rows
-        job.starts = self.starts + tile.row * self.runs
-        job.factors = self.factors + tile.row * self.runs
-        job.slacks = self.slacks + tile.row
-        job.row_steps = self.query_steps + tile.row
-        job.row_errors = self.query_errors + tile.row
-        job.row_biases = biases
-        job.per_score = n_groups > 1
-        job.column_steps = &columns.steps[0]
-        job.column_lengths = &columns.lengths[0]
-        job.column_biases = &columns.biases[0]
-        if job.per_score:
-            for r in range(tile.rows):
-                for c in range(NR):
-                    gathered[r * NR + c] = biases[r * n_groups + columns.groups[c]]
-            job.row_biases = gathered
+        cdef int r
+        for r in range(MR):
+            row_of[r] = tile.row + min(r, tile.rows - 1)
+        self.start_job(&job)
+        self.use_panel(&job, panel)
+        job.row_of, job.rows, job.out = row_of, tile.rows, bounds
         return self.form.variant.bound_above(&job, floors, tile.hits)

@@ -18,7 +18,7 @@ INLINE ints splat_word(const void *source) {
 }
 
 /* add_products: to each lane, the products of a word of unsigned entry codes and one of signed
- * query codes. Without VNNI a lane is two 16-bit sums, which wrap until their run ends.
+ * query codes. Without VNNI or sdot a lane is two 16-bit sums, which wrap until their run ends.
  * widened: those two sums, each times its factor, as one of 32 bits.
  * With intrinsics in place of the assembly, GCC copies every sum to another register and back. */
 #if defined(__AVX512VNNI__)
@@ -28,6 +28,18 @@ INLINE ints splat_word(const void *source) {
 INLINE ints add_products(ints sums, ints entries, ints query) {
     __asm__("vpdpbusd %2, %1, %0" : "+v"(sums) : "v"(entries), "v"(query));
     return sums;
+}
+
+INLINE ints widened(ints sums, ints factors) { return sums; }
+#elif defined(__ARM_FEATURE_DOTPROD)
+#define SHORT_SUMS 0
+#define BOUND_COST 0.3
+/* sdot takes signed codes on both sides, so a sum need not start by undoing their offset. */
+#define SIGNED_ENTRIES 1
+
+INLINE ints add_products(ints sums, ints entries, ints query) {
+    int8x16_t codes = veorq_s8((int8x16_t)entries, vdupq_n_s8(-128));
+    return (ints)vdotq_s32((int32x4_t)sums, codes, (int8x16_t)query);
 }
 
 INLINE ints widened(ints sums, ints factors) { return sums; }
@@ -71,20 +83,46 @@ INLINE ints widened(ints sums, ints factors) {
 }
 #endif
 
+#ifndef SIGNED_ENTRIES
+#define SIGNED_ENTRIES 0
+#endif
+
+enum tests { ROW_FLOORS, BY_GROUP, BOTH_FLOORS };
+
+/* A query's bias against the group of each of a vector of columns. */
+INLINE vec_f32 group_biases(const cdm_bound *job, int64_t query, int column) {
+    const float *biases = job->row_biases + query * job->n_groups;
+    ints groups = load_words((const uint8_t *)(job->column_groups + column));
+#if defined(__AVX512F__)
+    if (job->n_groups <= 32) {
+        return _mm512_permutex2var_ps(load_f32(biases), (__m512i)groups, load_f32(biases + 16));
+    }
+    return _mm512_i32gather_ps((__m512i)groups, biases, 4);
+#elif defined(__AVX2__)
+    if (job->n_groups <= 8) return _mm256_permutevar8x32_ps(load_f32(biases), (__m256i)groups);
+    return _mm256_i32gather_ps(biases, (__m256i)groups, 4);
+#else
+    return (vec_f32){biases[groups[0]], biases[groups[1]], biases[groups[2]], biases[groups[3]]};
+#endif
+}
+
 INLINE int bound_strip(const cdm_bound *job, int first, int height, int column,
-                       const float *floors, uint64_t *hits, int per_score) {
+                       const float *floors, uint64_t *hits, enum tests test) {
     const int64_t words = job->words, run_words = SHORT_SUMS ? RUN_WORDS : words;
     const int64_t runs = SHORT_SUMS ? (words + RUN_WORDS - 1) / RUN_WORDS : 1;
+    const int64_t *row_of = job->row_of + first;
+    const int32_t *starts = SIGNED_ENTRIES ? job->slacks : job->starts;
     const uint8_t *entries = (const uint8_t *)job->panel + 4 * column * job->panel_words;
-    const int8_t *queries = job->queries + 4 * first * words;
-    ints sums[MR][VECTORS];
+    const int8_t *queries[MR];
+    ints sums[MR][VECTORS] = {0};
+    UNROLL for (int r = 0; r < height; r++) queries[r] = job->queries + 4 * row_of[r] * words;
 
     int64_t run = 0;
     do {
         const int64_t stop = run == runs - 1 ? words : (run + 1) * run_words;
         ints partial[MR][VECTORS];
         UNROLL for (int r = 0; r < height; r++) {
-            ints start = splat_word(job->starts + (first + r) * runs + run);
+            ints start = splat_word(starts + row_of[r] * runs + run);
             UNROLL for (int v = 0; v < VECTORS; v++) partial[r][v] = start;
         }
         _Pragma("GCC unroll 2") for (int64_t k = run * run_words; k < stop; k++) {
@@ -93,15 +131,15 @@ INLINE int bound_strip(const cdm_bound *job, int first, int height, int column,
                 codes[v] = load_words(entries + (k * VECTORS + v) * VECTOR_BYTES);
             }
             UNROLL for (int r = 0; r < height; r++) {
-                ints query = splat_word(queries + 4 * (r * words + k));
+                ints query = splat_word(queries[r] + 4 * k);
                 UNROLL for (int v = 0; v < VECTORS; v++) {
                     partial[r][v] = add_products(partial[r][v], codes[v], query);
                 }
             }
         }
         UNROLL for (int r = 0; r < height; r++) {
-            ints slack = SHORT_SUMS ? splat_word(job->slacks + first + r) : (ints){0};
-            ints factors = splat_word(job->factors + (first + r) * runs + run);
+            ints slack = SHORT_SUMS ? splat_word(job->slacks + row_of[r]) : (ints){0};
+            ints factors = splat_word(job->factors + row_of[r] * runs + run);
             UNROLL for (int v = 0; v < VECTORS; v++) {
                 sums[r][v] = (run ? sums[r][v] : slack) + widened(partial[r][v], factors);
             }
@@ -111,45 +149,54 @@ INLINE int bound_strip(const cdm_bound *job, int first, int height, int column,
     int any = 0;
     UNROLL for (int r = 0; r < height; r++) {
         const int row = first + r;
-        vec_f32 bounds[VECTORS], best;
+        const int64_t query = row_of[r];
+        vec_f32 bounds[VECTORS], lead[VECTORS], best, floor = splat_f32(floors[row]);
         UNROLL for (int v = 0; v < VECTORS; v++) {
             const int at = column + v * WORDS_PER_VECTOR;
             vec_f32 product = __builtin_convertvector(sums[r][v], vec_f32);
             product = product * load_f32(job->column_steps + at) +
-                      job->row_errors[row] * load_f32(job->column_lengths + at);
-            bounds[v] = product * job->row_steps[row] + load_f32(job->column_biases + at);
-            if (per_score) bounds[v] += load_f32(job->row_biases + row * NR + at);
+                      job->row_errors[query] * load_f32(job->column_lengths + at);
+            bounds[v] = product * job->row_steps[query] + load_f32(job->column_biases + at);
+            if (test == BY_GROUP) bounds[v] += group_biases(job, query, at);
             best = v ? larger_f32(best, bounds[v]) : bounds[v];
+            if (test == BOTH_FLOORS) lead[v] = bounds[v] - load_f32(job->column_floors + at);
         }
-        vec_f32 floor = splat_f32(floors[row]);
-        if (__builtin_expect(!at_least_f32(best, floor), 1)) continue;
+        uint64_t reached = at_least_f32(best, floor);
+        const vec_f32 needed = splat_f32(-job->row_biases[query]);
+        if (test == BOTH_FLOORS) {
+            UNROLL for (int v = 0; v < VECTORS; v++) best = v ? larger_f32(best, lead[v]) : lead[v];
+            reached |= at_least_f32(best, needed);
+        }
+        if (__builtin_expect(!reached, 1)) continue;
         UNROLL for (int v = 0; v < VECTORS; v++) {
-            hits[row] |= at_least_f32(bounds[v], floor) << (column + v * WORDS_PER_VECTOR);
+            const int at = column + v * WORDS_PER_VECTOR;
+            hits[row] |= at_least_f32(bounds[v], floor) << at;
+            if (test == BOTH_FLOORS) hits[row] |= at_least_f32(lead[v], needed) << at;
+            store_f32(job->out + row * NR + at, bounds[v]);
         }
         any = 1;
     }
     return any;
 }
 
-INLINE int bound_strips(const cdm_bound *job, const double *floors, uint64_t *hits, int per_score) {
+INLINE int bound_strips(const cdm_bound *job, const double *floors, uint64_t *hits,
+                        enum tests test) {
     float needed[MR];
-    for (int r = 0; r < job->rows; r++) {
-        needed[r] = (float)(floors[r] - (per_score ? 0 : job->row_biases[r]));
+    for (int r = 0; r < MR; r++) {
+        double bias = test == BY_GROUP ? 0 : job->row_biases[job->row_of[r]];
+        needed[r] = r < job->rows ? (float)(floors[r] - bias) : INFINITY;
     }
     int any = 0;
     for (int column = 0; column < NR; column += WORDS_PER_STRIP) {
-        if (job->rows == MR) {
-            any |= bound_strip(job, 0, MR, column, needed, hits, per_score);
-            continue;
-        }
-        for (int r = 0; r < job->rows; r++) {
-            any |= bound_strip(job, r, 1, column, needed, hits, per_score);
-        }
+        if (job->rows > 3) any |= bound_strip(job, 0, MR, column, needed, hits, test);
+        else if (job->rows > 1) any |= bound_strip(job, 0, 3, column, needed, hits, test);
+        else any |= bound_strip(job, 0, 1, column, needed, hits, test);
     }
     return any;
 }
 
 static int bound_above(const cdm_bound *job, const double *floors, uint64_t *hits) {
-    if (job->per_score) return bound_strips(job, floors, hits, 1);
-    return bound_strips(job, floors, hits, 0);
+    if (job->n_groups > 1) return bound_strips(job, floors, hits, BY_GROUP);
+    if (job->column_floors) return bound_strips(job, floors, hits, BOTH_FLOORS);
+    return bound_strips(job, floors, hits, ROW_FLOORS);
 }

@@ -3,7 +3,7 @@
 
 #include "kernels.h"
 
-extern const cdm_kernels cdm_baseline, cdm_avx2, cdm_avx512, cdm_avx512vnni;
+extern const cdm_kernels cdm_baseline, cdm_avx2, cdm_avx512, cdm_avx512vnni, cdm_dotprod;
 
 #ifdef CDM_X86_VARIANTS
 #include <cpuid.h>
@@ -23,6 +23,19 @@ static int highest_level(void) {
 }
 
 static const cdm_kernels *const levels[] = {&cdm_baseline, &cdm_avx2, &cdm_avx512, &cdm_avx512vnni};
+#elif defined(CDM_ARM_VARIANTS)
+#if defined(__linux__)
+#include <sys/auxv.h>
+
+static int highest_level(void) { return (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0; }
+#elif defined(__APPLE__)
+/* Every Mac with an Arm processor has the dot product. */
+static int highest_level(void) { return 1; }
+#else
+static int highest_level(void) { return 0; }
+#endif
+
+static const cdm_kernels *const levels[] = {&cdm_baseline, &cdm_dotprod};
 #else
 static int highest_level(void) { return 0; }
 

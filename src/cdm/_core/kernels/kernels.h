@@ -33,9 +33,10 @@ typedef struct {
 
 /* Kernels for one floating type. Every void pointer is to that type. */
 typedef struct {
-    /* Pack `count` rows, each times its own vector of weights unless `weights` is NULL. */
+    /* Pack `count` rows, each times its own vector of weights unless `weights` is NULL. They are
+     * the first rows, or those at `picks`, of which 2 NR can be read. */
     void (*pack)(const void *entries, int count, int64_t depth, const void *const *weights,
-                 void *panel);
+                 const int64_t *picks, void *panel);
     void (*product)(const cdm_product *job);
     int (*product_above)(const cdm_product *job, const double *floors, uint64_t *hits);
     double (*dot)(const void *query, const void *entry, const void *weights, int64_t depth);
@@ -73,24 +74,29 @@ typedef struct {
  * RUN_WORDS words. It takes `slacks`, and for each run two pairs of 16-bit numbers: a start, -128
  * times the sum of each half's codes, and the factors by which those codes count. No query code may
  * then exceed 63, nor the inner product of two halves 32767. */
-enum { RUN_WORDS = 16 };
+enum { RUN_WORDS = 16, BIAS_PADDING = 32 };
 
 typedef struct {
-    const int8_t *queries; /* rows x words x 4 */
-    const void *panel;     /* of unsigned bytes, packed four at a time as if they were floats */
-    int64_t words;         /* the first of an entry's panel_words, which are all that are read */
-    int64_t panel_words;
+    const int64_t *row_of; /* MR: each row's query. A short tile repeats its last. */
     int rows;
+    const void *panel; /* of unsigned bytes, packed four at a time as if they were floats */
+    int64_t words;     /* the first of an entry's panel_words, which are all that are read */
+    int64_t panel_words;
+    /* These are indexed by query. */
+    const int8_t *queries; /* words x 4 each */
     const int32_t *starts;
     const int32_t *factors;
     const int32_t *slacks;
     const float *row_steps;
     const float *row_errors;
-    const float *row_biases; /* rows, or rows x NR if per_score */
-    int per_score;
+    const float *row_biases; /* n_groups each, and BIAS_PADDING more at the end */
+    int64_t n_groups;
+    const int32_t *column_groups;
     const float *column_steps;
     const float *column_lengths;
     const float *column_biases;
+    const float *column_floors; /* NULL, or with one group: a bound may reach these instead */
+    float *out;                 /* MR x NR: the bounds of hits; with one group, less the row's bias */
 } cdm_bound;
 
 /* A tile of the outputs of tasks. The panel is the entries transposed: labels by the byte. */

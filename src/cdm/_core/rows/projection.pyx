@@ -62,7 +62,7 @@ cdef class Projection(Holder):
             self.panels = self.aligned(self.padded * self.depth)
             for first in range(0, self.width, NR):
                 self.kernels.pack(
-                    rows + first * self.depth, min(NR, self.width - first), self.depth, NULL,
+                    rows + first * self.depth, min(NR, self.width - first), self.depth, NULL, NULL,
                     self.panels + first * self.depth,
                 )
 

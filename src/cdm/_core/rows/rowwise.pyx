@@ -1,7 +1,7 @@
 """Passes over arrays in which no row's result may depend on the rows beside it."""
 
 from cython.parallel cimport prange
-from libc.math cimport INFINITY
+from libc.math cimport INFINITY, exp, log
 from libc.stdint cimport int32_t, int64_t
 
 from cdm._core.forms.form cimport Holder, is_wide, real
@@ -83,4 +83,39 @@ def block_maxima(scores, row_starts, column_starts, int threads):
                 raise_to_runs(<const double*>score + row * width, columns, m, <double*>best + i * m)
             else:
                 raise_to_runs(<const float*>score + row * width, columns, m, <float*>best + i * m)
+    return out
+
+
+cdef void mix_runs(
+    const real* scores, const double* logs, const int64_t* starts, Py_ssize_t runs, real* out
+) noexcept nogil:
+    cdef Py_ssize_t run, column
+    cdef double best, total, term
+    for run in range(runs):
+        best, total = -INFINITY, 0
+        for column in range(starts[run], starts[run + 1]):
+            best = max(best, scores[column] + logs[column])
+        for column in range(starts[run], starts[run + 1]):
+            term = scores[column] + logs[column]
+            total += 1 if term == best else exp(term - best) if term > best - 40 else 0
+        out[run] = <real>(best if total == 1 else best + log(total))
+
+
+def mixed_runs(scores, log_shares, starts, int threads):
+    """For each run of columns: the log of the sum of ``exp(scores + log_shares)``."""
+    cdef Holder holder = Holder()
+    cdef Py_ssize_t i, n = len(scores), m = len(starts) - 1, width = starts[m]
+    cdef bint wide = is_wide(scores.dtype)
+    if starts[0] != 0 or (np.diff(starts) < 0).any():
+        raise ValueError("Starts must rise from 0.")
+    cdef const void* score = holder.hold(scores, scores.dtype, (n, width))
+    cdef const double* logs = <const double*>holder.hold(log_shares, np.float64, (width,))
+    cdef const int64_t* runs = <const int64_t*>holder.hold(starts, np.int64, (m + 1,))
+    out = np.empty((n, m), scores.dtype)
+    cdef void* mixed = holder.hold(out, out.dtype, (n, m))
+    for i in prange(n, nogil=True, num_threads=threads, schedule="static"):
+        if wide:
+            mix_runs(<const double*>score + i * width, logs, runs, m, <double*>mixed + i * m)
+        else:
+            mix_runs(<const float*>score + i * width, logs, runs, m, <float*>mixed + i * m)
     return out

@@ -29,6 +29,10 @@ class CosineScorer(BilinearScorer):
     def encode(self, rows: Rows, dtype: FloatType) -> Items:
         return super().encode(rows, dtype).extended(norm=np.ones(len(rows)))
 
+    @property
+    def sums(self) -> tuple[str, ...] | None:
+        return ("norm",)
+
     def pool(self, items: Items, owners: Indices, n_sets: int, dtype: FloatType) -> Items:
         vectors, norms = _at_unit_length(
             sum_by_owner(items["vector"], owners, n_sets, items["norm"])

@@ -54,7 +54,7 @@ def find_duplicates(pairs: Survey, lowest_hump: float) -> Duplicates:
     ]
     cost, tail, hump, n_duplicates = _best_fit(counts, start, np.array(humps))
     plain = _best_fit(counts, start, np.zeros((1, len(counts))))
-    fitted = (tail + n_duplicates * hump)[start:]
+    fitted = (tail + n_duplicates * hump)[start:] + 1e-3
     rise = (fitted / np.minimum.accumulate(fitted)).max()
     if plain[0] - cost < _LEAST_EVIDENCE or rise < _LEAST_RISE:
         tail = tail + n_duplicates * hump

@@ -57,6 +57,10 @@ class GaussianScorer(EvidenceScorer):
         columns = {name: column for name, column in items.columns.items() if name != "stretch"}
         return self._finished(Items(columns))
 
+    @property
+    def sums(self) -> tuple[str, ...] | None:
+        return ("scatter",)
+
     def pool(self, items: Items, owners: Indices, n_sets: int, dtype: FloatType) -> Items:
         return self._finished(self.space.pool(items, owners, n_sets, dtype, self.gain))
 

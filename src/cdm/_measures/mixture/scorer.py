@@ -44,6 +44,10 @@ class MixtureScorer(EvidenceScorer):
         encoded = [one.encode_with_evidence(features, dtype, self.gain) for one in self.active]
         return self._finished([part for part, _ in encoded], [evidence for _, evidence in encoded])
 
+    @property
+    def sums(self) -> tuple[str, ...] | None:
+        return ("scatter",)
+
     def pool(self, items: Items, owners: Indices, n_sets: int, dtype: FloatType) -> Items:
         parts, evidence = [], []
         for one, members in self._paired(items):

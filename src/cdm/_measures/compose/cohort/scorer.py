@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from cdm._base.scorer import Kind, Pooling, Scorer
+from cdm._base.scorer import Kind, Pooling, Scorer, sums_of
 from cdm._engine import sinks
 from cdm._engine.items import Items
 from cdm._engine.scores import Affine, Scores
@@ -62,6 +62,10 @@ class CohortScorer(Scorer):
 
     def encode(self, rows: Rows, dtype: FloatType) -> Items:
         return self.inner.encode(rows, FLOAT64)
+
+    @property
+    def sums(self) -> tuple[str, ...] | None:
+        return sums_of([self.inner])
 
     def pool(self, items: Items, owners: Indices, n_sets: int, dtype: FloatType) -> Items:
         assert self.inner.pooling

@@ -10,7 +10,7 @@ Items hold each family's own columns, ``log_posterior`` ``(m, n_families)`` and 
 import numpy as np
 import scipy
 
-from cdm._base.scorer import EvidenceScorer
+from cdm._base.scorer import EvidenceScorer, sums_of
 from cdm._core.forms.logsumexp import LogSumExp
 from cdm._core.forms.rescaled import Rescaled
 from cdm._engine import sinks
@@ -40,6 +40,10 @@ class FamilyScorer(EvidenceScorer):
 
     def encode(self, rows: Rows, dtype: FloatType) -> Items:
         return self._joined([part.encode_with_evidence(rows, FLOAT64) for part in self.parts])
+
+    @property
+    def sums(self) -> tuple[str, ...] | None:
+        return sums_of(self.parts)
 
     def pool(self, items: Items, owners: Indices, n_sets: int, dtype: FloatType) -> Items:
         parts = enumerate(self.parts)

@@ -12,7 +12,7 @@ from typing import Self
 import numpy as np
 import scipy
 
-from cdm._base.scorer import Pooling, Scorer
+from cdm._base.scorer import Pooling, Scorer, sums_of
 from cdm._engine.bilinear import (
     BilinearScores,
     Term,
@@ -116,12 +116,18 @@ class FusedScorer(Scorer):
             encodings.append(items)
         return self._joined(encodings, present, None, dtype)
 
+    @property
+    def sums(self) -> tuple[str, ...] | None:
+        sums = sums_of(self.parts)
+        return sums and (*sums, "rows")
+
     def pool(self, items: Items, owners: Indices, n_sets: int, dtype: FloatType) -> Items:
         counts = sum_by_owner(items["rows"], owners, n_sets, np.ones(len(owners))).astype(np.int64)
         encodings = []
         for place, part in enumerate(self.parts):
             assert part.pooling
-            members, filled = np.flatnonzero(items["rows"][:, place]), counts[:, place] > 0
+            filled = counts[:, place] > 0
+            members = np.flatnonzero(items["rows"][:, place] * filled[owners])
             places = np.where(filled, filled.cumsum() - 1, -1)
             own = self.part_of(items, place).take(members)
             if len(members):
@@ -163,11 +169,8 @@ class FusedScorer(Scorer):
             if self.depths is not None:
                 start = sum(self.depths[:place])
                 columns["vector"] = items["vector"][:, start : start + self.depths[place]]
-            sizes = (
-                None
-                if items.sizes is None
-                else np.maximum(items["rows"][:, place], 1).astype(np.int64)
-            )
+            counts = items["rows"][:, place].astype(np.int64)
+            sizes = None if items.sizes is None else counts + (counts == 0)
             return Items(columns, sizes)
 
         return items.remember(f"part {place}", compute)

@@ -6,7 +6,7 @@ others, and the rows diffuse along the links. A new row takes the same mixture o
 
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Self
 
 import numpy as np
@@ -15,6 +15,8 @@ import scipy
 from cdm._base.scorer import Scorer
 from cdm._engine import sinks
 from cdm._engine.items import Items
+from cdm._engine.partitions.partitions import Partitions
+from cdm._engine.partitions.probed import Goal
 from cdm._engine.projection import centred, project
 from cdm._engine.scores import Bent, Diagonal, Scores
 from cdm._heldout.calibration import Calibration
@@ -23,6 +25,7 @@ from cdm._util.types import FLOAT64, Array, Doubles, FloatType, Indices, Rows
 
 _MOST_NEIGHBOURS, _MOST_STRENGTH = 6, 0.7
 _ROUNDS = 20
+_LEAST_ROWS_TO_PARTITION, _RECALL, _BATCH = 100_000, 0.95, 8160
 _SAMPLED_ROWS, _NEIGHBOURS_COUNTED, _ROWS_FOR_THE_SHIFT = 1000, 10, 200
 
 
@@ -76,7 +79,7 @@ class SmoothedScorer(Scorer):
         pool = inner.enrol(inner.encode(_as_rows_of(inner, values), FLOAT64))
         strength = strength or Strength.for_classes_of(typical_class_size(inner, pool))
         strength = replace(strength, neighbours=min(strength.neighbours, len(pool) - 1))
-        nearest = nearest_others(inner.scores(pool, pool, FLOAT64), strength.neighbours)
+        nearest = _nearest_others(inner, pool, strength.neighbours)
         links = _links(nearest, strength.weights, len(pool))
         links = links + links.T
         links = scipy.sparse.diags_array(strength.pull / links.sum(axis=1)) @ links
@@ -181,5 +184,13 @@ def _links(nearest: Indices, weights: Doubles, width: int) -> "scipy.sparse.csr_
     return scipy.sparse.csr_array(parts, shape=(len(nearest), width))
 
 
-def nearest_others(scores: Scores, k: int) -> Indices:
-    return sinks.top_k(scores, k, Diagonal(np.arange(scores.shape[0])))[1]
+def _nearest_others(inner: Scorer, pool: Items, k: int) -> Indices:
+    score, rows = partial(inner.scores, entries=pool, dtype=FLOAT64), np.arange(len(pool))
+    partitions = Partitions.of(score, pool, rows) if len(pool) >= _LEAST_ROWS_TO_PARTITION else None
+    goal = partitions and Goal(partitions, partitions.lists(rows), 1, _RECALL)
+
+    def nearest(some: Indices) -> Indices:
+        scores = score(pool.take(some))
+        return sinks.top_k(goal.applied(scores) if goal else scores, k, Diagonal(some))[1]
+
+    return np.vstack([nearest(some) for some in np.array_split(rows, 1 + len(rows) // _BATCH)])

@@ -54,6 +54,10 @@ class BernoulliScorer(EvidenceScorer):
     def encode(self, rows: Rows, dtype: FloatType) -> Items:
         return self._of_ones(self._ones(rows), None, dtype)
 
+    @property
+    def sums(self) -> tuple[str, ...] | None:
+        return ("ones",)
+
     def pool(self, items: Items, owners: Indices, n_sets: int, dtype: FloatType) -> Items:
         sizes = np.bincount(owners, items.counts(), n_sets).astype(np.int64)
         ones = sum_by_owner(items["ones"], owners, n_sets, np.ones(len(owners)))

@@ -37,6 +37,9 @@ def summed(counts: Any, owners: Indices, n_owners: int) -> Any:
     used, words = np.unique(counts.indices, return_inverse=True)
     narrow = sparse.csr_array((counts.data, words, counts.indptr), (len(owners), len(used)))
     sums = sum_by_owner(narrow, owners, n_owners, np.ones(len(owners)))
+    # A row that was taken back out may leave rounding errors.
+    sums.data[sums.data < 1e-12 * np.abs(counts.data).max(initial=0) * (counts.data < 0).any()] = 0
+    sums.eliminate_zeros()
     sums.sort_indices()
     shape = n_owners, counts.shape[1]
     return sparse.csr_array((sums.data, used[sums.indices], sums.indptr), shape)

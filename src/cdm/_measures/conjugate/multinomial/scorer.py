@@ -46,6 +46,10 @@ class MultinomialScorer(EvidenceScorer):
     def encode(self, rows: Rows, dtype: FloatType) -> Items:
         return _as_items(as_counts(rows), None)
 
+    @property
+    def sums(self) -> tuple[str, ...] | None:
+        return ("counts",)
+
     def pool(self, items: Items, owners: Indices, n_sets: int, dtype: FloatType) -> Items:
         sizes = np.bincount(owners, items.counts(), n_sets).astype(np.int64)
         return _as_items(summed(items["counts"], owners, n_sets), sizes)

@@ -51,6 +51,10 @@ class NormalGammaScorer(EvidenceScorer):
             means /= np.sqrt(2 * self.rate)
         return self._of_moments(means, np.zeros(means.shape, np.uint8), None)
 
+    @property
+    def sums(self) -> tuple[str, ...] | None:
+        return ("scatter",)
+
     def pool(self, items: Items, owners: Indices, n_sets: int, dtype: FloatType) -> Items:
         counts = items.counts()
         sizes = np.bincount(owners, counts, n_sets).astype(np.int64)

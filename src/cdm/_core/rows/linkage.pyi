@@ -1,0 +1,3 @@
+from cdm._util.types import Doubles, Indices
+
+def linked(matrices: Doubles, sizes: Indices, threads: int) -> Indices: ...
