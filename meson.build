@@ -10,6 +10,7 @@ py = import('python').find_installation(pure: false)
 openmp = dependency('openmp', language: 'c', required: get_option('openmp'))
 compiler = meson.get_compiler('c')
 libm = compiler.find_library('m', required: false)
+libdl = compiler.find_library('dl', required: false)
 if compiler.get_id() == 'msvc'
   error('The kernels need the vector extensions of GCC or Clang. Set CC=clang-cl.')
 endif

@@ -17,7 +17,8 @@ from sklearn.preprocessing import normalize
 import cdm
 from cdm import kaldi, metrics
 
-from harness import main, report, unseen_sets
+from gaussian_data import World
+from harness import main, race, report, unseen_sets
 
 PAPER = {"shrinkage": 0, "length_norm": False, "calibrate": False}
 # Equal error rate in % and Cllr of a plain grid search over shrinkage with one affine calibration,
@@ -257,6 +258,20 @@ def adaptation(folder: Path) -> None:
     report("adapted to ten labelled classes, mean of ten draws", np.mean(labelled), "%", most=10.4)
 
 
+def wide_fit(folder: Path) -> None:
+    world, y = World(1024), np.arange(7000) // 10
+    X = world.rows(0.3 * world.classes(700)[y])
+    fixed = {"shrinkage": 0.1, "length_norm": False, "calibrate": False}
+    fits = {
+        name: lambda own=own: cdm.GaussianCDM(**own).fit(X[:5000], y[:5000])
+        for name, own in {"default": {}, "fixed": fixed}.items()
+    }
+    seconds, fitted = race(fits, rounds=2)
+    note = f"equal error rate {1 - fitted['default'].score(X[5000:], y[5000:]):.3%}"
+    ratio = seconds["default"] / seconds["fixed"]
+    report("default fit of 5,000 x 1,024, over fixed settings", ratio, "x", most=6, note=note)
+
+
 def model_data(folder: Path) -> None:
     """With plenty of classes drawn from the model itself, the defaults should cost nothing."""
     rng = np.random.default_rng(0)
@@ -282,7 +297,7 @@ def model_data(folder: Path) -> None:
 if __name__ == "__main__":
     jobs = [defaults, maximum_likelihood, scikit_learn, kaldi_plda, five_enrolled, open_set]
     main(
-        {job.__name__: job for job in [*jobs, adaptation, model_data]},
+        {job.__name__: job for job in [*jobs, adaptation, wide_fit, model_data]},
         __doc__,
         folder="a folder of .npz files: X, y, and the row masks train and test",
     )

@@ -17,7 +17,7 @@ DRAWS = 10
 
 
 def routed(measure, X, y, rows: int, copies: int, intents: int, pool: str) -> np.ndarray:
-    """The share of queries, in %, whose best label is right; and of those that are also accepted."""
+    """The % of queries whose best label is right; and the % that are right and accepted."""
     shares = []
     for seed in range(DRAWS):
         rng = np.random.default_rng(seed)

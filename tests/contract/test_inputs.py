@@ -1,9 +1,14 @@
 """Awkward inputs, for every measure that they apply to."""
 
 import copy
+import warnings
 
+import dask.dataframe as dd
+import ml_dtypes
 import numpy as np
 import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
 from sklearn.utils import get_tags
 
@@ -148,3 +153,44 @@ def test_a_matrix_too_large_for_memory_is_refused_at_once():
     for call in (measure.similarity, cdm.Gallery(measure, X).similarity):
         with pytest.raises(MemoryError, match=r"search.*above.*pairs"):
             call(X)
+
+
+@dense
+def test_columns_of_vectors_small_floats_and_dask_frames(case):
+    measure, X = case.fitted(), case.rows(0, 7)[0].astype(ml_dtypes.bfloat16).astype("f4")
+    exact, cells = measure.similarity(X.astype("f8")), X.tolist()
+    columns = [
+        pd.Series(list(X)),
+        pl.Series(cells),
+        pl.Series(X),
+        pa.chunked_array([cells]),
+        list(X),
+    ]
+    for rows in [*columns, X.astype(ml_dtypes.bfloat16), dd.from_pandas(pd.DataFrame(X), 2)]:
+        assert_precise(measure.similarity(rows).astype("f4"), exact)
+        assert_precise(cdm.Gallery(measure, rows).similarity(rows).astype("f4"), exact)
+
+
+@pytest.mark.parametrize("container", [pd.Series, pl.Series, pa.array])
+@pytest.mark.parametrize("odd", [None, [1.0]])
+def test_a_cell_that_is_no_such_vector_is_named(container, odd):
+    measure = cdm.GaussianCDM.from_params([0, 0], np.eye(2), np.eye(2))
+    with pytest.raises(ValueError, match="Row 2 of X"):
+        measure.similarity(container([[1.0, 2.0], [3.0, 4.0], odd, [5.0, 6.0]]))
+
+
+@every(lambda case: get_tags(case.make()).target_tags.required and "own" not in case.name)
+def test_a_large_class_of_minus_one_is_warned_of(case):
+    X, y = case.data()
+    codes = np.unique(y, return_inverse=True)[1]
+    with warnings.catch_warnings(action="ignore"):
+        warnings.filterwarnings("error", "y has -1")
+        with pytest.raises(UserWarning, match="unlabelled=-1"):
+            case.make().fit(X, np.where(np.arange(len(y)) % 4, -1, codes))
+
+
+def test_a_fit_too_large_for_memory_fails_at_once(monkeypatch):
+    monkeypatch.setattr("cdm._util.memory._memory_limit", lambda: 3e9)
+    X = np.broadcast_to(np.uint8(1), (12_500, 12_000))
+    with pytest.raises(MemoryError, match=r"12,500 x 12,000 rows needs over 7.5 GiB.*PCA"):
+        cdm.GaussianCDM().fit(X, np.arange(12_500) // 5)

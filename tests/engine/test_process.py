@@ -5,7 +5,9 @@ import subprocess
 import sys
 import textwrap
 from concurrent.futures import ThreadPoolExecutor
+from glob import glob
 
+import joblib
 import numpy as np
 import pytest
 from threadpoolctl import threadpool_limits
@@ -33,8 +35,46 @@ def run(code, **environment):
     )
 
 
+@pytest.fixture(params=["as built", "LLVM's under libgomp's name"])
+def runtime(request, tmp_path):
+    """The environment for an OpenMP runtime. LIBOMP may name the file of LLVM's."""
+    if request.param == "as built":
+        return {}
+    if not (found := glob(os.environ.get("LIBOMP", "/usr/lib/*/libomp.so.5"))):
+        pytest.skip("LLVM's OpenMP runtime is not installed")
+    (tmp_path / "libgomp.so.1").symlink_to(found[0])
+    return {"LD_LIBRARY_PATH": str(tmp_path)}
+
+
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="no fork")
-def test_a_forked_child_can_search():
+def test_a_forked_child_can_fit_a_mixture():
+    code = """
+    import os, signal
+    y = np.arange(3000) // 3
+    def fit():
+        return cdm.MixtureCDM(2, calibrate=False).fit(X[:, :3] + X[y, 3:6], y).similarity(X[:3, :3])
+    expected = fit()
+    if os.fork() == 0:
+        signal.alarm(100)
+        os._exit(int(not np.allclose(fit(), expected)))
+    print(os.wait()[1])
+    """
+    assert run(code, OMP_NUM_THREADS="2").stdout.split() == ["0"]
+
+
+@needs_openmp
+@pytest.mark.skipif(sys.platform != "linux", reason="no affinity")
+@pytest.mark.parametrize("binding", [{"OMP_PROC_BIND": "true"}, {"OMP_PLACES": "threads"}])
+@pytest.mark.parametrize("first", ["sklearn.cluster", "cdm._core"])
+def test_binding_threads_keeps_them_all(binding, first):
+    code = f"import {first}; from cdm._engine.threads import thread_limit; print(thread_limit())"
+    plain = {key: value for key, value in os.environ.items() if key != "OMP_NUM_THREADS"}
+    found = subprocess.check_output([sys.executable, "-c", code], env=plain | binding)
+    assert int(found) == joblib.cpu_count()
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="no fork")
+def test_a_forked_child_can_search(runtime):
     code = """
     import os, signal
     gallery = cdm.Gallery(measure, X)
@@ -44,7 +84,7 @@ def test_a_forked_child_can_search():
         os._exit(int(not np.array_equal(gallery.search(X).index, expected)))
     print(os.wait()[1], np.array_equal(gallery.search(X).index, expected))
     """
-    assert run(code, OMP_NUM_THREADS="2").stdout.split() == ["0", "True"]
+    assert run(code, OMP_NUM_THREADS="2", **runtime).stdout.split() == ["0", "True"]
 
 
 @pytest.mark.skipif(os.name != "posix", reason="no SIGINT to send")

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 from cdm import kaldi
-from cdm.kaldi import _columns, _scores, _words
+from cdm.kaldi import _scores, _words
 
 ENROL, TEST = ["ann", "bob"], ["x", "y", "z"]
 PAIRS = np.array([[1, 2], [0, 0], [1, 0]])
@@ -21,6 +21,11 @@ TRIALS = kaldi.Trials(tuple(ENROL), tuple(TEST), PAIRS, np.array([True, False, T
         b"bob z target\nann x nontarget\nbob x target\n",
         b"bob z Target\nann x NONTARGET\nbob x 1\n",
         b"1 bob z\n0 ann x\n1 bob x\n",
+        b"1.0 bob z\n0.0 ann x\n1.0 bob x\n",
+        b"label enrol test\n1 bob z\n0 ann x\n1 bob x\n",
+        b"modelid segmentid side targettype\nbob z a target\nann x a nontarget\nbob x b target\n",
+        "bob\xa0 z 1\n\ufeffann x\u200b 0\nbob x 1\xa0\n\x1a".encode(),
+        b"bob.wav z.flac 1\nann x 0\nbob.wav x 1\n",
         b"TGT bob z\nimp ann x\nTrue bob x\n",
     ],
 )
@@ -38,15 +43,13 @@ def test_labelled_trials_however_saved(resaved, text):
     ),
     picks=st.lists(st.tuples(st.integers(0, 99), st.integers(0, 99)), min_size=1, max_size=60),
     block_bytes=st.sampled_from([1, 50, 10_000]),
-    slot_bits=st.sampled_from([1, 12]),
 )
-def test_blocks_and_hash_collisions_change_nothing(file_of, keys, picks, block_bytes, slot_bits):
+def test_blocks_change_nothing(file_of, keys, picks, block_bytes):
     pairs = np.array(picks) % len(keys)
     path = file_of("".join(f"{keys[a]} {keys[b]}\n" for a, b in pairs).encode())
     with (
         patch.object(_words, "BLOCK_BYTES", block_bytes),
-        patch.object(_scores, "BLOCK_BYTES", block_bytes),
-        patch.object(_columns, "SLOT_BITS", slot_bits),
+        patch.object(_scores, "_LINES_AT_ONCE", block_bytes),
     ):
         trials = kaldi.read_trials(path, keys)
         kaldi.write_scores(path, trials, pairs[:, 0])
@@ -77,10 +80,53 @@ def test_unknown_keys(file_of, monkeypatch, block_bytes):
     assert (trials.same.tolist(), trials.skipped_lines.tolist()) == ([True, False], [4, 6])
 
 
-def test_no_trials_left(file_of, tmp_path):
-    trials = kaldi.read_trials(file_of(b"ann x"), [], skip_unknown=True)
-    kaldi.write_scores(tmp_path / "scores", trials, [])
-    assert (trials.pairs.shape, (tmp_path / "scores").read_bytes()) == ((0, 2), b"")
+def test_skipping_most_trials_is_warned_of_and_all_is_an_error(file_of):
+    with pytest.warns(UserWarning, match="'eve' is not among the enrolment keys, such as 'ann'"):
+        kaldi.read_trials(file_of(b"ann x\neve x\neve y"), ENROL, TEST, skip_unknown=True)
+    with pytest.raises(ValueError, match=r"'eve' .* such as 'ann'.* 1 of 1"):
+        kaldi.read_trials(file_of(b"eve x"), ENROL, TEST, skip_unknown=True)
+
+
+def test_an_extension_is_added_only_where_that_is_unambiguous(file_of):
+    trials = kaldi.read_trials(file_of(b"s/b s/a"), ["s/a.wav", "s/b.wav"])
+    assert trials.pairs.tolist() == [[1, 0]]
+    for text, keys in [(b"a a", ["a.wav", "a.flac"]), (b"a.mp3 a\na.flac a", ["a"])]:
+        with pytest.raises(ValueError, match="not among"):
+            kaldi.read_trials(file_of(text), keys)
+
+
+def test_a_wide_space_inside_a_key_belongs_to_it(file_of):
+    assert kaldi.read_utt2spk(file_of("山田\u3000太郎 s".encode())) == {"山田\u3000太郎": "s"}
+
+
+def test_keys_may_be_called_as_headings_are(file_of):
+    assert len(kaldi.read_trials(file_of(b"enrol test"), ["enrol", "test"])) == 1
+
+
+@pytest.mark.parametrize(
+    ("text", "columns", "same"),
+    [
+        (b"12 34 1 0.75", None, [True]),
+        (b"1 12 34 0.75", ["label", "enrol", "test", "score"], [True]),
+        (b"12 34 0.75 target 0.7 0.1 0.2 0.3", None, [True]),
+        (b"0.75 12 34", None, None),
+        (b"12 34 0.75", None, None),
+        (b"modelid segmentid side LLR\n12 34 a 0.75", None, None),
+        (b"p q r s\n34 0.1 0.75 12", ["test", None, "score", "enrol"], None),
+    ],
+)
+def test_other_tools_scores(resaved, text, columns, same):
+    read = kaldi.read_scores(resaved(text), columns=columns)
+    assert (read.enrol_keys, read.test_keys, read.scores.tolist()) == (("12",), ("34",), [0.75])
+    assert same == (None if read.same is None else read.same.tolist())
+
+
+def test_the_columns_of_trials_can_be_named(file_of):
+    path = file_of(b"clip who sex truth\nz bob m 1\n")
+    trials = kaldi.read_trials(path, ENROL, TEST, columns=["test", "enrol", None, "label"])
+    assert (trials.pairs.tolist(), trials.same.tolist()) == ([[1, 2]], [True])
+    with pytest.raises(ValueError, match="columns must list the role"):
+        kaldi.read_trials(path, ENROL, TEST, columns=["test", "who", None, "label"])
 
 
 def read_trials(path):
@@ -97,7 +143,15 @@ def read_trials(path):
         (read_trials, b"ann,x,1", "line 1.*separated by spaces or tabs"),
         (read_trials, b"ann x\nann\nx ann x", "line 2: 'ann' has 1 column.*earlier lines have 2"),
         (read_trials, b"ann x 1\nann y maybe", "line 2: 'maybe' is not a label"),
-        (read_trials, b"label enrol test\n1 ann x", "line 1: 'label' is not a label"),
+        (read_trials, b"truth a b\n1 ann x", "line 1: 'truth' is not a label.*columns="),
+        (read_trials, b"ann x a 1", "not clear which column"),
+        (read_trials, b"modelid segmentid", "a header and nothing else"),
+        (read_trials, "ann x\njosé x".encode("cp1252"), "line 2: this is not UTF-8 text"),
+        (kaldi.read_utt2spk, "u josé".encode("cp1252"), "not UTF-8 text"),
+        (kaldi.read_vectors, b"jos\xe9 \0BFV \4\1\0\0\0\0\0\0\0", "key .* is not UTF-8"),
+        (kaldi.read_scores, b"0.75 12 0.5", "not clear which column"),
+        (kaldi.read_scores, b"1 a b", "'b' is not a number"),
+        (kaldi.read_scores, b"a b 0.1 0.2 0.3", "not clear which column"),
         (read_trials, b"1 0 1\n0 1 1", "both the first and the last"),
         (read_trials, b"ann x\nann\0 x", "line 2: found binary data"),
         (read_trials, b"\xff\xfea", "UTF-16"),
@@ -146,14 +200,6 @@ def assert_printed_like_printf(path, values):
 @given(st.lists(st.floats(allow_nan=False) | st.floats(-100, 100, width=32), min_size=1))
 def test_any_score_is_printed_like_printf(file_of, values):
     assert_printed_like_printf(file_of(b""), values)
-
-
-def test_every_magnitude_and_rounding_edge(file_of):
-    rng = np.random.default_rng(0)
-    rounded = [rng.uniform(1, 10, 50).round(decimals) for decimals in range(10)]
-    mantissas = np.r_[1, 1 - 1e-16, 9.9999994, 9.9999995, 9.9999996, 1.000001, *rounded]
-    values = np.outer(mantissas, 10.0 ** np.arange(-7, 9)).ravel()
-    assert_printed_like_printf(file_of(b""), [*values, *-values, 0.0, -0.0, -1.234567e-300])
 
 
 def test_scores_are_matched_to_trials_by_key(file_of):

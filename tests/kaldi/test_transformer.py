@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.pipeline import make_pipeline
+from sklearn.utils import estimator_checks
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from cdm import kaldi
@@ -90,3 +91,10 @@ def test_files_in_the_wrong_place(data):
         kaldi.read_transform(matrix=data / "mean.vec")
     with pytest.raises(TypeError, match="use read_transform"):
         VectorTransformer("mean.vec").transform([[1]])
+
+
+@pytest.mark.parametrize("name", ["", "_pandas"])
+def test_feature_names_out(name):
+    check = getattr(estimator_checks, f"check_transformer_get_feature_names_out{name}")
+    check("VectorTransformer", VectorTransformer(length_norm=True))
+    estimator_checks.check_get_feature_names_out_error("VectorTransformer", VectorTransformer())

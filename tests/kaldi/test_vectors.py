@@ -48,7 +48,7 @@ def test_writes_the_bytes_that_kaldi_does(data, inputs, tmp_path):
             elements=st.floats(width=width, allow_nan=False, allow_infinity=False),
         )
     ),
-    st.text("aé[]:/|\xa0#", min_size=1),
+    st.text("aé[]:/|#", min_size=1),
     st.booleans(),
 )
 @example(X=np.zeros((1, 1)), stem="[", text=True)
@@ -83,10 +83,16 @@ def test_values_that_look_like_a_header(file_of):
     assert_array_equal(X, [values, values])
 
 
-def test_keys_that_are_not_utf8_survive(file_of, tmp_path):
-    content = entry(b"Jos\xe9", [1, 2])
-    kaldi.write_vectors(tmp_path / "copy", *kaldi.read_vectors(file_of(content)))
-    assert (tmp_path / "copy").read_bytes() == content
+def test_keys_that_are_not_utf8_are_refused(file_of):
+    with pytest.raises(ValueError, match="not UTF-8"):
+        kaldi.read_vectors(file_of(b"Jos\xe9 [ 1 ]"))
+    with pytest.raises(ValueError, match="valid Unicode"):
+        kaldi.write_vectors(file_of(b""), ["Jos\udce9"], [[1]])
+
+
+def test_a_key_that_text_would_change_is_refused(file_of):
+    with pytest.raises(ValueError, match="invisible edge"):
+        kaldi.write_vectors(file_of(b""), ["ann\xa0"], [[1]], text=True)
 
 
 def test_nan_is_kept_for_the_caller_to_find(file_of):

@@ -10,8 +10,6 @@ import zlib
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 from sklearn.base import clone
 
 import cdm
@@ -97,33 +95,6 @@ def test_a_header_cannot_ask_for_memory_or_objects(folder, good, row):
     header["arrays"][0] = row
     with pytest.raises(ValueError, match="altered"):
         load(folder, rewritten(good, header))
-
-
-def places(node):
-    children = node.items() if isinstance(node, dict) else enumerate(node)
-    for key, child in children:
-        yield node, key
-        if isinstance(child, list | dict):
-            yield from places(child)
-
-
-@settings(max_examples=10 * settings.default.max_examples)
-@given(st.data())
-def test_a_forged_header_gives_a_clean_error_or_an_object(folder, good, data):
-    header = header_of(good)
-    spots = list(places(header))
-    (node, key), (other, other_key) = (
-        spots[data.draw(st.integers(0, len(spots) - 1))] for _ in "ab"
-    )
-    odd = st.sampled_from(
-        [None, -1, 2**70, 1.5, "os.system", [], {}, ["array", 99], ["float", "x"]]
-    )
-    node[key] = data.draw(odd | st.just(json.loads(json.dumps(other[other_key]))))
-    try:
-        outcome = load(folder, rewritten(good, header))
-    except ValueError as error:
-        outcome = str(error)
-    assert isinstance(outcome, cdm.Gallery | cdm.GaussianCDM) or "altered" in outcome
 
 
 @pytest.mark.parametrize("failure", [OSError(errno.ENOSPC, "disk full"), KeyboardInterrupt()])

@@ -1,6 +1,9 @@
 import errno
 import os
+import signal
 import stat
+import subprocess
+import sys
 
 import pytest
 
@@ -89,3 +92,30 @@ def test_a_pipe_is_written_in_place(tmp_path):
 def test_a_missing_folder_is_reported_with_the_target(tmp_path):
     with pytest.raises(FileNotFoundError, match=r"absent.+model"):
         write(tmp_path / "absent" / "model")
+
+
+@pytest.mark.skipif(os.name != "posix", reason="no SIGTERM")
+@pytest.mark.parametrize("set_up", ["", "vars(os).pop('O_TMPFILE', 0)"])
+def test_sigterm_leaves_no_partial_file(target, set_up):
+    code = f"""
+import os, signal
+from cdm._util.atomic import atomic_write
+{set_up}
+with atomic_write({str(target)!r}) as file:
+    file.write(b"new")
+    signal.raise_signal(signal.SIGTERM)
+"""
+    assert subprocess.call([sys.executable, "-c", code]) == -signal.SIGTERM
+    assert (os.listdir(target.parent), target.read_bytes()) == (["target"], b"old")
+
+
+def test_windows_refusing_a_mapped_file_is_explained(target, monkeypatch):
+    def refuse(*arguments):
+        error = PermissionError(errno.EACCES, "Access is denied")
+        error.winerror = 5
+        raise error
+
+    monkeypatch.setattr(os, "replace", refuse)
+    with pytest.raises(PermissionError, match=r"mmap=True.*another name"):
+        write(target)
+    assert (os.listdir(target.parent), target.read_bytes()) == (["target"], b"old")

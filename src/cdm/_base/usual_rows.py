@@ -6,6 +6,7 @@ directions of the training rows. Only their medians over a sample are judged, so
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -21,7 +22,7 @@ _LEVELS = [0, 0.02, 0.4, 0.98, 1]
 # With fewer columns, short rows are ordinary.
 _LEAST_COLUMNS = 8
 # How far each number may lie beyond all those of the training rows, as a factor.
-_MARGINS = np.array([1.6, 3.0, 2.0])
+_MARGINS = 1.6, 3.0, 2.0
 _CAUSES = (
     "the length of a typical row is {0:.3g}, where training rows had {1:.3g} to {2:.3g}",
     "a typical row is {0:.3g} deviations from the mean, and training rows were {1:.3g} to {2:.3g}",
@@ -71,20 +72,29 @@ class UsualRows:
         levels[3:, 2] = 1
         return cls(mean, weights, axes, levels, bool(zeros))
 
-    def numbers(self, rows: Array) -> Doubles:
-        sample = np.asarray(rows, np.float64)
+    def numbers(self, rows: Array, directed: bool = True) -> Doubles:
+        """Unless ``directed``, the third is 1."""
+        sample, numbers = np.asarray(rows, np.float64), np.ones((3, len(rows)))
         scaled = (sample - self.mean) * self.weights
-        parts = sample * (self.weights > 0), scaled, scaled @ self.axes
-        squares = [np.einsum("ij,ij->i", own, own) for own in parts]
-        along = squares[2] / (squares[1] + 1e-300)
-        return np.array([np.sqrt(squares[0]), np.sqrt(squares[1] / len(self.mean)), along]).T
+        np.vecdot(np.square(sample), self._varying, out=numbers[0])
+        np.vecdot(scaled, scaled, out=numbers[1])
+        if directed:
+            along = scaled @ self.axes
+            np.divide(np.vecdot(along, along), numbers[1] + 1e-300, out=numbers[2])
+        numbers[1] /= len(self.mean)
+        np.sqrt(numbers[:2], out=numbers[:2])
+        return numbers.T
+
+    @cached_property
+    def _varying(self) -> Doubles:
+        return (self.weights > 0).astype(np.float64)
 
     def check(self, rows: Rows, name: str, strictness: int = 0) -> None:
         """A ``strictness`` of 1 also warns of rows that are merely rare, and 2 of uncommon ones."""
         if not _is_dense(rows) or not len(rows):
             return
         if not self.zeros:
-            blank = np.flatnonzero(rows[:, self.weights.argmax()] == 0)
+            blank = (rows[:, self.weights.argmax()] == 0).nonzero()[0]
             if len(blank) and len(blank := blank[~rows[blank].any(axis=1)]):
                 warn(
                     f"{name} has {len(blank):,} row(s) of zeros, as row {blank[0]}, and no "
@@ -92,19 +102,24 @@ class UsualRows:
                     "on them, leave them out."
                 )
                 return
+        least, low, common, high, most = self.levels.tolist()
         with np.errstate(all="ignore"):
-            numbers = np.sort(self.numbers(rows[:: -(-len(rows) // _ROWS_JUDGED)]), axis=0)
-        typical, (least, low, common, high, most) = numbers[len(numbers) // 2], self.levels
-        # Rows that are centred on zero can be as short as they like.
-        short = len(self.mean) >= _LEAST_COLUMNS or least[0] > most[0] / 3
-        unusual = (typical * _MARGINS < least) | (typical > most * _MARGINS)
+            numbers = self.numbers(rows[:: -(-len(rows) // _ROWS_JUDGED)], common[2] > 0)
+        numbers.sort(axis=0)
+        typical = numbers[len(numbers) // 2].tolist()
+        unusual = [
+            typical[i] * margin < least[i] or typical[i] > most[i] * margin
+            for i, margin in enumerate(_MARGINS)
+        ]
         if len(rows) >= _ROWS_FOR_DIRECTIONS:
             unusual[2] = typical[2] < (0.9 * low[2], low[2], common[2])[strictness]
-        if strictness:
-            unusual[:2] |= ((typical < 0.8 * low) | (typical > 1.25 * high))[:2]
+        for i in range(2 if strictness else 0):
+            unusual[i] |= not 0.8 * low[i] <= typical[i] <= 1.25 * high[i]
+        # Rows that are centred on zero can be as short as they like.
+        short = len(self.mean) >= _LEAST_COLUMNS or least[0] > most[0] / 3
         unusual[0] &= short or typical[0] > least[0]
-        if unusual.any():
-            which = int(unusual.argmax())
+        if any(unusual):
+            which = unusual.index(True)
             cause = _CAUSES[which].format(typical[which], least[which], most[which])
             warn(
                 f"{name} is unlike the rows that the measure was fitted on: {cause}. Scores may "

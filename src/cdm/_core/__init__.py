@@ -9,6 +9,15 @@ just the scores that reach it, which lets it test them in registers, skip expone
 at 8-bit codes first. ``form.pxd`` and ``sink.pxd`` give both contracts, ``kernels/kernels.h``
 that of the C register kernels.
 
+The best k of a bilinear form have a loop of their own, ``sieve``, which puts off exact scoring.
+
 Forms and sinks are made for one call and never shared between calls. They check the type and
 shape of every array they are given, so that no mistake in Python can reach memory.
 """
+
+from importlib import import_module
+
+from cdm._util.affinity import unpinned
+
+with unpinned():
+    import_module("cdm._core.isa")  # loads the OpenMP runtime

@@ -12,6 +12,7 @@ cdef extern from "openmp.h" nogil:
     void cdm_release_threads()
 
 cdef bint alone = False
+cdef bint child_can_use_threads = cdm_child_can_use_threads()
 cdef const Kernels* chosen = NULL
 
 
@@ -58,12 +59,13 @@ def requested_threads():
 
 
 def release_threads():
-    cdm_release_threads()
+    if child_can_use_threads:
+        cdm_release_threads()
 
 
 def note_fork():
     global alone
-    alone = not cdm_child_can_use_threads()
+    alone = not child_can_use_threads
 
 
 def spin(int64_t rounds, int threads):

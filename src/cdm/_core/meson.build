@@ -62,7 +62,7 @@ foreach folder, names : modules
       c_args: [contract + 'off'],
       include_directories: 'kernels',
       link_with: name == 'isa' ? [kernels] : [],
-      dependencies: [openmp, libm],
+      dependencies: [openmp, libm, libdl],
       subdir: destination,
       install: true,
     )

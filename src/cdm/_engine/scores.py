@@ -254,5 +254,5 @@ class Bent(Scores):
 
 def best_of(scores: Floats, columns: Indices, k: int) -> Best:
     """Of each row's candidates, best first and ties to the lower column."""
-    order = np.lexsort((columns, -scores))[:, :k]
-    return np.take_along_axis(scores, order, 1), np.take_along_axis(columns, order, 1)
+    order = np.arange(len(scores))[:, None], np.lexsort((columns, -scores))[:, :k]
+    return scores[order], columns[order]

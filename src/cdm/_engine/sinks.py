@@ -1,6 +1,5 @@
 """What can be asked of a matrix of scores. Only `matrix` holds all of it."""
 
-import os
 from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any
@@ -17,6 +16,7 @@ from cdm._core.sinks.threshold import Threshold
 from cdm._core.sinks.topk import TopK
 from cdm._engine.scores import SLAB_WORK, Diagonal, Scores
 from cdm._engine.threads import split, threads_for
+from cdm._util.memory import exceeds_memory
 from cdm._util.progress import Advance, progress, silent
 from cdm._util.types import Array, Doubles, Floats, FloatType, Indices
 from cdm._util.validation import check_pairs
@@ -28,7 +28,7 @@ def allocate(shape: tuple[int, int], dtype: FloatType) -> Floats:
     """An empty matrix, or an error at once: an optimistic allocator would fail much later."""
     size = shape[0] * shape[1] * dtype.itemsize
     try:
-        if size < 2**30 or size < _physical_memory():
+        if not exceeds_memory(size):
             return np.empty(shape, dtype)
     except MemoryError:
         pass
@@ -36,13 +36,6 @@ def allocate(shape: tuple[int, int], dtype: FloatType) -> Floats:
         f"A {shape[0]:,} x {shape[1]:,} matrix of {dtype} needs {size / 2**30:,.1f} GiB. "
         "Gallery.search, Gallery.above and the pairs= argument need no such matrix."
     )
-
-
-def _physical_memory() -> float:
-    try:
-        return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-    except (AttributeError, ValueError):
-        return float("inf")
 
 
 def matrix(scores: Scores, advance: Advance = silent, out: Floats | None = None) -> Floats:

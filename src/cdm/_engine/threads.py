@@ -4,6 +4,7 @@ import os
 from functools import cache
 
 from cdm._core import isa
+from cdm._util.affinity import BINDS, unpinned
 
 # Below this many multiply-adds, waking a second thread costs more than it saves.
 _LEAST_WORK_A_THREAD = 1e6
@@ -16,7 +17,8 @@ def _allowed_cpus() -> int:
     """Counts the cgroup quota, which OpenMP runtimes ignore. Too slow to ask on every call."""
     from joblib import cpu_count  # slow to import
 
-    return int(cpu_count())
+    with unpinned():
+        return int(cpu_count())
 
 
 def thread_limit() -> int:
@@ -24,7 +26,7 @@ def thread_limit() -> int:
     requested = isa.requested_threads()
     if os.environ.get("OMP_NUM_THREADS"):
         return requested
-    if hasattr(os, "sched_getaffinity"):
+    if hasattr(os, "sched_getaffinity") and not BINDS:
         requested = min(requested, len(os.sched_getaffinity(0)))
     return min(requested, _allowed_cpus())
 

@@ -91,7 +91,7 @@ class Grouped(Scores):
 
     def best(self, k: int, diagonal: Diagonal | None, advance: Advance) -> Best | None:
         n_items, (n, m) = len(self._entries.members), self.shape
-        count = k + k // 2 + 1
+        count = 2 * k + 4
         if not self._of_items or diagonal or count * _ITEMS_A_CANDIDATE > n_items:
             return None
         scores, columns = np.empty((n, k), self.dtype), np.empty((n, k), np.int64)

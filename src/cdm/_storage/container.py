@@ -24,6 +24,13 @@ _PREAMBLE = struct.Struct("<8sIIQQ")
 _HEADER_START = _PREAMBLE.size + 4
 _ALIGNMENT = 64
 _DTYPE = re.compile(r"\|b1|\|[iu]1|<[iuf][248]|(<U|\|S)[1-9]\d{0,7}|<[Mm]8(\[\w{1,8}\])?")
+_OTHER_KINDS = {
+    b"PK": " but a zip archive, such as an .npz: see numpy.load and cdm.kaldi.read_pyannote",
+    b"\x93NUMPY": " but an .npy array: see numpy.load",
+    b"\x80": " but a pickle, which is never loaded",
+    b"\x1f\x8b": " but compressed with gzip: decompress it first",
+    b"": "; for Kaldi's files, see cdm.kaldi",
+}
 
 
 def can_hold(dtype: np.dtype[Any]) -> bool:
@@ -88,10 +95,8 @@ def _read_header(file: BinaryIO, path: Path) -> tuple[int, bytes, int]:
     name, size = os.fspath(path), os.fstat(file.fileno()).st_size
     start = file.read(_HEADER_START)
     if not _MAGIC.startswith(start[: len(_MAGIC)]):
-        raise ValueError(
-            f"{name} is not a cdm file. cdm.load reads what cdm.save wrote; for Kaldi's files, "
-            "see cdm.kaldi."
-        )
+        kind = next((own for mark, own in _OTHER_KINDS.items() if start.startswith(mark)), "")
+        raise ValueError(f"{name} is not a cdm file{kind}. cdm.load reads what cdm.save wrote.")
     if len(start) < _HEADER_START:
         raise ValueError(f"{name} is truncated: it has only {size} bytes. Copy or save it again.")
     _, version, checksum, header_length, length = _PREAMBLE.unpack(start[:-4])

@@ -77,11 +77,22 @@ def by_first_appearance(labels: Array, name: str = "y") -> tuple[Array, Indices]
 def class_codes(y: Labels, n_rows: int, name: str = "y") -> tuple[Array, Indices]:
     """The classes, sorted if they can be, and each row's position among them."""
     classes, codes = by_first_appearance(check_labels(y, n_rows, name), name)
+    if name == "y" and len(classes) > 2:
+        _warn_if_unlabelled(classes, np.bincount(codes))
     try:
         order = np.argsort(classes)
     except TypeError:
         return classes, codes
     return classes[order], np.argsort(order)[codes]
+
+
+def _warn_if_unlabelled(classes: Array, sizes: Indices) -> None:
+    largest = int(sizes.argmax())
+    if str(classes[largest]) in ("-1", "-1.0") and sizes[largest] > 3 * np.sort(sizes)[-2]:
+        warn(
+            f"y has -1 on {sizes[largest]:,} rows, which are all taken as one class. If it means "
+            "unlabelled, as in scikit-learn, drop those rows or use AutoCDM(unlabelled=-1)."
+        )
 
 
 def check_discrete(classes: Array) -> None:

@@ -10,7 +10,7 @@ import narwhals as nw
 import numpy as np
 
 from cdm._util.types import FLOAT32, FLOAT64, Array, Doubles, FloatType, Mask, Rows
-from cdm._util.validation import answer_dtype, is_sparse, missing_values
+from cdm._util.validation import answer_dtype, in_memory, is_sparse, missing_values
 
 _NUMBERS = (Real, Decimal, np.bool_)
 
@@ -94,6 +94,7 @@ def is_table(X: Rows) -> bool:
 
 
 def read_table(X: Rows, name: str) -> Table:
+    X = in_memory(X)
     if is_sparse(X):
         raise TypeError(f"{name} is sparse, but this needs dense data. Use {name}.toarray().")
     try:

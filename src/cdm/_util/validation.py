@@ -2,7 +2,9 @@
 
 import math
 import sys
+from collections import Counter
 from collections.abc import Collection
+from contextlib import suppress
 from numbers import Integral, Real
 from typing import Any
 
@@ -86,12 +88,29 @@ def holds_vectors(X: Rows) -> bool:
         return any(isinstance(cell, np.ndarray) or cell is None for cell in X) and any(
             np.ndim(cell) == 1 for cell in X[:100]
         )
-    if not hasattr(X, "__array__") or len(getattr(X, "shape", ())) != 1 or not length(X):
+    is_arrow = any(is_instance(X, "pyarrow", name) for name in ("Array", "ChunkedArray"))
+    if not (is_arrow or (hasattr(X, "__array__") and len(getattr(X, "shape", ())) == 1)):
         return False
-    cells = np.asarray(
-        X[:100] if isinstance(X, np.ndarray) or not hasattr(X, "iloc") else X.iloc[:100]
-    )
+    cells = np.asarray(X.iloc[:100] if hasattr(X, "iloc") else X[:100])
     return cells.ndim == 2 or any(isinstance(cell, list | tuple | np.ndarray) for cell in cells)
+
+
+def as_numbers(X: Rows, name: str, ragged: bool = False) -> Rows:
+    """Tensors, small floats and columns of vectors as arrays. Anything else stays as it is.
+
+    If ``ragged``, so does a column of sequences that make no table of numbers.
+    """
+    X = in_memory(X)
+    if is_instance(X, "torch", "Tensor"):
+        small = X.is_floating_point() and X.element_size() < 4
+        return np.asarray(X.detach().float() if small else X.detach())
+    if holds_vectors(X) and not (ragged and isinstance(X, list | tuple)):
+        with suppress(*[ValueError] if ragged else []):
+            stacked = _stacked(X, name)
+            X = X if ragged and stacked.dtype.kind in "OUS" else stacked
+    if isinstance(X, np.ndarray) and X.dtype.name.startswith(("bfloat16", "float8")):
+        return X.astype(np.float32)
+    return X
 
 
 def _stacked(column: Rows, name: str) -> Rows:
@@ -99,7 +118,7 @@ def _stacked(column: Rows, name: str) -> Rows:
     if isinstance(cells, np.ndarray) and cells.ndim == 2:
         return cells
     shapes = [np.shape(cell) for cell in cells]
-    usual = max({shape for shape in shapes if shape}, key=shapes.count)
+    usual = Counter(shape for shape in shapes if shape).most_common(1)[0][0]
     for row, shape in enumerate(shapes):
         if shape != usual:
             found = f"has shape {shape}" if shape else f"is {cells[row]!r}"
@@ -111,22 +130,19 @@ def _stacked(column: Rows, name: str) -> Rows:
 
 
 def _to_matrix(X: Rows, name: str) -> Array:
-    X = in_memory(X)
-    if is_instance(X, "torch", "Tensor"):
-        X = X.detach().float() if X.is_floating_point() and X.element_size() < 4 else X.detach()
+    X = as_numbers(X, name)
+    if getattr(X, "shape", ())[1:] == (1,) and hasattr(X, "columns"):
+        column = X.column(0) if hasattr(type(X), "column_names") else X[X.columns[0]]
+        X = as_numbers(column, name) if holds_vectors(column) else X
     if is_sparse(X):
         raise TypeError(f"{name} is sparse, but this needs dense data. Use {name}.toarray().")
     if is_instance(X, "numpy.ma", "MaskedArray") and np.ma.is_masked(X):
         raise ValueError(f"{name} has masked values. Impute them or drop their rows.")
-    if holds_vectors(X):
-        X = _stacked(X, name)
     try:
         # NumPy would make objects of a frame that has booleans beside numbers.
         types = list(X.dtypes) if is_instance(X, "pandas", "DataFrame") else []
         plain = types and all(isinstance(t, np.dtype) and t.kind in "biuf" for t in types)
         array = np.asarray(X, np.result_type(*set(types)) if plain else None)
-        if array.dtype.name.startswith(("bfloat16", "float8")):
-            array = array.astype(np.float32)
         if array.dtype.kind in "cUS":
             kind = "Complex data" if array.dtype.kind == "c" else "Text"
             raise ValueError(f"{kind} not supported.")
@@ -179,6 +195,8 @@ def take_rows(X: Rows, which: slice | Indices) -> Rows:
         return X[which]
     from sklearn.utils import _safe_indexing  # slow to import
 
+    if is_instance(X, "pyarrow", "Array") or is_instance(X, "pyarrow", "ChunkedArray"):
+        return X[which] if isinstance(which, slice) else X.take(which)
     return _safe_indexing(in_memory(X), which)
 
 

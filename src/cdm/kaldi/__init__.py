@@ -1,8 +1,8 @@
 """Kaldi's files, without Kaldi: models, vectors, preprocessing, speaker tables, trials and scores.
 
 Readers take the name of a file, not a Kaldi specifier, and tell binary from text by its content.
-Text may have any line endings, tabs, blank lines or a byte-order mark. Nothing in a file is ever
-run or unpickled. A writer that fails leaves the earlier file intact.
+Text is UTF-8, or UTF-16 with a byte-order mark, with any line endings, tabs or blank lines. Nothing
+in a file is ever run or unpickled. A writer that fails leaves the earlier file intact.
 """
 
 from cdm._util.exports import lazy_exports as _lazy_exports

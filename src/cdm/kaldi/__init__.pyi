@@ -14,6 +14,7 @@ from cdm.kaldi._speakers import read_spk2utt as read_spk2utt
 from cdm.kaldi._speakers import read_utt2spk as read_utt2spk
 from cdm.kaldi._transformer import VectorTransformer as VectorTransformer
 from cdm.kaldi._transformer import read_transform as read_transform
+from cdm.kaldi._transformer import read_xvec_transform as read_xvec_transform
 from cdm.kaldi._trials import Trials as Trials
 from cdm.kaldi._trials import read_trials as read_trials
 from cdm.kaldi._vectors import read_vectors as read_vectors

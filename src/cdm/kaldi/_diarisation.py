@@ -8,7 +8,7 @@ import numpy as np
 from cdm._util.atomic import atomic_write
 from cdm._util.labels import check_labels
 from cdm._util.types import Array, Doubles, Labels
-from cdm.kaldi._files import FilePath, file_name, read_file
+from cdm.kaldi._files import FilePath, file_name, read_text
 from cdm.kaldi._keys import check_keys, decode_keys, first_repeat
 from cdm.kaldi._words import is_number, split_table
 
@@ -58,7 +58,7 @@ def read_segments(path: FilePath, keys: Iterable[str | int] | None = None) -> Se
     array([2.25])
     """
     name, rows = file_name(path), []
-    for block in split_table(read_file(name), name, [4], _LAYOUT):
+    for block in split_table(read_text(name), name, [4], _LAYOUT):
         for row, (start, end) in enumerate(zip(*block.columns()[2:], strict=True)):
             if not (
                 is_number(start) and is_number(end) and 0 <= float(start) < float(end) < np.inf
@@ -67,7 +67,7 @@ def read_segments(path: FilePath, keys: Iterable[str | int] | None = None) -> Se
                     f"{name}, line {block.lines[row]}: {block.quote_line(row)} does not end after "
                     f"it starts. Each line must be {_LAYOUT}."
                 )
-        rows += decode_keys(block.words)
+        rows += decode_keys(block.words, name)
     table = np.array(rows, object).reshape(-1, 4)
     if (repeat := first_repeat(listed := tuple(table[:, 0]))) is not None:
         raise ValueError(

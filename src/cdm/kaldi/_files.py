@@ -1,13 +1,20 @@
-"""Opening a file, and undoing what editors and shells do to text."""
+"""Opening a file. Text is handed on as UTF-8 with plain newlines."""
 
-import codecs
+import io
 import os
 import re
+from pathlib import Path
 from typing import TypeAlias
+
+import webencodings
 
 FilePath: TypeAlias = str | os.PathLike[str]
 
 _SPECIFIER = re.compile(r"(ark|scp)(,\w+)*:")
+# What cannot be seen is no part of a key at its edges: a no-break space, say, or the marks that
+# begin and end each of several joined files.
+_UNSEEN = r"[\x1a\xa0\u2000-\u200b\u202f\u2060\u3000\ufeff]"
+_UNSEEN_AT_AN_EDGE = re.compile(rf"{_UNSEEN}(?:(?<![^ \t\n].){_UNSEEN}*+|{_UNSEEN}*+(?![^ \t\n]))")
 
 
 def file_name(path: FilePath, argument: str = "path") -> str:
@@ -27,26 +34,26 @@ def file_name(path: FilePath, argument: str = "path") -> str:
     return name
 
 
-def read_file(name: str) -> bytes:
-    """A binary file as it is, or a text file in UTF-8 with plain newlines."""
-    with open(name, "rb") as file:
-        data = file.read()
-    if data.startswith(b"\x1f\x8b"):
-        raise ValueError(f"{name} is compressed with gzip. Decompress it first.")
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        try:
-            data = data.decode("utf-16").encode()
-        except UnicodeError:
-            raise ValueError(f"{name} is damaged UTF-16 text. Save it as UTF-8.") from None
-    if b"\0" in data:
-        return data
-    # Searching for one byte is far quicker than a replacement that finds nothing.
-    if codecs.BOM_UTF8[:1] in data:
-        data = data.replace(codecs.BOM_UTF8, b"")  # joined files have one each
-    if b"\r" in data:
-        data = re.sub(rb"\r+\n", b"\n", data) if b"\r\r\n" in data else data.replace(b"\r\n", b"\n")
-        data = data.replace(b"\r", b"\n")
-    return data.removesuffix(b"\x1a")  # DOS's end-of-file mark
+def read_text(name: str) -> bytes:
+    return as_text(Path(name).read_bytes(), name)
+
+
+def as_text(data: bytes, name: str) -> bytes:
+    try:
+        text: str = webencodings.decode(data, "utf-8", errors="strict")[0]
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise ValueError(
+            f"{name}, line {line}: this is not {error.encoding.upper()} text, at "
+            f"{error.object[max(error.start - 12, 0) : error.end + 4]!r}. Save it as UTF-8; if it "
+            "is compressed, as by gzip, decompress it first."
+        ) from None
+    text = io.IncrementalNewlineDecoder(None, translate=True).decode(text, final=True)
+    return without_unseen(text).encode()
+
+
+def without_unseen(text: str) -> str:
+    return text if text.isascii() and "\x1a" not in text else _UNSEEN_AT_AN_EDGE.sub("", text)
 
 
 def quote(text: bytes, limit: int = 100) -> str:

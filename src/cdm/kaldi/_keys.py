@@ -1,25 +1,59 @@
 """Keys, which are bytes without white space to Kaldi and strings to Python."""
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from numbers import Integral
 
+import numpy as np
+
+from cdm._util.types import Indices
+from cdm.kaldi._files import without_unseen
+
 # A regular expression for one key in a file.
 KEY = rb"[^\0- ]+"
 
-_NOT_IN_A_KEY = re.compile(r"[\0- ]")
+_NOT_IN_A_KEY = re.compile(r"[\0- \ud800-\udfff]")
+_AUDIO = re.compile(r"\.(?:wav|flac|mp3|m4a|ogg|opus|sph|aac)$", re.IGNORECASE)
 
 
-def decode_keys(keys: Iterable[bytes]) -> list[str]:
-    """Bytes that are not UTF-8 are escaped as in file names, so they are written back unchanged."""
+def decode_keys(keys: Iterable[bytes], name: str) -> list[str]:
     joined = b" ".join(keys)
-    return joined.decode(errors="surrogateescape").split(" ") if joined else []
+    try:
+        return joined.decode().split(" ") if joined else []
+    except UnicodeDecodeError as error:
+        key = joined.split(b" ")[joined.count(b" ", 0, error.start)]
+        raise ValueError(f"{name}: the key {key!r} is not UTF-8 text. Rename it.") from None
 
 
 def encode_keys(keys: Sequence[str]) -> list[bytes]:
-    """The inverse of `decode_keys`, for keys that `check_keys` has passed."""
-    return " ".join(keys).encode(errors="surrogateescape").split()
+    """For keys that `check_keys` has passed."""
+    return " ".join(keys).encode().split()
+
+
+def find_keys(words: list[bytes], keys: Sequence[str]) -> Indices:
+    """The position of each of some distinct words among the keys, or -1."""
+    row_of = {key: row for row, key in enumerate(encode_keys(keys))}
+    rows = np.array([row_of.get(word, -1) for word in words], np.int64)
+    for code in np.flatnonzero(rows < 0).tolist():
+        # As Kaldi's recipe renames VoxCeleb's files.
+        rows[code] = row_of.get(words[code].removesuffix(b".wav").replace(b"/", b"-"), -1)
+    if len(unknown := np.flatnonzero(rows < 0).tolist()):
+        wanted, offered = [_stem(word.decode()) for word in words], list(map(_stem, keys))
+        asked, held = Counter(wanted), Counter(offered)
+        lone = {stem: row for row, stem in enumerate(offered) if held[stem] == asked[stem] == 1}
+        rows[unknown] = [lone.get(wanted[code], -1) for code in unknown]
+    return rows
+
+
+def _stem(key: str) -> str:
+    """What stays the same however a tool spells the name of a recording."""
+    return (
+        _AUDIO.sub("", unicodedata.normalize("NFC", without_unseen(key)))
+        .replace("/", "-")
+        .replace("\\", "-")
+    )
 
 
 def first_repeat(keys: Sequence[str]) -> str | None:
@@ -43,7 +77,7 @@ def check_keys(keys: Iterable[str | int], argument: str) -> tuple[str, ...]:
         bad = next(name for name in names if not name or _NOT_IN_A_KEY.search(name))
         raise ValueError(
             f"{argument} has the key {bad!r}. A key cannot be empty or hold white space or "
-            "control characters: rename it."
+            "control characters, and must be valid Unicode: rename it."
         )
     if (repeat := first_repeat(names)) is not None:
         raise ValueError(f"{argument} has {repeat!r} more than once. Give each row its own key.")

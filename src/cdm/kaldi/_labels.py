@@ -1,14 +1,21 @@
 """The words that mark a trial as same-class or different-class."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from cdm._util.types import Array, Indices, Mask
 from cdm.kaldi._columns import Column
+from cdm.kaldi._words import is_number
 
 _MEANINGS = {
-    **dict.fromkeys([b"1", b"target", b"tgt", b"true"], 1),
-    **dict.fromkeys([b"0", b"nontarget", b"non-target", b"imp", b"false"], 0),
+    **dict.fromkeys([b"1", b"1.0", b"target", b"tgt", b"true"], 1),
+    **dict.fromkeys([b"0", b"0.0", b"nontarget", b"non-target", b"imp", b"false"], 0),
 }
+
+
+def are_labels(words: Iterable[bytes]) -> bool:
+    return all(word.lower() in _MEANINGS for word in set(words))
 
 
 def _meanings(column: Column) -> Array:
@@ -22,7 +29,7 @@ def read_labels(column: Column, lines: Indices, name: str) -> Mask:
     if meanings[row := int(meanings.argmin())] < 0:
         raise ValueError(
             f"{name}, line {lines[row]}: {column.quote_word(row)} is not a label. "
-            "Use target and nontarget, or 1 and 0, and remove any header."
+            "Use target and nontarget, or 1 and 0; or name the columns with columns=."
         )
     return meanings.astype(bool)
 
@@ -33,10 +40,12 @@ def label_comes_first(first: Column, last: Column, name: str) -> bool:
     if n_first != n_last or n_first < len(first.codes):
         return n_first > n_last
     # Keys can be numbers, but are hardly ever called "target".
-    first_is_digits, last_is_digits = (b"".join(column.words).isdigit() for column in (first, last))
+    first_is_digits, last_is_digits = (
+        all(map(is_number, column.words)) for column in (first, last)
+    )
     if first_is_digits == last_is_digits:
         raise ValueError(
             f"{name}: both the first and the last column could be the labels. "
-            "Write the labels as target and nontarget."
+            "Say which with columns=, or write them as target and nontarget."
         )
     return last_is_digits

@@ -61,7 +61,7 @@ def read_pyannote(
 ) -> "GaussianCDM":
     """Read pyannote's ``plda.npz`` as a measure.
 
-    It takes vectors that have been through the model's own x-vector transform. pyannote and VBx
+    It takes vectors that have been through `read_xvec_transform`. pyannote and VBx
     normalise no further, hence the default; `read_plda` explains the others.
     """
     return _measure(read_pyannote_arrays(path), length_norm)

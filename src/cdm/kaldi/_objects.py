@@ -8,12 +8,13 @@ import math
 import mmap
 import re
 import struct
+from pathlib import Path
 from typing import NoReturn
 
 import numpy as np
 
 from cdm._util.types import Doubles, Floats
-from cdm.kaldi._files import quote, read_file
+from cdm.kaldi._files import as_text, quote
 from cdm.kaldi._words import is_number, to_numbers
 
 # Precedes a binary object at the start of a file, or after its key in an archive.
@@ -98,7 +99,7 @@ class ObjectReader:
             self.position = start
             self.fail(
                 f"expected a vector, found a {array.shape[0]} x {array.shape[1]} matrix. "
-                "Check that this is the right file."
+                "If these are the features of frames, extract one embedding from each first."
             )
         return array.reshape(-1)
 
@@ -111,7 +112,10 @@ class ObjectReader:
     def _binary_array(self) -> Floats:
         tag = self.peek(3)
         if tag.startswith(b"CM"):
-            self.fail("this is a compressed matrix. Expand it with Kaldi's copy-matrix.")
+            self.fail(
+                "this is a compressed matrix, as of the features of frames. Extract embeddings "
+                "from those, or expand it with Kaldi's copy-matrix."
+            )
         if tag not in _TYPES:
             self.unexpected("a vector or a matrix of floats")
         self.position += len(tag)
@@ -133,6 +137,10 @@ class ObjectReader:
     def _text_matrix(self) -> Doubles:
         if self.peek(3) == b"PKL":
             self.fail("this entry is a pickle, which is never loaded. Save it as a Kaldi vector.")
+        if self.peek(4) in (b"RIFF", b"fLaC", b"NIST", b"OggS"):
+            self.fail("this is audio. Extract one embedding from each recording first.")
+        if self.peek(4) in (b"\x93NUM", b"PK\3\4"):
+            self.fail("this is a file of NumPy or PyTorch. Load it with that library.")
         self.expect(b"[", "'[' or a binary Kaldi object")
         end = self.data.find(b"]", self.position)
         if end < 0:
@@ -158,9 +166,22 @@ class ObjectReader:
         return np.array(rows)
 
 
+def is_binary(data: bytes) -> bool:
+    """Whether it has Kaldi's mark for that, at its start or after a key."""
+    first = data.find(b"\0")
+    marked = data[first : first + 2] == BINARY_MARK and (not first or data[first - 1] in b" \t")
+    return marked or b" PKL\x80" in data
+
+
+def read_objects(name: str) -> bytes:
+    """A file that may be binary or text."""
+    data = Path(name).read_bytes()
+    return data if is_binary(data) else as_text(data, name)
+
+
 def open_object(name: str) -> ObjectReader:
     """A reader for a file that holds one object and no key."""
-    reader = ObjectReader(read_file(name), name)
+    reader = ObjectReader(read_objects(name), name)
     reader.begin_object()
     return reader
 

@@ -1,23 +1,23 @@
 """Score files: a line of `enrol test score` for each trial."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from cdm._util.atomic import atomic_write
-from cdm._util.types import Array, Doubles, Indices, Mask
+from cdm._util.types import Doubles, Indices, Mask
 from cdm.kaldi._columns import Column, ColumnBuilder
-from cdm.kaldi._decimal import WIDTH, format_numbers
-from cdm.kaldi._files import FilePath, file_name, quote, read_file
+from cdm.kaldi._files import FilePath, file_name, quote
 from cdm.kaldi._keys import decode_keys, encode_keys
 from cdm.kaldi._labels import read_labels
+from cdm.kaldi._layouts import layout_of_scores, open_list
 from cdm.kaldi._trials import Trials, check_trials, find_pairs
-from cdm.kaldi._words import Block, is_number, split_table, to_numbers
+from cdm.kaldi._words import Block, is_number, to_numbers
 
-# Lines are assembled this many bytes at a time, to stay in the cache.
-BLOCK_BYTES = 1 << 19
-
+_LINES_AT_ONCE = 2**13
 _LAYOUTS = "'enrol test score' or 'enrol test score label'"
 
 
@@ -82,22 +82,23 @@ def write_scores(path: FilePath, trials: Trials, scores: ArrayLike) -> None:
     name = file_name(path)
     trials = check_trials(trials)
     values = _check_scores(scores, len(trials))
-    enrol, test = _padded(trials.enrol_keys), _padded(trials.test_keys)
-    step = max(1, BLOCK_BYTES // (enrol.shape[1] + test.shape[1] + WIDTH))
+    enrol, test = (
+        np.array(encode_keys(own), object) for own in (trials.enrol_keys, trials.test_keys)
+    )
     with atomic_write(name) as file:
-        for start in range(0, len(values), step):
-            pairs = trials.pairs[start : start + step]
-            fields = [
-                enrol.take(pairs[:, 0], axis=0),
-                test.take(pairs[:, 1], axis=0),
-                format_numbers(values[start : start + step]),
-                np.full((len(pairs), 1), ord("\n"), np.uint8),
-            ]
-            file.write(np.hstack(fields).tobytes().translate(None, b"\0"))
+        for start in range(0, len(values), _LINES_AT_ONCE):
+            pairs = trials.pairs[lines := slice(start, start + _LINES_AT_ONCE)]
+            fields = np.column_stack([enrol[pairs[:, 0]], test[pairs[:, 1]], values[lines]])
+            file.write(b"%s %s %.7g\n" * len(pairs) % tuple(fields.ravel().tolist()))
 
 
-def read_scores(path: FilePath, trials: Trials | None = None) -> Scores:
-    r"""Read ``enrol test score`` lines, with or without a label as a fourth column.
+def read_scores(
+    path: FilePath, trials: Trials | None = None, *, columns: Sequence[str | None] | None = None
+) -> Scores:
+    r"""Read a score file of Kaldi, WeSpeaker, SpeechBrain, VoxSRC or NIST.
+
+    Lines are ``enrol test score``, perhaps with a label and further columns; or
+    ``enrol test label score``; or ``score enrol test``; or they follow a header that names them.
 
     Parameters
     ----------
@@ -106,6 +107,9 @@ def read_scores(path: FilePath, trials: Trials | None = None) -> Scores:
     trials : Trials, optional
         Return the scores of these trials, in their order and with their labels. They are matched
         by key, so a line that a scorer dropped is an error and cannot shift the labels.
+    columns : sequence of str or None, optional
+        For any other layout, the role of each column: "enrol", "test", "score", "label", or None
+        to ignore it. A header is then skipped.
 
     Returns
     -------
@@ -125,34 +129,30 @@ def read_scores(path: FilePath, trials: Trials | None = None) -> Scores:
     """
     name = file_name(path)
     trials = None if trials is None else check_trials(trials)
-    enrol, test, labels = ColumnBuilder(0), ColumnBuilder(1), ColumnBuilder(3)
-    numbers, labelled_lines = [], []
-    for block in split_table(read_file(name), name, [3, 4], _LAYOUTS):
-        enrol.add(block)
-        test.add(block)
-        numbers.append(_parse_scores(block, name))
-        if block.widths[0] == 4:
-            labels.add(block)
-            labelled_lines.append(block.lines)
-    columns, scores = [enrol.finish(), test.finish()], np.concatenate(numbers)
+    layout, blocks = open_list(name, columns, ["enrol", "test", "score"], _LAYOUTS, ())
+    first = next(blocks)
+    layout = layout or layout_of_scores(first, name)
+    builders = {
+        role: ColumnBuilder(i) for i, role in enumerate(layout) if role not in (None, "score")
+    }
+    numbers, lines = [], []
+    for block in chain([first], blocks):
+        for builder in builders.values():
+            builder.add(block)
+        numbers.append(_parse_scores(block, list(layout).index("score"), name))
+        lines.append(block.lines)
+    sides, scores = [builders["enrol"].finish(), builders["test"].finish()], np.concatenate(numbers)
     same = None
-    if labelled_lines:
-        same = read_labels(labels.finish(), np.concatenate(labelled_lines), name)
+    if "label" in builders:
+        same = read_labels(builders["label"].finish(), np.concatenate(lines), name)
 
     if trials is None:
-        enrol_keys, test_keys = (tuple(decode_keys(column.words)) for column in columns)
-        pairs = np.column_stack([column.codes for column in columns])
+        enrol_keys, test_keys = (tuple(decode_keys(side.words, name)) for side in sides)
+        pairs = np.column_stack([side.codes for side in sides])
         return Scores(enrol_keys, test_keys, pairs, scores, same)
-    rows = _match(trials, columns, scores, name)
+    rows = _match(trials, sides, scores, name)
     same = same[rows] if trials.same is None and same is not None else trials.same
     return Scores(trials.enrol_keys, trials.test_keys, trials.pairs, scores[rows], same)
-
-
-def _padded(keys: tuple[str, ...]) -> Array:
-    """One row of bytes a key: the key, zeros, and a space."""
-    table = np.array(encode_keys(keys), np.bytes_)
-    characters = table.view(np.uint8).reshape(len(table), table.itemsize)
-    return np.pad(characters, [(0, 0), (0, 1)], constant_values=ord(" "))
 
 
 def _check_scores(scores: ArrayLike, n_trials: int) -> Doubles:
@@ -169,15 +169,15 @@ def _check_scores(scores: ArrayLike, n_trials: int) -> Doubles:
     return values.astype(np.float64, copy=False)
 
 
-def _parse_scores(block: Block, name: str) -> Doubles:
-    words = block.columns()[2]
+def _parse_scores(block: Block, column: int, name: str) -> Doubles:
+    words = block.words[column :: int(block.widths[0])]
     scores = to_numbers(words)
     if scores is not None and not np.isnan(scores).any():
         return scores
     row = next(i for i, word in enumerate(words) if not is_number(word) or np.isnan(float(word)))
     raise ValueError(
         f"{name}, line {block.lines[row]}: the score {quote(words[row])} is not a number. "
-        f"Each line must be {_LAYOUTS}, with a decimal point and no header."
+        f"Each line must be {_LAYOUTS}, with a decimal point; or name the columns with columns=."
     )
 
 

@@ -19,6 +19,10 @@ from cdm.kaldi._words import split_lines
 _LINE = re.compile(rb"(" + KEY + rb")[^\S\n]*(?:(.+):(\d{1,18})[^\S\n]*$|(.*))", re.MULTILINE)
 
 
+class _NoSuchArchive(FileNotFoundError, ValueError):
+    """Either the archive is missing or the script file is wrong."""
+
+
 def read_scp(data: bytes, name: str) -> tuple[list[bytes], Floats]:
     lines = np.concatenate([block.lines for block in split_lines(data, name)])
     keys, archives, offsets, whole_files = zip(*_LINE.findall(data), strict=True)
@@ -62,7 +66,7 @@ def _locate(file: bytes, script: str, line: int) -> str:
     for candidate in (path, os.path.join(os.path.dirname(script), path)):
         if os.path.isfile(candidate):
             return candidate
-    raise FileNotFoundError(
+    raise _NoSuchArchive(
         f"{place}: there is no file {quote(file, 500)}, from the working directory or from the "
         "scp file's. Correct the path, or read the ark file itself."
     )

@@ -3,9 +3,10 @@
 import re
 from itertools import islice
 
-from cdm.kaldi._ark import entries, is_ark
-from cdm.kaldi._files import FilePath, file_name, quote, read_file
+from cdm.kaldi._ark import entries
+from cdm.kaldi._files import FilePath, file_name, quote, read_text
 from cdm.kaldi._keys import decode_keys, first_repeat
+from cdm.kaldi._objects import is_binary, read_objects
 from cdm.kaldi._words import split_lines, split_table
 
 _QUOTED_OR_COMMENT = re.compile(rb'\s*("[^"\n]+"|#)\s')
@@ -35,8 +36,8 @@ def read_utt2spk(path: FilePath) -> dict[str, str]:
     {'ann-1': 'ann', 'ann-2': 'ann'}
     """
     name = file_name(path)
-    blocks = split_table(_read_table(name), name, [2], "'utterance speaker'")
-    words = [word for block in blocks for word in decode_keys(block.words)]
+    blocks = split_table(_unquoted(read_text(name), name), name, [2], "'utterance speaker'")
+    words = [word for block in blocks for word in decode_keys(block.words, name)]
     _check_distinct(words[::2], "utterance", name)
     return dict(zip(words[::2], words[1::2], strict=True))
 
@@ -67,13 +68,13 @@ def read_spk2utt(path: FilePath) -> dict[str, list[str]]:
     """
     name = file_name(path)
     rows: list[list[str]] = []
-    for block in split_lines(_read_table(name), name):
+    for block in split_lines(_unquoted(read_text(name), name), name):
         if block.widths[row := int(block.widths.argmin())] == 1:
             raise ValueError(
                 f"{name}, line {block.lines[row]}: {block.quote_line(row)} has no utterances. "
                 "Each line must be 'speaker utterance ...', separated by spaces or tabs."
             )
-        words = iter(decode_keys(block.words))
+        words = iter(decode_keys(block.words, name))
         rows += (list(islice(words, width)) for width in block.widths.tolist())
     _check_distinct([row[0] for row in rows], "speaker", name)
     return {row[0]: row[1:] for row in rows}
@@ -103,8 +104,8 @@ def read_num_utts(path: FilePath) -> dict[str, int]:
     {'ann': 2, 'bob': 1}
     """
     name = file_name(path)
-    data = _read_table(name)
-    if b"\0" in data and is_ark(data):
+    data = _unquoted(read_objects(name), name)
+    if is_binary(data):
         rows = [(key, b"%d" % entry.count()) for key, entry in entries(data, name)]
     else:
         blocks = split_table(data, name, [2], "'speaker count'")
@@ -115,13 +116,12 @@ def read_num_utts(path: FilePath) -> dict[str, int]:
                 f"{name}: the count of {quote(key)} is {quote(count)}. "
                 "It must be a positive whole number."
             )
-    speakers = decode_keys(key for key, _ in rows)
+    speakers = decode_keys((key for key, _ in rows), name)
     _check_distinct(speakers, "speaker", name)
     return {speaker: int(count) for speaker, (_, count) in zip(speakers, rows, strict=True)}
 
 
-def _read_table(name: str) -> bytes:
-    data = read_file(name)
+def _unquoted(data: bytes, name: str) -> bytes:
     if found := _QUOTED_OR_COMMENT.match(data):
         raise ValueError(
             f"{name} starts with {quote(found[1])}. Kaldi's tables have no quotation marks or "

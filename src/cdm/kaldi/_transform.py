@@ -21,12 +21,16 @@ class VectorTransform:
     matrix: Doubles | None
     length_norm: LengthNorm
     columns: Columns
+    input_norm: LengthNorm = False
 
     @classmethod
-    def checked(cls, mean: Any, matrix: Any, length_norm: Any, columns: Columns) -> Self:
-        is_unit = isinstance(length_norm, str) and length_norm == "unit"
-        if not (is_unit or isinstance(length_norm, bool | np.bool_)):
-            raise ValueError(f"length_norm must be True, False or 'unit', got {length_norm!r}.")
+    def checked(
+        cls, mean: Any, matrix: Any, length_norm: Any, columns: Columns, input_norm: Any = False
+    ) -> Self:
+        after, before = (
+            _check_norm(length_norm, "length_norm"),
+            _check_norm(input_norm, "input_norm"),
+        )
         mean = _check_parameter(mean, "mean", 1)
         matrix = _check_parameter(matrix, "matrix", 2)
         if mean is not None and matrix is not None and matrix.shape[1] - len(mean) not in (0, 1):
@@ -34,7 +38,7 @@ class VectorTransform:
                 f"mean has {len(mean)} values, so matrix needs {len(mean)} or {len(mean) + 1} "
                 f"columns, but its shape is {matrix.shape}. Take both from one model."
             )
-        return cls(mean, matrix, "unit" if is_unit else bool(length_norm), columns)
+        return cls(mean, matrix, after, columns, before)
 
     def transform(self, X: Rows) -> Floats:
         mean, matrix, rows = self.mean, self.matrix, self.columns.matrix(X, "X")
@@ -43,12 +47,12 @@ class VectorTransform:
         with np.errstate(over="ignore", invalid="ignore"):
             if mean is not None:
                 result -= mean
+            _normalise(result, self.input_norm)
             if matrix is not None:
                 result = project(result, np.require(matrix[:, :width], np.float64, ["C", "A"]))
                 if matrix.shape[1] > width:
                     result += matrix[:, width]
-            if self.length_norm:
-                _normalise(result, 1 if self.length_norm == "unit" else np.sqrt(result.shape[1]))
+            _normalise(result, self.length_norm)
             output: Floats = result.astype(answer_dtype(rows), copy=False)
         if not (finite := np.isfinite(output).all(axis=1)).all():
             raise ValueError(f"Row {finite.argmin()} of X overflows {output.dtype}. Scale it down.")
@@ -65,6 +69,14 @@ class VectorTransform:
         raise ValueError(f"X has {width} columns, but {expected}. Use the vectors of this model.")
 
 
+def _check_norm(norm: Any, name: str) -> LengthNorm:
+    if isinstance(norm, str) and norm == "unit":
+        return "unit"
+    if not isinstance(norm, bool | np.bool_):
+        raise ValueError(f"{name} must be True, False or 'unit', got {norm!r}.")
+    return bool(norm)
+
+
 def _check_parameter(value: ArrayLike | None, name: str, n_axes: int) -> Doubles | None:
     if value is None:
         return None
@@ -76,7 +88,10 @@ def _check_parameter(value: ArrayLike | None, name: str, n_axes: int) -> Doubles
     return finite_doubles(array, name)
 
 
-def _normalise(rows: Doubles, length: float) -> None:
+def _normalise(rows: Doubles, norm: LengthNorm) -> None:
+    if not norm:
+        return
+    length = 1 if norm == "unit" else np.sqrt(rows.shape[1])
     # By the largest value first, so that no square overflows or vanishes.
     largest = np.abs(rows).max(axis=1, keepdims=True)
     np.divide(rows, largest, out=rows, where=largest > 0)

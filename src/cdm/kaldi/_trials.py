@@ -2,16 +2,16 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from itertools import count, repeat
 
 import numpy as np
 
 from cdm._util.types import Indices, Mask
+from cdm._util.warn import warn
 from cdm.kaldi._columns import Column, ColumnBuilder
-from cdm.kaldi._files import FilePath, file_name, read_file
-from cdm.kaldi._keys import check_keys, encode_keys
+from cdm.kaldi._files import FilePath, file_name
+from cdm.kaldi._keys import check_keys, encode_keys, find_keys
 from cdm.kaldi._labels import label_comes_first, read_labels
-from cdm.kaldi._words import split_table
+from cdm.kaldi._layouts import Layout, open_list, unclear
 
 _LAYOUTS = "'enrol test', 'enrol test label' or 'label enrol test'"
 
@@ -55,12 +55,14 @@ def read_trials(
     test_keys: Iterable[str | int] | None = None,
     *,
     skip_unknown: bool = False,
+    columns: Sequence[str | None] | None = None,
 ) -> Trials:
-    r"""Read a trial list in Kaldi's or VoxCeleb's layout, and find the rows it names.
+    r"""Read a trial list in Kaldi's, VoxCeleb's or NIST's layout, and find the rows it names.
 
     Lines are ``enrol test``, ``enrol test label`` or ``label enrol test``, alike throughout the
-    file. Labels are target/nontarget, 1/0, tgt/imp or true/false, in any letter case. A name such
-    as ``id1/video/001.wav`` that is not a key is also tried as Kaldi's ``id1-video-001``.
+    file, or follow a header such as ``modelid segmentid side targettype``. Labels are
+    target/nontarget, 1/0, tgt/imp or true/false, in any letter case. A name that is not a key is
+    also tried with or without an audio extension, and with hyphens for slashes.
 
     Parameters
     ----------
@@ -72,6 +74,10 @@ def read_trials(
         The key of each test row. By default the same as `enrol_keys`.
     skip_unknown : bool, default=False
         Leave out a trial that names an unknown key, and its label, instead of raising.
+        Leaving out most of the trials gives a warning, and all of them an error.
+    columns : sequence of str or None, optional
+        For any other layout, the role of each column: "enrol", "test", "label", or None
+        to ignore it. A header is then skipped.
 
     Returns
     -------
@@ -92,27 +98,29 @@ def read_trials(
     name = file_name(path)
     enrol_names = check_keys(enrol_keys, "enrol_keys")
     test_names = enrol_names if test_keys is None else check_keys(test_keys, "test_keys")
-    columns, lines = _read_columns(name)
-    same = None
-    if len(columns) == 3:
-        labels = columns.pop(0 if label_comes_first(columns[0], columns[2], name) else 2)
-        same = read_labels(labels, lines, name)
-
-    pairs = find_pairs(columns, enrol_names, test_names)
+    sides, same, lines = _read_columns(name, columns, {*encode_keys(enrol_names + test_names)})
+    pairs = find_pairs(sides, enrol_names, test_names)
     if pairs.min() >= 0:
         return Trials(enrol_names, test_names, pairs, same)
     known = pairs.min(axis=1) >= 0
-    if not skip_unknown:
-        row = int(known.argmin())
-        side = int(pairs[row].argmin())
+    row = int(known.argmin())
+    side = int(pairs[row].argmin())
+    given = (enrol_names, test_names)[side]
+    example = f", such as {given[0]!r}" if given else ""
+    problem = (
+        f"{name}, line {lines[row]}: {sides[side].quote_word(row)} is not among the "
+        f"{('enrolment', 'test')[side]} keys{example}. "
+        f"Unknown keys affect {(~known).sum()} of {len(known)} trials."
+    )
+    remedy = "Check that the list and the vectors belong together."
+    if find_pairs(sides, test_names, enrol_names).min() >= 0:
+        remedy = "The test key comes first in this list: swap enrol_keys and test_keys."
+    elif known.any() and not skip_unknown:
         remedy = "Add their vectors, or pass skip_unknown=True."
-        if find_pairs(columns, test_names, enrol_names).min() >= 0:
-            remedy = "The test key comes first in this list: swap enrol_keys and test_keys."
-        raise ValueError(
-            f"{name}, line {lines[row]}: {columns[side].quote_word(row)} is not among the "
-            f"{('enrolment', 'test')[side]} keys. Unknown keys affect {(~known).sum()} of "
-            f"{len(known)} trials. {remedy}"
-        )
+    if not (skip_unknown and known.any()):
+        raise ValueError(f"{problem} {remedy}")
+    if known.mean() < 0.5:
+        warn(f"{problem} {remedy}")
     same = None if same is None else same[known]
     return Trials(enrol_names, test_names, pairs[known], same, lines[~known])
 
@@ -122,27 +130,35 @@ def find_pairs(
 ) -> Indices:
     """The rows that two columns of keys name, (lines, 2), with -1 for an unknown key."""
     enrol, test = columns
-    return np.column_stack([_find_rows(enrol, enrol_keys), _find_rows(test, test_keys)])
+    return np.column_stack(
+        [
+            find_keys(enrol.words, enrol_keys)[enrol.codes],
+            find_keys(test.words, test_keys)[test.codes],
+        ]
+    )
 
 
-def _find_rows(column: Column, keys: Sequence[str]) -> Indices:
-    row_of = dict(zip(encode_keys(keys), count()))
-    rows = np.fromiter(map(row_of.get, column.words, repeat(-1)), np.int64, len(column.words))
-    for code in np.flatnonzero(rows < 0).tolist():
-        kaldi_key = column.words[code].removesuffix(b".wav").replace(b"/", b"-")
-        rows[code] = row_of.get(kaldi_key, -1)
-    return rows[column.codes]
-
-
-def _read_columns(name: str) -> tuple[list[Column], Indices]:
+def _read_columns(
+    name: str, columns: Layout | None, keys: set[bytes]
+) -> tuple[list[Column], Mask | None, Indices]:
+    """The two columns of keys, the labels, and the number of each line."""
+    layout, blocks = open_list(name, columns, ["enrol", "test"], _LAYOUTS, keys)
     builders: list[ColumnBuilder] = []
-    lines = []
-    for block in split_table(read_file(name), name, [2, 3], _LAYOUTS):
+    numbers = []
+    for block in blocks:
+        if not layout and block.widths[0] > 3:
+            raise unclear(name, block)
         builders = builders or [ColumnBuilder(column) for column in range(block.widths[0])]
         for builder in builders:
             builder.add(block)
-        lines.append(block.lines)
-    return [builder.finish() for builder in builders], np.concatenate(lines)
+        numbers.append(block.lines)
+    found, lines = [builder.finish() for builder in builders], np.concatenate(numbers)
+    if not layout:
+        label_first = len(found) == 3 and label_comes_first(found[0], found[2], name)
+        layout = ("label", "enrol", "test") if label_first else ("enrol", "test", "label")
+    by_role = dict(zip(layout, found, strict=False))
+    same = read_labels(by_role["label"], lines, name) if "label" in by_role else None
+    return [by_role["enrol"], by_role["test"]], same, lines
 
 
 def check_trials(trials: Trials) -> Trials:

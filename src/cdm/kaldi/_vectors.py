@@ -10,11 +10,11 @@ from numpy.typing import ArrayLike
 
 from cdm._util.atomic import atomic_write
 from cdm._util.types import Floats
-from cdm._util.validation import answer_dtype
+from cdm._util.validation import answer_dtype, as_numbers
 from cdm.kaldi._ark import is_ark, read_ark
-from cdm.kaldi._files import FilePath, file_name, read_file
+from cdm.kaldi._files import FilePath, file_name, without_unseen
 from cdm.kaldi._keys import check_keys, decode_keys, encode_keys, first_repeat
-from cdm.kaldi._objects import BINARY_MARK, binary_header, text_object
+from cdm.kaldi._objects import BINARY_MARK, binary_header, read_objects, text_object
 from cdm.kaldi._scp import read_scp
 
 _OBJECT_WITHOUT_KEY = re.compile(rb"\s*(?:\0B|<Plda>|\[\s[-+.\w\s]*\])")
@@ -55,14 +55,14 @@ def read_vectors(path: FilePath) -> tuple[list[str], Floats]:
     (['ann', 'bob'], [[1.0, 2.5], [0.0, -1.0]])
     """
     name = file_name(path)
-    data = read_file(name)
+    data = read_objects(name)
     if _OBJECT_WITHOUT_KEY.match(data):
         raise ValueError(
             f"{name} holds one Kaldi object with no key, not an archive. "
             "Use read_transform for a mean or a matrix, and read_plda for a model."
         )
     raw_keys, vectors = (read_ark if is_ark(data) else read_scp)(data, name)
-    keys = decode_keys(raw_keys)
+    keys = decode_keys(raw_keys, name)
     if (repeat := first_repeat(keys)) is not None:
         raise ValueError(f"{name} has the key {repeat!r} more than once. Remove or rename one.")
     return keys, vectors
@@ -106,7 +106,11 @@ def write_vectors(
     script = None if scp is None else file_name(scp, "scp")
     if script is not None and os.path.realpath(script) == os.path.realpath(name):
         raise ValueError(f"scp and path are both {name}. Give the script file its own name.")
-    raw_keys = encode_keys(check_keys(keys, "keys"))
+    raw_keys = encode_keys(names := check_keys(keys, "keys"))
+    if (text or script) and (odd := [key for key in names if without_unseen(key) != key]):
+        raise ValueError(
+            f"keys has {odd[0]!r}, whose invisible edge would be lost in a text file. Strip it."
+        )
     vectors = _check_vectors(X, len(raw_keys))
     header = BINARY_MARK + binary_header(vectors.shape[1:], vectors.itemsize)
     location = os.fsencode(os.path.abspath(name))
@@ -126,6 +130,7 @@ def write_vectors(
 
 
 def _check_vectors(X: ArrayLike, n_keys: int) -> Floats:
+    X = as_numbers(X, "X")
     try:
         array = np.asarray(X)
     except ValueError:

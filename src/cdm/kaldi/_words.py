@@ -1,6 +1,6 @@
 """Splitting a text table into lines and words, with no Python step for each line."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Container, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -20,8 +20,6 @@ class Block:
     """Consecutive lines of a table, without the blank ones."""
 
     text: bytes
-    ends: Indices  # (words,) where in the text each word ends
-    lengths: Indices  # (words,)
     widths: Indices  # (lines,) how many words each has
     lines: Indices  # (lines,) their numbers in the file, from 1
 
@@ -33,6 +31,9 @@ class Block:
         """The words by column, when the lines are equally wide."""
         width = int(self.widths[0])
         return [self.words[column::width] for column in range(width)]
+
+    def without_first_line(self) -> "Block":
+        return Block(self.text.lstrip().partition(b"\n")[2], self.widths[1:], self.lines[1:])
 
     def quote_line(self, row: int) -> str:
         start = self.widths[:row].sum()
@@ -59,17 +60,14 @@ def split_lines(data: bytes, name: str) -> Iterator[Block]:
                 f"{name}, line {line}: found binary data where a text table was expected. "
                 "Check that this is the right file, and save it as UTF-8."
             )
-        lengths = np.diff(gaps, prepend=-1) - 1
-        ends_word = lengths > 0
+        ends_word = np.diff(gaps, prepend=-1) > 1
         widths = np.diff(ends_word.cumsum().compress(separators == ord("\n")), prepend=0)
         if len(filled := np.flatnonzero(widths)):
-            yield Block(
-                text, gaps[ends_word], lengths[ends_word], widths[filled], filled + first_line
-            )
+            yield Block(text, widths[filled], filled + first_line)
         start, first_line = stop, first_line + len(widths)
 
 
-def split_table(data: bytes, name: str, widths: Collection[int], layout: str) -> Iterator[Block]:
+def split_table(data: bytes, name: str, widths: Container[int], layout: str) -> Iterator[Block]:
     """Like `split_lines`, where every line must have the same one of `widths`."""
     width = None
     for block in split_lines(data, name):
@@ -81,7 +79,7 @@ def split_table(data: bytes, name: str, widths: Collection[int], layout: str) ->
             raise ValueError(
                 f"{name}, line {block.lines[row]}: {block.quote_line(row)} has "
                 f"{block.widths[row]} column(s){others}. Each line must be {layout}, separated "
-                "by spaces or tabs, with no header or comments."
+                "by spaces or tabs, with no title or comments."
             )
         yield block
 

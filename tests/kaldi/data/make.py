@@ -30,6 +30,11 @@ SCORE plda ark:speakers.ark ark:vectors.ark trials scores
 SCORE --simple-length-normalization=true plda ark:speakers.ark ark:vectors.ark trials scores.simple
 SCORE --normalize-length=false plda ark:speakers.ark ark:vectors.ark trials scores.no_norm
 SCORE ours.plda ark:speakers.ark ark:vectors.ark trials scores.ours
+ivector-compute-plda ark:spk2utt ark:transformed.ark transformed.plda
+ivector-subtract-global-mean mean.vec ark:speakers.ark ark:centred.tmp
+transform-vec transform.mat ark:centred.tmp ark:projected.tmp
+ivector-normalize-length ark:projected.tmp ark:speakers.tmp
+SCORE transformed.plda ark:speakers.tmp ark:transformed.ark trials scores.sre16
 ivector-adapt-plda plda ark:domain.txt adapted.plda
 SCORE adapted.plda ark:speakers.ark ark:vectors.ark trials scores.adapted
 """.replace("SCORE", "ivector-plda-scoring --num-utts=ark:num_utts.ark")

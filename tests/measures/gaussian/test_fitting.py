@@ -5,9 +5,13 @@ import pytest
 from numpy.testing import assert_allclose
 
 import cdm
+from cdm._measures.gaussian import trial
 from cdm._measures.gaussian.fold_scores import set_scores
 from cdm._measures.gaussian.model import LowRankProjection
+from cdm._measures.gaussian.shrinkage import Shrinkage
+from cdm._measures.gaussian.splits import make_splits
 from cdm._measures.gaussian.statistics import class_statistics, merge_statistics
+from cdm._util.progress import silent
 from cdm.metrics import cllr, eer, min_cllr
 
 from support.checks import may_find_nothing
@@ -189,3 +193,27 @@ def test_the_chosen_shrinkage_rebuilds_the_fit(seed):
     again = cdm.GaussianCDM(shrinkage=measure.shrinkage_).fit(X, y)
     assert np.array_equal(again.similarity(X), measure.similarity(X))
     assert measure.shrinkage_ == tuple(measure.shrinkage_)
+
+
+@pytest.mark.parametrize("depth", [12, 150])
+@pytest.mark.parametrize("length_norm", [False, True])
+@pytest.mark.parametrize(
+    "shrinkage",
+    [
+        Shrinkage(0.3, 0.2, True, 0.3, 0.5),
+        Shrinkage(0.05, 0),
+        Shrinkage(0.9, 1),
+        Shrinkage(1e-3, 0.4),
+    ],
+)
+def test_wide_folds_are_scored_alike_without_diagonalising(
+    depth, length_norm, shrinkage, monkeypatch
+):
+    X, y = draw(np.full(24, 4), np.geomspace(3, 0.01, depth))
+    X = X @ mixing(depth)
+    split = make_splits(class_statistics(X, y, 24), X, y, "moments", silent)[0]
+    expected = trial.Trial(split, None).scores(shrinkage, length_norm)
+    monkeypatch.setattr(trial, "_MOST_DIAGONALISED", 0)
+    monkeypatch.setattr(trial, "basis_of", None)
+    found = trial.Trial(split, None).scores(shrinkage, length_norm)
+    np.testing.assert_allclose(found, expected, atol=2e-5 * np.abs(expected).max())

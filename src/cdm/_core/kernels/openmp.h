@@ -11,8 +11,20 @@ static inline int cdm_requested_threads(void) { return 1; }
 
 /* A forked child hangs on the pool of threads that it inherits. libgomp can give the pool up first.
  * LLVM's runtime cannot, and scikit-learn turns its own remedy off, so there a child stays alone. */
-#if defined(_OPENMP) && defined(_LIBGOMP_OMP_LOCK_DEFINED)
-static inline int cdm_child_can_use_threads(void) { return 1; }
+#if defined(_OPENMP) && defined(_LIBGOMP_OMP_LOCK_DEFINED) && !defined(_WIN32)
+#include <dlfcn.h>
+
+/* What was compiled for libgomp may run on LLVM's runtime: conda links the one name to the other. */
+static int cdm_child_can_use_threads(void) {
+    Dl_info runtime;
+    if (!dladdr((void *)omp_get_max_threads, &runtime)) return 0;
+    void *library = dlopen(runtime.dli_fname, RTLD_LAZY | RTLD_NOLOAD);
+    if (!library) return 0;
+    int is_llvm = dlsym(library, "__kmpc_fork_call") != NULL;
+    dlclose(library);
+    return !is_llvm;
+}
+
 static inline void cdm_release_threads(void) { omp_pause_resource_all(omp_pause_soft); }
 #else
 static inline int cdm_child_can_use_threads(void) { return 0; }

@@ -21,9 +21,11 @@ class CosineScorer(BilinearScorer):
 
     def embed(self, rows: Array) -> tuple[Doubles, Doubles]:
         with np.errstate(over="ignore", invalid="ignore"):
-            vectors = np.nan_to_num(centred(rows, self.mean) * self.factors, copy=False)
+            vectors = centred(rows, self.mean) * self.factors
+        if not (largest := np.abs(vectors).max(axis=1, initial=1e-300)).max(initial=0) < np.inf:
+            largest = np.abs(np.nan_to_num(vectors, copy=False)).max(axis=1, initial=1e-300)
         # First to a largest value of one, so that no square overflows.
-        vectors /= np.maximum(np.abs(vectors).max(axis=1, initial=0), 1e-300)[:, None]
+        vectors /= largest[:, None]
         return _at_unit_length(vectors)[0], np.zeros(len(rows))
 
     def encode(self, rows: Rows, dtype: FloatType) -> Items:

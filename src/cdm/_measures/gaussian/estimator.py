@@ -17,6 +17,7 @@ from cdm._measures.gaussian.scorer import FisherFeatures, GaussianScorer
 from cdm._measures.gaussian.settings import ShrinkageSetting, checked_settings
 from cdm._measures.gaussian.shrinkage import ChosenShrinkage
 from cdm._measures.gaussian.space import GaussianSpace
+from cdm._measures.gaussian.statistics import check_memory
 from cdm._measures.gaussian.summary import pushed, summarise
 from cdm._measures.gaussian.training import LocalStream, Stream
 from cdm._util.columns import Columns
@@ -148,6 +149,7 @@ class GaussianCDM(
         """
         settings, rows = checked_settings(self), check_matrix(X, "X")
         check_training_shape(rows.shape)
+        check_memory(*rows.shape)
         classes, codes = class_codes(y, len(rows))
         suspects = find_suspects(rows, codes).report() if settings.holds_out else Suspects(codes)
         kept = suspects.kept if len(suspects.rows) else None

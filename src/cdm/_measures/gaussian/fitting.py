@@ -103,7 +103,7 @@ def fold_model(
     """The model without a fold's classes, which stands in for the final one on that fold."""
     if settings.within == 0 and not split.estimate.within.all():
         settings = replace(settings, within=_SINGULAR_FOLD_WITHIN)
-    model = shrunk_model(split.estimate, settings, rank)
+    model = shrunk_model(split.estimate, settings, rank, split.frames.get(settings.standardise))
     # Without the marginal a score includes the density's constant: use the final model's.
     missing = len(final.psi) - len(model.psi)
     return replace(model, log_det_within=final.log_det_within + missing * np.log(2 * np.pi))

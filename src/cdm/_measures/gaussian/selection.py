@@ -7,20 +7,17 @@ from typing import Any
 
 import numpy as np
 
-from cdm._heldout.judge import FLOORS, Judge
-from cdm._measures.gaussian.fold_scores import length_factors
-from cdm._measures.gaussian.model import descending_eigh
-from cdm._measures.gaussian.shrinkage import Frame, Shrinkage, basis_of, frame_of, shrunk_psi
+from cdm._heldout.judge import FLOORS
+from cdm._measures.gaussian.shrinkage import Shrinkage
 from cdm._measures.gaussian.splits import Split
+from cdm._measures.gaussian.trial import LEAST_WITHIN, Trial
 from cdm._util.progress import Advance
-from cdm._util.types import Doubles, Floats
+from cdm._util.types import Doubles
 
-# Next to nothing, but enough to keep a singular covariance usable.
-_LEAST_WITHIN = 1e-7
 _GRIDS = {
     "between": (0.0, 0.05, 0.2, 0.4, 0.6, 0.8, 1.0),
     "gain": (0.125, 0.25, 0.5, 1.0),
-    "within": (_LEAST_WITHIN, 0.001, 0.01, 0.05, 0.15, 0.3, 0.45, 0.6, 0.75, 0.87, 0.95, 1.0),
+    "within": (LEAST_WITHIN, 0.001, 0.01, 0.05, 0.15, 0.3, 0.45, 0.6, 0.75, 0.87, 0.95, 1.0),
     "borrow": (0.0, 0.3, 0.6),
 }
 # Steps along the grids. The errors have valleys that run across two settings at once.
@@ -42,8 +39,6 @@ _NEIGHBOUR_PENALTY = 0.5
 # distance from centred cosine.
 _STANDARD_ERRORS = 2.0
 _CAUTION = 4.0
-# Beyond this sum of psi, float32 scores are too coarse to rank.
-_FLOAT32_PSI = 1e3
 
 
 @dataclass(frozen=True)
@@ -64,14 +59,16 @@ def choose_settings(
     advance: Advance,
 ) -> Candidate:
     """Choose whichever of `shrinkage` and `length_norm` is None, by a bounded local search."""
-    trials = [_Trial(split, rank) for split in splits]
+    trials = [Trial(split, rank) for split in splits]
     n_classes = len(np.unique(np.concatenate([split.fold.classes for split in splits])))
     norms = (False, True) if length_norm is None else (length_norm,)
     tried: dict[Candidate, Doubles] = {}
 
     def errors(candidate: Candidate) -> Doubles:
         if candidate not in tried:
-            tried[candidate] = np.array([trial.errors(candidate) for trial in trials])
+            tried[candidate] = np.array(
+                [trial.errors(candidate.shrinkage, candidate.length_norm) for trial in trials]
+            )
             advance(1)
         return tried[candidate]
 
@@ -108,7 +105,7 @@ def choose_settings(
 def _starts(mixed_units: bool, length_norm: bool) -> Iterator[Candidate]:
     """A coarse sweep from strong shrinkage to none, towards each target."""
     strong = (0.87, 0.8), (0.87, 0.6), (0.6, 0.6)
-    for within, between in *strong, (0.3, 0.2), (0.05, 0.4), (_LEAST_WITHIN, 0.0):
+    for within, between in *strong, (0.3, 0.2), (0.05, 0.4), (LEAST_WITHIN, 0.0):
         yield Candidate(Shrinkage(within, between, mixed_units), length_norm)
     for within, between in (0.6, 0.6), (0.05, 0.2):
         yield Candidate(Shrinkage(within, between, not mixed_units), length_norm)
@@ -146,58 +143,3 @@ def _loss(errors: Doubles, reference: Doubles, n_classes: int) -> float:
     by_fold = ((errors + FLOORS) / level - (reference + FLOORS) / reference_level) @ _WEIGHTS
     doubt = _STANDARD_ERRORS * by_fold.std() / np.sqrt(n_classes)
     return float(ratios @ _WEIGHTS + _NEIGHBOUR_PENALTY * max(ratios[2], 0) + doubt)
-
-
-class _Trial:
-    """Scores one split under many candidates, sharing the decompositions between them."""
-
-    def __init__(self, split: Split, rank: int | None) -> None:
-        self._judge = Judge(split.fold)
-        self._split, self._rank = split, rank
-        self._frames: dict[bool, tuple[Frame, Doubles, Doubles]] = {}
-        self._bases: dict[tuple[bool, float, float], tuple[Doubles, Floats]] = {}
-
-    def errors(self, candidate: Candidate) -> Doubles:
-        spectrum, projected = self._projected(candidate.shrinkage)
-        psi = shrunk_psi(spectrum, candidate.shrinkage, self._rank)
-        psi = psi[: projected.shape[1]].astype(projected.dtype)
-        squares = projected**2
-        weights = psi / (1 + 2 * psi)
-        features = projected * np.sqrt(weights)
-        own = squares @ (weights * psi / (1 + psi)) / 2
-        if candidate.length_norm:
-            factors = length_factors(squares, psi, len(spectrum))
-            features *= factors[:, None]
-            own *= factors**2
-        scores = features @ np.ascontiguousarray(features.T)
-        scores -= own
-        scores -= own[:, None]
-        return self._judge.errors(scores)
-
-    def _projected(self, shrinkage: Shrinkage) -> tuple[Doubles, Floats]:
-        key = shrinkage.standardise, shrinkage.within, shrinkage.borrow
-        if key not in self._bases:
-            frame, inside, outside = self._framed(shrinkage.standardise)
-            # A fold can be singular although the whole is not.
-            basis = basis_of(frame, shrinkage.within or _LEAST_WITHIN, shrinkage.borrow)
-            projected = np.hstack([inside @ basis.rotation, outside * basis.outside])
-            dtype = np.float32 if basis.spectrum.sum() < _FLOAT32_PSI else np.float64
-            self._bases[key] = basis.spectrum, projected.astype(dtype)
-        return self._bases[key]
-
-    def _framed(self, standardise: bool) -> tuple[Frame, Doubles, Doubles]:
-        """The rows along the frame's axes, and what is left of them in as few coordinates."""
-        if standardise not in self._frames:
-            estimate = self._split.estimate
-            frame = frame_of(estimate, standardise)
-            rows = self._split.rows[self._judge.rows] - estimate.mean
-            rows = rows[:, estimate.varying] / frame.unit
-            inside = rows @ frame.axes
-            outside = rows[:, :0]
-            if n_outside := len(frame.unit) - len(frame.within):
-                rest = rows - inside @ frame.axes.T
-                values, vectors = descending_eigh(rest @ rest.T)
-                outside = vectors[:, :n_outside] * np.sqrt(values[:n_outside])
-            # The axes are as large as wide data itself, and have served their purpose.
-            self._frames[standardise] = replace(frame, axes=np.empty((0, 0))), inside, outside
-        return self._frames[standardise]

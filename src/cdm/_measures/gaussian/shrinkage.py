@@ -69,8 +69,15 @@ class Frame:
     """``(v, q)`` orthonormal, for rows that have been divided by `unit`."""
     within: Doubles
     """``(q,)``"""
-    between: Doubles
-    """``(q, q)``"""
+    signal: Doubles
+    """``(q, r)``: the covariance of class means is ``signal @ signal.T``."""
+
+    def diagonals(self, within: float, borrow: float) -> tuple[Doubles, Doubles, float]:
+        """The shrunk noise, what the class means borrow of it, and the noise outside the span."""
+        # If no class varies at all, only the spread of the classes can set the scale.
+        level = max(self.within.sum() / len(self.unit), NULL)
+        borrowed = self.within * (np.square(self.signal).sum() / (level * len(self.unit)))
+        return (1 - within) * self.within + within * level, borrow * borrowed, within * level
 
 
 def frame_of(estimate: Estimate, standardise: bool) -> Frame:
@@ -83,8 +90,8 @@ def frame_of(estimate: Estimate, standardise: bool) -> Frame:
         span, loadings = np.linalg.qr(loadings)
     noise = loadings * np.sqrt(estimate.within)
     within, axes = descending_eigh(noise @ noise.T)
-    signal = axes.T @ (loadings * np.sqrt(estimate.between))
-    return Frame(unit, axes if span is None else span @ axes, within, signal @ signal.T)
+    signal = axes.T @ (loadings * np.sqrt(estimate.between))[:, estimate.between > 0]
+    return Frame(unit, axes if span is None else span @ axes, within, signal)
 
 
 @dataclass(frozen=True)
@@ -103,17 +110,14 @@ class Basis:
 def basis_of(frame: Frame, within: float, borrow: float) -> Basis:
     """Diagonalise the covariances for a positive within-class shrinkage."""
     n_varying, n_span = len(frame.unit), len(frame.within)
-    # If no class varies at all, only the spread of the classes can set the scale.
-    level = max(frame.within.sum() / n_varying, NULL)
-    noise = (1 - within) * frame.within + within * level
-    borrowed = frame.within * (np.trace(frame.between) / (level * n_varying))
-    between = (1 - borrow) * frame.between + np.diag(borrow * borrowed)
+    noise, borrowed, outside = frame.diagonals(within, borrow)
+    between = (1 - borrow) * (frame.signal @ frame.signal.T) + np.diag(borrowed)
     whiten = 1 / np.sqrt(noise)
     spectrum, rotation = descending_eigh(between * np.outer(whiten, whiten))
-    log_det = np.log(noise).sum() + (n_varying - n_span) * np.log(within * level)
+    log_det = np.log(noise).sum() + (n_varying - n_span) * np.log(outside)
     return Basis(
         whiten[:, None] * rotation,
-        float(1 / np.sqrt(within * level)),
+        float(1 / np.sqrt(outside)),
         np.pad(spectrum, (0, n_varying - n_span)),
         float(log_det + 2 * np.log(frame.unit).sum()),
     )
@@ -127,12 +131,14 @@ def shrunk_psi(spectrum: Doubles, shrinkage: Shrinkage, rank: int | None) -> Dou
     return shrinkage.gain * psi
 
 
-def shrunk_model(estimate: Estimate, shrinkage: Shrinkage, rank: int | None) -> GaussianModel:
-    """Build the model that an estimate gives under some shrinkage."""
+def shrunk_model(
+    estimate: Estimate, shrinkage: Shrinkage, rank: int | None, frame: Frame | None = None
+) -> GaussianModel:
+    """Build the model that an estimate gives under some shrinkage. Its frame may be known."""
     if shrinkage.within == 0:
         model = _unshrunk_model(estimate)
         return replace(model, psi=shrunk_psi(model.psi, shrinkage, rank))
-    frame = frame_of(estimate, shrinkage.standardise)
+    frame = frame or frame_of(estimate, shrinkage.standardise)
     basis = basis_of(frame, shrinkage.within, shrinkage.borrow)
     psi = shrunk_psi(basis.spectrum, shrinkage, rank)
     projection = _projection(estimate, frame, basis)

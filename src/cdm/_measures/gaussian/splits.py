@@ -1,15 +1,19 @@
 """For each fold, the covariances estimated without its classes, and its rows to score."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from cdm._heldout.sampler import Fold, Sampler, positions_in_class, row_keys, rows_a_class
 from cdm._measures.gaussian.estimate import Estimate, estimate_covariances
 from cdm._measures.gaussian.model import NULL
+from cdm._measures.gaussian.shrinkage import Frame
 from cdm._measures.gaussian.statistics import MAX_SQUARE, ClassStatistics, class_statistics
 from cdm._util.progress import Advance
 from cdm._util.types import Array, Doubles, Indices
+
+# Each fold of wide rows costs several large decompositions, and two folds of many classes suffice.
+_WIDE, _CLASSES_FOR_TWO_FOLDS = 512, 100
 
 
 @dataclass(frozen=True)
@@ -20,6 +24,8 @@ class Split:
     rows: Doubles
     """The values of ``fold.rows``."""
     estimate: Estimate
+    frames: dict[bool, Frame] = field(default_factory=dict)
+    """Those that the choice of settings made, by ``standardise``, for the calibration to reuse."""
 
 
 def make_splits(
@@ -36,7 +42,8 @@ def make_splits(
         # classes they would flatter the model, so the folds then learn from the sample alone.
         statistics = class_statistics(X, codes, len(statistics.sizes))
     splits = []
-    for fold in Sampler(codes, keys).folds():
+    costly = np.count_nonzero(statistics.varying) > _WIDE and n_sampled >= _CLASSES_FOR_TWO_FOLDS
+    for fold in list(Sampler(codes, keys).folds())[: 2 if costly else None]:
         held = np.isin(codes, fold.classes)
         if statistics.factored:
             rows = _bounded_rows(np.flatnonzero(~held), codes, keys)

@@ -6,6 +6,7 @@ import numpy as np
 import scipy
 
 from cdm._engine.blocks import row_blocks
+from cdm._util.memory import exceeds_memory
 from cdm._util.types import Array, Doubles, Indices, Mask
 
 # Beyond this many columns, a square matrix is formed only if the rows are at least as many.
@@ -63,6 +64,17 @@ def class_sums(rows: Doubles, codes: Indices, n_classes: int) -> Doubles:
     return np.asarray(members @ rows)
 
 
+def check_memory(n_rows: int, n_columns: int) -> None:
+    """The estimate holds at least this many float64 matrices at once."""
+    side = n_rows if n_columns > max(MAX_SQUARE, n_rows) else n_columns
+    if exceeds_memory(size := 8 * (3 * side * n_columns + 4 * side**2)):
+        raise MemoryError(
+            f"Fitting {n_rows:,} x {n_columns:,} rows needs over {size / 2**30:,.1f} GiB, which "
+            "is more than this process may use. Reduce the columns first, as with "
+            "Preprocessed(PCA(512), measure), or fit on fewer rows, or use CosineCDM."
+        )
+
+
 def class_statistics(
     X: Array, codes: Indices, n_classes: int, rows: Indices | None = None
 ) -> ClassStatistics:
@@ -73,6 +85,7 @@ def class_statistics(
     n_columns = X.shape[1]
     # In class order, a block holds whole classes but for its first, which may have begun earlier.
     order = np.arange(len(codes)) if rows is None else rows
+    check_memory(len(order), n_columns)
     order = order[np.argsort(codes[order], kind="stable")]
     sizes = np.zeros(n_classes, dtype=np.int64)
     means = np.zeros((n_classes, n_columns))

@@ -183,9 +183,12 @@ def starting_points(
     # k-means cannot make more groups than there are distinct means. The others start empty.
     n_distinct = len(np.unique(classes.means.round(6), axis=0))
     from sklearn.cluster import KMeans  # slow to import
+    from threadpoolctl import threadpool_limits
 
     k_means = KMeans(min(n_components, n_distinct), n_init=3, random_state=seed)
-    groupings = [k_means.fit_predict(classes.means.round(6))]
+    # scikit-learn has its own OpenMP runtime, whose threads would hang a forked child.
+    with threadpool_limits(1, "openmp"):
+        groupings = [k_means.fit_predict(classes.means.round(6))]
     if by_spread:
         # One more degree of freedom at the expected spread places the classes of one row.
         spread = (classes.scatters[:, :: depth + 1].sum(axis=1) + depth) / classes.sizes

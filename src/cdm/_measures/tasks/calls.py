@@ -9,7 +9,7 @@ import numpy as np
 from cdm._measures.tasks.checks import as_outputs
 from cdm._util.columns import Columns
 from cdm._util.types import Array, FloatType, Indices, Rows
-from cdm._util.validation import answer_dtype, check_matrix, is_sparse, take_rows
+from cdm._util.validation import answer_dtype, as_numbers, check_matrix, is_sparse, take_rows
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ def task_rows(X: Rows, name: str, *, finite: bool) -> Rows:
 
     ``finite`` refuses NaN in a table of numbers. An estimator can be left to judge for itself.
     """
-    if is_sparse(X):
+    if is_sparse(X := as_numbers(X, name, ragged=True)):
         return X.tocsr()
     if hasattr(X, "columns") and hasattr(X, "shape"):
         if finite and np.asarray(X[:1]).dtype.kind == "f":

@@ -1,8 +1,8 @@
 """A measure behind a scikit-learn transformer."""
 
-from typing import Any, Literal, Self, cast
+from collections.abc import Callable
+from typing import Any, Literal, Self
 
-from sklearn import get_config
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
@@ -14,12 +14,13 @@ from cdm._base.wrapper import MeasureWrapper
 from cdm._measures.compose.preprocessed.scorer import PreprocessedScorer, locating_bad_values
 from cdm._util.columns import Columns
 from cdm._util.types import Labels, Rows
+from cdm._util.validation import as_numbers, check_option
 
 
 class Preprocessed(MeasureWrapper[PreprocessedScorer]):
     """A measure that transforms its rows first: a pipeline that is still a measure.
 
-    It needs no `fit` if both parts are fitted. It has `p_same`, ``prior`` and `recalibrate`
+    It needs no `fit` if both parts are fitted. It has `p_same`, `adapt` and `recalibrate`
     if ``measure`` has them, and galleries pool, screen and export as they do for ``measure``.
 
     Parameters
@@ -29,6 +30,10 @@ class Preprocessed(MeasureWrapper[PreprocessedScorer]):
         `cdm.kaldi.VectorTransformer` and `GaussianCDM`; others need pickle. Identical rows tie
         exactly if it maps them to identical rows, which those two promise.
     measure : a measure
+    average_first : bool
+        How a gallery pools the rows of a label. By default each row is transformed, and then they
+        are pooled. With True their raw mean is transformed, and counts as that many rows, as in
+        Kaldi's SRE16 recipe. The rows must then be dense numbers.
 
     Attributes
     ----------
@@ -44,9 +49,10 @@ class Preprocessed(MeasureWrapper[PreprocessedScorer]):
     array([[1., 0.]])
     """
 
-    def __init__(self, transformer: Any, measure: Measure) -> None:
+    def __init__(self, transformer: Any, measure: Measure, *, average_first: bool = False) -> None:
         self.transformer = transformer
         self.measure = measure
+        self.average_first = average_first
 
     def fit(self, X: Rows, y: Labels = None, *, batch: Labels | None = None) -> Self:
         """Fit a copy of the transformer, then one of the measure on what that gives.
@@ -54,6 +60,7 @@ class Preprocessed(MeasureWrapper[PreprocessedScorer]):
         ``batch`` is passed on to a measure whose fit takes it.
         """
         checked_measure(self.measure)
+        X = as_numbers(X, "X", ragged=True)
         transformer = copy_to_fit(_checked_transformer(self.transformer), "transformer")
         with locating_bad_values(X, "X"):
             if hasattr(transformer, "fit_transform"):
@@ -74,12 +81,24 @@ class Preprocessed(MeasureWrapper[PreprocessedScorer]):
         verbose: bool = False,
     ) -> Self:
         """Return a copy whose measure is recalibrated on these rows, of classes new to it."""
-        scorer, inner = self._fitted_scorer(), cast(Any, self._inner)
-        recalibrated = inner.recalibrate(
-            scorer.transformed(scorer.check(X, "X")), y, method=method, verbose=verbose
+        return self._around(
+            lambda inner, rows: inner.recalibrate(rows, y, method=method, verbose=verbose), X
         )
+
+    @available_if(lambda self: hasattr(self._inner, "adapt"))  # type: ignore[untyped-decorator]
+    def adapt(self, X: Rows, y: Labels | None = None, **options: float) -> Self:
+        """Return a copy whose measure is adapted to these rows; see `GaussianCDM.adapt`.
+
+        The transformer stays as it is.
+        """
+        return self._around(lambda inner, rows: inner.adapt(rows, y, **options), X)
+
+    def _around(self, changed: Callable[[Any, Rows], Measure], X: Rows) -> Self:
+        """A copy around what becomes of the inner measure, given the transformed rows."""
+        scorer = self._fitted_scorer()
+        inner = changed(self._inner, scorer.transformed(scorer.check(X, "X")))
         twin = scoring_copy(self)
-        twin.transformer_, twin.measure_ = twin._transformer, recalibrated
+        twin.transformer_, twin.measure_ = twin._transformer, inner
         return twin
 
     def _first_part(self) -> Any:
@@ -104,10 +123,11 @@ class Preprocessed(MeasureWrapper[PreprocessedScorer]):
         transformer, frames = self._transformer, None
         # The library's own transformers have a form that can be saved, and needs no scikit-learn.
         if "_fitted_transform" in vars(type(transformer)):
-            frames = output_setting(transformer) or get_config()["transform_output"]
+            frames = output_setting(transformer) or "default"
             transformer = transformer._fitted_transform()
         inner, columns = self._inner._fitted_scorer(), Columns.recorded_on(self)
-        return PreprocessedScorer(transformer, inner, frames, columns=columns)
+        averages = check_option(self.average_first, "average_first", [True, False])
+        return PreprocessedScorer(transformer, inner, frames, averages, columns=columns)
 
     def _use_record(self, record: PreprocessedScorer) -> None:
         """All that it needs is in its parts."""

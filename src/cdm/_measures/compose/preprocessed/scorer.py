@@ -3,16 +3,17 @@
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
+from importlib.util import find_spec
 from typing import Any, cast
 
 import numpy as np
 
 from cdm._base.scorer import Kind, Pooling, Scorer
-from cdm._engine.items import Items
+from cdm._engine.items import Items, sum_by_owner
 from cdm._engine.scores import Scores
 from cdm._util.columns import names_optional
 from cdm._util.types import FLOAT32, FLOAT64, Doubles, FloatType, Indices, Rows
-from cdm._util.validation import answer_dtype, check_matrix, length, take_rows
+from cdm._util.validation import answer_dtype, as_numbers, check_matrix, length, take_rows
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,8 @@ class PreprocessedScorer(Scorer):
     inner: Scorer
     frames: str | None = field(default=None, compare=False)
     """The kind of frame in which one of the library's own transformers was asked to answer."""
+    average_first: bool = False
+    """Whether items keep their ``raw_sum``, and a set is so many copies of its raw mean."""
 
     @property
     def kind(self) -> Kind:
@@ -64,7 +67,25 @@ class PreprocessedScorer(Scorer):
 
     @property
     def pooling(self) -> Pooling | None:
-        return self.inner.pooling
+        return self if self.average_first and self.inner.pooling else self.inner.pooling
+
+    @property
+    def sums(self) -> tuple[str, ...]:
+        return ("raw_sum",)
+
+    def pool(self, items: Items, owners: Indices, n_sets: int, dtype: FloatType) -> Items:
+        assert self.inner.pooling
+        sizes = np.bincount(owners, items.counts(), n_sets).astype(np.int64)
+        sums = sum_by_owner(items["raw_sum"], owners, n_sets, np.ones(len(owners)))
+        with names_optional():
+            means = self._encoded(_RawRows(sums / sizes[:, None], "Y", range(n_sets)), dtype)
+        copies = np.arange(n_sets).repeat(sizes)
+        sets = self.inner.pooling.pool(means.take(copies), copies, n_sets, dtype)
+        return sets.extended(raw_sum=sums)
+
+    @property
+    def curved(self) -> bool:
+        return self.inner.curved
 
     @property
     def needs_calibration(self) -> bool:
@@ -92,6 +113,7 @@ class PreprocessedScorer(Scorer):
     def check(self, X: Rows, name: str) -> _RawRows:
         if isinstance(X, str | bytes) or not (hasattr(X, "__len__") or hasattr(X, "shape")):
             raise TypeError(f"{name} must be a table or a list, one row an item, not {X!r}.")
+        X = as_numbers(X, name, ragged=not self.columns.count)
         if self.columns.names and hasattr(X, "columns"):
             self.columns.check_names(X, name)
         shape: tuple[int, ...] = getattr(X, "shape", ())
@@ -111,13 +133,23 @@ class PreprocessedScorer(Scorer):
     def transformed(self, rows: _RawRows) -> Rows:
         with locating_bad_values(rows.source, rows.name):
             values = self.transformer.transform(rows.values())
-        if self.frames in ("pandas", "polars") and (names := self.inner.columns.names):
+        if self.frames and (names := self.inner.columns.names):
             import narwhals as nw  # slow to import
 
-            return nw.from_numpy(values, names, backend=cast(Any, self.frames)).to_native()
+            # If scikit-learn's configuration asked for frames, either library will do.
+            found = [own for own in ("pandas", "polars") if find_spec(own)]
+            backend = self.frames if self.frames in found else next(iter(found), None)
+            if backend:
+                return nw.from_numpy(values, names, backend=cast(Any, backend)).to_native()
         return values
 
     def encode(self, rows: _RawRows, dtype: FloatType) -> Items:
+        items = self._encoded(rows, dtype)
+        if not self.average_first:
+            return items
+        return items.extended(raw_sum=check_matrix(rows.values(), rows.name).astype(FLOAT64))
+
+    def _encoded(self, rows: _RawRows, dtype: FloatType) -> Items:
         if not rows.positions:
             return self.inner.encode(self._no_rows(), dtype)
         values = self.transformed(rows)
