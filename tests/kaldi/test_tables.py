@@ -110,6 +110,7 @@ def test_keys_may_be_called_as_headings_are(file_of):
         (b"1 12 34 0.75", ["label", "enrol", "test", "score"], [True]),
         (b"12 34 0.75 target 0.7 0.1 0.2 0.3", None, [True]),
         (b"0.75 12 34", None, None),
+        (b'"12" "34" 0.75', None, None),
         (b"12 34 0.75", None, None),
         (b"modelid segmentid side LLR\n12 34 a 0.75", None, None),
         (b"p q r s\n34 0.1 0.75 12", ["test", None, "score", "enrol"], None),

@@ -18,6 +18,7 @@ _HEADINGS = {
     "label": re.compile(rb"label|target[-_]?type|is[-_]?target|same|key", re.IGNORECASE),
     "score": re.compile(rb"score|llr", re.IGNORECASE),
 }
+_QUOTED = re.compile(rb'"([^"\s]+)"')
 _WHOLE_NUMBER = re.compile(rb"[-+]?\d+")
 
 
@@ -29,7 +30,10 @@ def open_list(
         _check(columns, needed)
         usual = repr(" ".join(role or "_" for role in columns))
     widths = range(len(needed), 1000) if columns is None else [len(columns)]
-    blocks = split_table(read_text(name), name, widths, usual)
+    text = read_text(name)
+    # R and spreadsheets put every word in quotation marks.
+    text = _QUOTED.sub(rb"\1", text) if _QUOTED.match(text[:1000].lstrip()) else text
+    blocks = split_table(text, name, widths, usual)
     first = next(blocks)
     top = [column[0] for column in first.columns()]
     if any(word in keys or is_number(word) or are_labels([word]) for word in top):
