@@ -1,7 +1,6 @@
 """Search at a stated recall, against faiss's IVF fast scan, its HNSW and ScaNN.
 
-The folder holds ``omniglot.npz``, and ``words.npy``: the file ``vocab/vectors`` of spaCy's
-``en_core_web_lg``. The job ``peers`` also draws ``recall.png`` into the current folder.
+The job ``peers`` also draws ``recall.png`` into the current folder.
 """
 
 import time
@@ -25,7 +24,7 @@ IVF, HNSW, SCANN = "faiss IVF fast scan", "faiss HNSW", "ScaNN"
 @cache
 def words(folder: Path) -> tuple[cdm.Measure, np.ndarray, np.ndarray]:
     """The cosine, the entries, and queries that are not among them: centred, at unit length."""
-    rows = np.load(folder / "words.npy")
+    rows = np.load(folder / "words" / "en.npy")
     rows = rows - rows.mean(axis=0)
     rows = np.random.default_rng(0).permutation(rows / np.linalg.norm(rows, axis=1)[:, None])
     return (
@@ -48,7 +47,7 @@ def recall_of(found: np.ndarray, exact: np.ndarray) -> float:
 def collections(folder: Path) -> Iterator[tuple[str, cdm.Measure, np.ndarray, dict]]:
     measure, Y, X = words(folder)
     yield "words", measure, Y, {"enrolled": Y[:QUERIES], "unseen": X}
-    data, rng = np.load(folder / "omniglot.npz"), np.random.default_rng(0)
+    data, rng = np.load(folder / "unseen" / "omniglot.npz"), np.random.default_rng(0)
     X, y, train = data["X"].astype("f4"), data["y"], data["train"]
     unseen, held = (
         np.isin(data["batch"], np.unique(data["batch"][~train])[::4]),
@@ -205,4 +204,4 @@ def growth(folder: Path) -> None:
 
 if __name__ == "__main__":
     jobs = [reached, peers, building_and_one_query, growth]
-    main({job.__name__: job for job in jobs}, __doc__, folder="with words.npy and omniglot.npz")
+    main({job.__name__: job for job in jobs}, __doc__, folder="the data folder, with words/ and unseen/")

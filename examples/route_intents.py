@@ -1,53 +1,100 @@
-"""Route sentences to intents from five examples each, and reject those that fit none.
+"""
+Route intents, and reject the rest
+==================================
 
-Usage: python route_intents.py [FILE]
+An assistant must send each sentence to the right team, and say "I can't help with that" when none
+fits. Routes come and go, so you want to add one from a few examples, without training again.
 
-FILE is an .npz of sentence embeddings: ``X``, ``y``, the row masks ``train`` and ``test``, which
-share no intent, and ``X_out_of_scope``. Without one, the embeddings are simulated.
+**Data.** CLINC150, by Larson et al. (CC BY 3.0): sentences of 150 intents, and sentences of none,
+written by crowd workers. :doc:`/data` says how to get and embed them. The file holds embeddings
+``X``, their intents ``y``, and ``X_out_of_scope``::
+
+    python examples/route_intents.py clinc150.npz
 """
 
+# sphinx_gallery_thumbnail_path = "results/route_intents.png"
 import sys
 
+import matplotlib.pyplot as plt
 import numpy as np
+import pandas as pd
+from sklearn.preprocessing import normalize
 
 import cdm
 
-EXAMPLES = 5
+if len(sys.argv) != 2:
+    sys.exit(__doc__)
+data = np.load(sys.argv[1])
+X, strangers = data["X"].astype("float32"), data["X_out_of_scope"].astype("float32")
+intents = np.unique(data["y"], return_inverse=True)[1]
+
+# %%
+# Learn what "the same intent" means
+# ----------------------------------
+# Fit once, on any intents that you have labels for. They need not be the ones that you will
+# route. Here we fit on half of the intents, and route the other half.
+
+train = intents % 2 == 0
+measure = cdm.AutoCDM().fit(X[train], intents[train])
+print(measure.summary_)
+
+# %%
+# Enrol the routes
+# ----------------
+# A real route is broad: "billing" covers refunds, invoices and failed payments. So each route here
+# covers five intents, with five examples of each. ``pool="modes"`` finds those intents within the
+# route. It also counts an example only once if you paste it twice.
+
+routes = intents // 10
+is_example = pd.Series(intents).groupby(intents).cumcount().to_numpy() < 5
+examples, queries = ~train & is_example, ~train & ~is_example
+gallery = cdm.Gallery(measure, X[examples], routes[examples], pool="modes")
+
+# %%
+# Route, or reject
+# ----------------
+# ``identify`` gives the likeliest route, and the probability ``p_new`` that no route fits. Tell it
+# what share of your traffic you expect to be out of scope, and reject when ``p_new`` is over half.
+
+known = gallery.identify(X[queries], prior_new=0.2)
+unknown = gallery.identify(strangers, prior_new=0.2)
+right = known.label == routes[queries]
+
+print(f"in scope, routed rightly  {np.mean(right & (known.p_new < 0.5)):6.1%}")
+print(f"in scope, routed wrongly  {np.mean(~right & (known.p_new < 0.5)):6.1%}")
+print(f"out of scope, rejected    {np.mean(unknown.p_new >= 0.5):6.1%}")
+
+# %%
+# Compare with the nearest example
+# --------------------------------
+# The usual alternative takes the example with the highest cosine, and rejects below a threshold.
+# Each curve shows every possible threshold. The dot is the decision above, which needed none.
+
+cosines = normalize(X[queries]) @ normalize(X[examples]).T
+of_strangers = (normalize(strangers) @ normalize(X[examples]).T).max(axis=1)
+nearest_is_right = routes[examples][cosines.argmax(axis=1)] == routes[queries]
 
 
-def simulated() -> dict[str, np.ndarray]:
-    rng = np.random.default_rng(0)
-    spread = np.geomspace(2.5, 0.3, 48)
-    y = np.arange(120).repeat(30)
-    X = (spread * rng.normal(size=(120, 48)))[y] + rng.normal(size=(len(y), 48))
-    strangers = spread * rng.normal(size=(500, 48)) + rng.normal(size=(500, 48))
-    return {"X": X, "y": y, "train": y < 80, "test": y >= 80, "X_out_of_scope": strangers}
+def routed_rightly(is_right, confidence, of_strangers, rejected):
+    return [np.mean(is_right & (confidence > cut)) for cut in np.quantile(of_strangers, rejected)]
 
 
-def main(path: str | None = None) -> None:
-    data = np.load(path) if path else simulated()
-    X, y, test, strangers = data["X"], data["y"], data["test"], data["X_out_of_scope"]
-    measure = cdm.GaussianCDM().fit(X[data["train"]], y[data["train"]])
+systems = {
+    "cdm": (right, -known.p_new, -unknown.p_new),
+    "nearest example": (nearest_is_right, cosines.max(axis=1), of_strangers),
+}
+ax, rejected = plt.subplots(figsize=(6.4, 3.6), layout="constrained")[1], np.linspace(0.5, 0.995)
+for name, system in systems.items():
+    ax.plot(rejected, routed_rightly(*system, rejected), label=name)
+    print(f"{name:<16} routes {routed_rightly(*system, [0.9])[0]:.1%} when it rejects 9 in 10")
+ax.plot(np.mean(unknown.p_new >= 0.5), np.mean(right & (known.p_new < 0.5)), "o", color="C0")
+ax.set(xlabel="out of scope and rejected", ylabel="in scope and routed rightly")
+ax.legend()
+plt.savefig("route_intents.png", dpi=110)
 
-    # New intents are enrolled, not trained on.
-    rng, enrolled = np.random.default_rng(0), np.zeros(len(y), bool)
-    for intent in np.unique(y[test]):
-        enrolled[rng.choice(np.flatnonzero(test & (y == intent)), EXAMPLES, replace=False)] = True
-    gallery = cdm.Gallery(measure, X[enrolled], y[enrolled])
-
-    queries, intents = X[test & ~enrolled], y[test & ~enrolled]
-    share = len(strangers) / (len(strangers) + len(queries))  # what you expect of your traffic
-    known = gallery.identify(queries, prior_new=share)
-    unknown = gallery.identify(strangers, prior_new=share)
-
-    # Reject whenever "none of these" is likelier than the best intent: no threshold to tune.
-    rejected = known.p_new > known.probability
-    print(f"{len(gallery)} intents, {EXAMPLES} examples each; {share:.0%} of queries fit none")
-    print(f"  in scope, routed correctly  {np.mean((known.label == intents) & ~rejected):6.1%}")
-    print(f"  in scope, routed wrongly    {np.mean((known.label != intents) & ~rejected):6.1%}")
-    print(f"  in scope, rejected          {np.mean(rejected):6.1%}")
-    print(f"  out of scope, rejected      {np.mean(unknown.p_new > unknown.probability):6.1%}")
-
-
-if __name__ == "__main__":
-    main(*sys.argv[1:2])
+# %%
+# When not to use cdm
+# -------------------
+# - Your routes never change and you have hundreds of examples of each. Train a classifier.
+# - You have labels for only two or three intents. ``AutoCDM`` then uses plain cosine, so you gain
+#   a probability and no accuracy.

@@ -1,5 +1,6 @@
 """Every Python block of the README and the manual runs, each page from top to bottom."""
 
+import cdm
 import re
 from pathlib import Path
 
@@ -22,3 +23,8 @@ def test_the_code_on_a_page_runs(page, tmp_path, monkeypatch):
     for block in BLOCK.finditer(text):
         # Blank lines in front make a traceback give the line on the page.
         exec(compile("\n" * text.count("\n", 0, block.start(1)) + block[1], page, "exec"), names)
+
+
+def test_the_api_reference_has_every_name():
+    listed = re.findall(r":: cdm\.(\w+)", (ROOT / "docs" / "api.rst").read_text(encoding="utf-8"))
+    assert sorted(listed) == sorted(cdm.__all__)

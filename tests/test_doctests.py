@@ -2,6 +2,7 @@
 
 import doctest
 import importlib
+import inspect
 from importlib.resources import files
 
 import numpy as np
@@ -25,3 +26,9 @@ def test_docstrings(name, tmp_path, monkeypatch):
     results = doctest.testmod(importlib.import_module(name), extraglobs={"cdm": cdm, "np": np})
     assert results.attempted
     assert not results.failed
+
+
+@pytest.mark.parametrize("module", [cdm, cdm.metrics, cdm.plot, cdm.kaldi, cdm.distributed])
+def test_every_public_class_and_function_has_an_example(module):
+    public = [own for name in module.__all__ if callable(own := getattr(module, name))]
+    assert [own.__name__ for own in public if ">>>" not in inspect.getdoc(own)] == []

@@ -14,6 +14,11 @@ def show_config() -> None:
 
     The environment variable ``CDM_ISA`` forces one of the available instruction sets. Threads
     follow ``OMP_NUM_THREADS``, threadpoolctl, the CPU affinity and the cgroup's quota.
+
+    Examples
+    --------
+    >>> cdm.show_config()  # doctest: +ELLIPSIS
+    cdm ...
     """
     lines = {
         "cdm": __version__,

@@ -46,6 +46,12 @@ class Report:
         How often none of a row's five most similar is of its class.
     intervals : dict
         With ``bootstrap``, a 95% interval ``(low, high)`` for each figure above, by its name.
+
+    Examples
+    --------
+    >>> measure = cdm.GaussianCDM.from_params([0], [[9]], [[1]])
+    >>> cdm.evaluate(measure, [[-4], [-3], [3], [4]], ["ada", "ada", "bo", "bo"]).eer
+    0.0
     """
 
     eer: float

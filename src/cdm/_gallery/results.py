@@ -17,6 +17,13 @@ class SearchResult:
     index : ndarray of int64
         Positions in the gallery. They shift when entries are removed.
     label : ndarray
+
+    Examples
+    --------
+    >>> measure = cdm.GaussianCDM.from_params([0], [[9]], [[1]])
+    >>> gallery = cdm.Gallery(measure, [[-4], [4]], ["ada", "bo"])
+    >>> gallery.search([[3]], k=2).label.tolist()
+    [['bo', 'ada']]
     """
 
     similarity: Floats
@@ -35,6 +42,14 @@ class AboveResult:
     similarity : ndarray
     label : ndarray
         That of the entry at ``index``.
+
+    Examples
+    --------
+    >>> measure = cdm.GaussianCDM.from_params([0], [[9]], [[1]])
+    >>> gallery = cdm.Gallery(measure, [[-4], [4]], ["ada", "bo"])
+    >>> found = gallery.above([[0], [3]], threshold=0)
+    >>> found.query.tolist(), found.label.tolist()
+    ([1], ['bo'])
     """
 
     query: Indices
@@ -57,6 +72,13 @@ class Identification:
     index : ndarray of int64
         The position of ``label`` in the gallery. With no entry to choose, it is -1, and the label
         is None.
+
+    Examples
+    --------
+    >>> measure = cdm.GaussianCDM.from_params([0], [[9]], [[1]])
+    >>> gallery = cdm.Gallery(measure, [[-4], [4]], ["ada", "bo"])
+    >>> gallery.identify([[4], [0]], prior_new=0.5).p_new.round(1)
+    array([0.3, 1. ])
     """
 
     label: Array

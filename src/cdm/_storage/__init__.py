@@ -49,7 +49,7 @@ def load(path: str | os.PathLike[str], *, mmap: bool = False, verify: bool | Non
     path : str or path-like
     mmap : bool
         Leave the arrays in the file, so that a gallery larger than memory can be searched.
-        ``add`` and ``remove`` bring it into memory, and never change the file.
+        A later change may bring it into memory, and never touches the file.
     verify : bool, optional
         Check the arrays' checksums, which reads them all. By default, yes unless ``mmap``.
 
@@ -57,6 +57,12 @@ def load(path: str | os.PathLike[str], *, mmap: bool = False, verify: bool | Non
     ------
     ValueError
         If the file is truncated, altered, foreign or of a newer format; the message says which.
+
+    Examples
+    --------
+    >>> cdm.save(cdm.GaussianCDM.from_params([0], [[4]], [[1]]), "measure.cdm")
+    >>> cdm.load("measure.cdm").similarity([[1]], [[1], [2]]).shape
+    (1, 2)
     """
     version, root, arrays = container.read(path, mmap, not mmap if verify is None else verify)
     try:

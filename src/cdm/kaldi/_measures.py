@@ -36,6 +36,18 @@ def read_plda(
         The file does not say how it was scored. "kaldi" is that program's default,
         "kaldi-simple" is ``--simple-length-normalization=true`` and False is
         ``--normalize-length=false``. True normalises each row before a set is averaged.
+
+    Returns
+    -------
+    GaussianCDM
+        For rows of shape (n, D), where D is the model's dimension.
+
+    Examples
+    --------
+    >>> import pathlib
+    >>> _ = pathlib.Path("plda").write_text("<Plda> [ 0 ] [ 1 ] [ 4 ] </Plda>")
+    >>> cdm.kaldi.read_plda("plda", length_norm=False).similarity([[2]], [[2], [-2]]).round(1)
+    array([[ 0.9, -2.7]])
     """
     return _measure(read_plda_arrays(path), length_norm)
 
@@ -62,7 +74,14 @@ def read_pyannote(
     """Read pyannote's ``plda.npz`` as a measure.
 
     It takes vectors that have been through `read_xvec_transform`. pyannote and VBx
-    normalise no further, hence the default; `read_plda` explains the others.
+    normalise no further, hence the default; `read_plda` explains the others. The file holds
+    ``mu`` of shape (d,), ``tr`` (d, d) and ``psi`` (d,).
+
+    Examples
+    --------
+    >>> np.savez("plda.npz", mu=np.zeros(2), tr=np.eye(2), psi=[4.0, 1.0])
+    >>> cdm.kaldi.read_pyannote("plda.npz").psi_
+    array([4., 1.])
     """
     return _measure(read_pyannote_arrays(path), length_norm)
 
@@ -70,7 +89,14 @@ def read_pyannote(
 def write_pyannote(measure: Measure, path: FilePath) -> None:
     """Write a fitted `GaussianCDM` as pyannote's ``plda.npz``, warning of what it cannot hold.
 
-    pyannote divides by psi, so values below 1e-6 are raised to that.
+    pyannote divides by psi, so values below 1e-6 are raised to that. For a measure of d columns,
+    the file holds ``mu`` of shape (d,), ``tr`` (d, d) and ``psi`` (d,).
+
+    Examples
+    --------
+    >>> cdm.kaldi.write_pyannote(cdm.GaussianCDM.from_params([0], [[4]], [[2]]), "plda.npz")
+    >>> cdm.kaldi.read_pyannote("plda.npz").psi_.round(6)
+    array([2.])
     """
     write_pyannote_arrays(path, _arrays(measure, "pyannote", ()))
 

@@ -69,7 +69,8 @@ class NetworkCDM(_OnFeatures):
     The network has one hidden layer, and is trained so that rows of one class get similar outputs.
     It pays on raw inputs such as pixels, where classes are not Gaussian. On embeddings it is
     usually worse than `GaussianCDM` by itself; `AutoCDM` finds out how much of it to use. It
-    searches as fast as `GaussianCDM` does, and needs no deep-learning framework.
+    searches as fast as `GaussianCDM` does, and needs no deep-learning framework. It takes
+    dense rows of shape (n, n_features).
 
     Parameters
     ----------
