@@ -177,7 +177,7 @@ def test_a_gallery_sorted_by_class_under_a_steep_spectrum_is_screened(name):
     [
         (np.r_[np.full(32, 3.0), np.full(96, 1e-3)], 200, [32]),
         (np.r_[np.full(32, 3.0), np.full(96, 1e-3)], 2, [128]),
-        (np.full(128, 3.0), 200, [120, 128]),
+        (np.full(128, 3.0), 200, [128]),
     ],
 )
 def test_many_queries_skip_the_dimensions_that_hardly_count(spectrum, n_queries, heads):

@@ -249,6 +249,7 @@ cdef class Sieve(Holder):
                 write(&score, 0, self.form.wide, self.form.pair(work, row, tile.column))
                 self.sink.take(self.form, &tile, worker)
         self.counts[part * self.sink.n_rows + row] = 0
+        self.floor[row] = max(self.floor[row], lowered(floor[0]))
         account.rescored += count
         if tile.halted or account.rescored > self.share * account.seen + self.credit:
             self.halted = True

@@ -20,7 +20,9 @@ from cdm._util.types import FLOAT64, Doubles, Floats
 # About what rounding to 8 bits adds to a bound, as a share of the product of the two lengths.
 _ROUNDING_SLACK = 0.025
 # A dropped tail may add this many times as much. Beyond it, the cost of that is unpredictable.
-_MOST_TAIL_SLACK = 3
+_MOST_TAIL_SLACK = 1
+# Any dropped tail blurs the estimates that set the floors, so a short one is not worth dropping.
+_LONGEST_HEAD = 0.75
 # Fewer queries wait for the entries to be read, and gain nothing from multiplying less.
 _LEAST_QUERIES_TO_SHORTEN = 96
 # A guess at the share of pairs that reach a fixed threshold.
@@ -58,7 +60,7 @@ class Plan:
             return depth, 1.0
         query_tails = _tail_lengths(_sample(queries) * (1.0 if weights is None else weights))
         entry_tails = entries.remember("tails", lambda: _tail_lengths(_decoded(entries, depth)))
-        heads = np.r_[8:depth:8, depth]
+        heads = np.r_[8 : int(_LONGEST_HEAD * depth) + 1 : 8, depth]
         slacks = np.r_[query_tails * entry_tails, 0][heads] / _ROUNDING_SLACK
         # The pairs that a bound lets through grow about as the square of its slack.
         rescored = 1.5 * (self._unavoidable or _SHARE_ABOVE) * (1 + slacks) ** 2
