@@ -204,4 +204,8 @@ def growth(folder: Path) -> None:
 
 if __name__ == "__main__":
     jobs = [reached, peers, building_and_one_query, growth]
-    main({job.__name__: job for job in jobs}, __doc__, folder="the data folder, with words/ and unseen/")
+    main(
+        {job.__name__: job for job in jobs},
+        __doc__,
+        folder="the data folder, with words/ and unseen/",
+    )

@@ -68,9 +68,9 @@ print(f"The chance that it is new is {answer.p_new[0]:.1%}.")
 # %%
 # Compare with TF-IDF and a threshold
 # -----------------------------------
-# The usual alternative links rows whose TF-IDF cosine is above a threshold. It can do about as
-# well, but only at the right threshold, and you need labels to find that. F1 below is the
-# harmonic mean of the precision and the recall of the pairs that are grouped together.
+# The usual alternative links rows whose TF-IDF cosine is above a threshold. It does well
+# only near the right threshold, and you need labels to find that. F1 below is the harmonic
+# mean of the precision and the recall of the pairs that are grouped together.
 
 
 def pair_f1(found):

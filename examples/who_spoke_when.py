@@ -77,17 +77,18 @@ if (meeting / "reference.rttm").exists():
     answers = {"cdm": found.labels_, "cosine": linkage.fit_predict(transform.transform(X))}
     axes = plt.subplots(3, figsize=(8, 4), sharex=True, layout="constrained")[1]
     axes[0].scatter(middles[alone], truth, c=truth, marker="|", cmap="tab10", vmax=10)
-    axes[0].set(ylabel="reference", yticks=[])
+    axes[0].set(ylabel="reference", yticks=[], ymargin=0.2)
     for ax, (name, labels) in zip(axes[1:], answers.items(), strict=True):
         print(f"{name:<8} adjusted Rand index {adjusted_rand_score(truth, labels[alone]):.1%}")
         ax.scatter(middles[alone], labels[alone], c=truth, marker="|", cmap="tab10", vmax=10)
-        ax.set(ylabel=name, yticks=[])
+        ax.set(ylabel=name, yticks=[], ymargin=0.2)
     axes[0].set_title("One line for each speaker found; the colour is the true speaker")
     axes[2].set_xlabel("seconds")
     plt.savefig("who_spoke_when.png", dpi=110)
 
 # %%
-# The :doc:`benchmarks </benchmarks>` give the diarisation error rate, from pyannote.metrics.
+# Here cosine does nearly as well, but only because it was given the count. The
+# :doc:`benchmarks </benchmarks>` give the diarisation error rate, from pyannote.metrics.
 #
 # When not to use cdm
 # -------------------

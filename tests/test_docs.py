@@ -1,10 +1,11 @@
 """Every Python block of the README and the manual runs, each page from top to bottom."""
 
-import cdm
 import re
 from pathlib import Path
 
 import pytest
+
+import cdm
 
 ROOT = Path(__file__).parent.parent
 BLOCK = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
