@@ -49,7 +49,7 @@ def test_blocks_change_nothing(file_of, keys, picks, block_bytes):
     path = file_of("".join(f"{keys[a]} {keys[b]}\n" for a, b in pairs).encode())
     with (
         patch.object(_words, "BLOCK_BYTES", block_bytes),
-        patch.object(_scores, "_LINES_AT_ONCE", block_bytes),
+        patch.object(_scores, "BLOCK_BYTES", block_bytes),
     ):
         trials = kaldi.read_trials(path, keys)
         kaldi.write_scores(path, trials, pairs[:, 0])
@@ -201,6 +201,14 @@ def assert_printed_like_printf(path, values):
 @given(st.lists(st.floats(allow_nan=False) | st.floats(-100, 100, width=32), min_size=1))
 def test_any_score_is_printed_like_printf(file_of, values):
     assert_printed_like_printf(file_of(b""), values)
+
+
+def test_every_magnitude_and_rounding_edge(file_of):
+    rng = np.random.default_rng(0)
+    rounded = [rng.uniform(1, 10, 50).round(decimals) for decimals in range(10)]
+    mantissas = np.r_[1, 1 - 1e-16, 9.9999994, 9.9999995, 9.9999996, 1.000001, *rounded]
+    values = np.outer(mantissas, 10.0 ** np.arange(-7, 9)).ravel()
+    assert_printed_like_printf(file_of(b""), [*values, *-values, 0.0, -0.0, -1.234567e-300])
 
 
 def test_scores_are_matched_to_trials_by_key(file_of):

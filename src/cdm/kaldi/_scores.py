@@ -8,8 +8,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from cdm._util.atomic import atomic_write
-from cdm._util.types import Doubles, Indices, Mask
+from cdm._util.types import Array, Doubles, Indices, Mask
 from cdm.kaldi._columns import Column, ColumnBuilder
+from cdm.kaldi._decimal import WIDTH, format_numbers
 from cdm.kaldi._files import FilePath, file_name, quote
 from cdm.kaldi._keys import decode_keys, encode_keys
 from cdm.kaldi._labels import read_labels
@@ -17,7 +18,8 @@ from cdm.kaldi._layouts import layout_of_scores, open_list
 from cdm.kaldi._trials import Trials, check_trials, find_pairs
 from cdm.kaldi._words import Block, is_number, to_numbers
 
-_LINES_AT_ONCE = 2**13
+# Lines are assembled this many bytes at a time, to stay in the cache.
+BLOCK_BYTES = 1 << 19
 _LAYOUTS = "'enrol test score' or 'enrol test score label'"
 
 
@@ -82,14 +84,18 @@ def write_scores(path: FilePath, trials: Trials, scores: ArrayLike) -> None:
     name = file_name(path)
     trials = check_trials(trials)
     values = _check_scores(scores, len(trials))
-    enrol, test = (
-        np.array(encode_keys(own), object) for own in (trials.enrol_keys, trials.test_keys)
-    )
+    enrol, test = _padded(trials.enrol_keys), _padded(trials.test_keys)
+    step = max(1, BLOCK_BYTES // (enrol.shape[1] + test.shape[1] + WIDTH))
     with atomic_write(name) as file:
-        for start in range(0, len(values), _LINES_AT_ONCE):
-            pairs = trials.pairs[lines := slice(start, start + _LINES_AT_ONCE)]
-            fields = np.column_stack([enrol[pairs[:, 0]], test[pairs[:, 1]], values[lines]])
-            file.write(b"%s %s %.7g\n" * len(pairs) % tuple(fields.ravel().tolist()))
+        for start in range(0, len(values), step):
+            pairs = trials.pairs[start : start + step]
+            fields = [
+                enrol.take(pairs[:, 0], axis=0),
+                test.take(pairs[:, 1], axis=0),
+                format_numbers(values[start : start + step]),
+                np.full((len(pairs), 1), ord("\n"), np.uint8),
+            ]
+            file.write(np.hstack(fields).tobytes().translate(None, b"\0"))
 
 
 def read_scores(
@@ -153,6 +159,13 @@ def read_scores(
     rows = _match(trials, sides, scores, name)
     same = same[rows] if trials.same is None and same is not None else trials.same
     return Scores(trials.enrol_keys, trials.test_keys, trials.pairs, scores[rows], same)
+
+
+def _padded(keys: tuple[str, ...]) -> Array:
+    """One row of bytes a key: the key, zeros, and a space."""
+    table = np.array(encode_keys(keys), np.bytes_)
+    characters = table.view(np.uint8).reshape(len(table), table.itemsize)
+    return np.pad(characters, [(0, 0), (0, 1)], constant_values=ord(" "))
 
 
 def _check_scores(scores: ArrayLike, n_trials: int) -> Doubles:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 
 import numpy as np
 
@@ -143,12 +144,12 @@ def _read_columns(
 ) -> tuple[list[Column], Mask | None, Indices]:
     """The two columns of keys, the labels, and the number of each line."""
     layout, blocks = open_list(name, columns, ["enrol", "test"], _LAYOUTS, keys)
-    builders: list[ColumnBuilder] = []
-    numbers = []
-    for block in blocks:
-        if not layout and block.widths[0] > 3:
-            raise unclear(name, block)
-        builders = builders or [ColumnBuilder(column) for column in range(block.widths[0])]
+    first, numbers = next(blocks), []
+    if not layout and first.widths[0] > 3:
+        raise unclear(name, first)
+    wanted = [i for i in range(first.widths[0]) if not layout or layout[i]]
+    builders = [ColumnBuilder(column) for column in wanted]
+    for block in chain([first], blocks):
         for builder in builders:
             builder.add(block)
         numbers.append(block.lines)
@@ -156,7 +157,7 @@ def _read_columns(
     if not layout:
         label_first = len(found) == 3 and label_comes_first(found[0], found[2], name)
         layout = ("label", "enrol", "test") if label_first else ("enrol", "test", "label")
-    by_role = dict(zip(layout, found, strict=False))
+    by_role = dict(zip(filter(None, layout), found, strict=False))
     same = read_labels(by_role["label"], lines, name) if "label" in by_role else None
     return [by_role["enrol"], by_role["test"]], same, lines
 

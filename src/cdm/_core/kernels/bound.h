@@ -106,40 +106,50 @@ INLINE vec_f32 group_biases(const cdm_bound *job, int64_t query, int column) {
 #endif
 }
 
-INLINE int bound_strip(const cdm_bound *job, int first, int height, int column,
-                       const float *floors, uint64_t *hits, enum tests test) {
+/* What each row of a tile needs, looked up once for all its strips. */
+typedef struct {
+    const int8_t *codes[MR];
+    int64_t first_run[MR];
+    int32_t slacks[MR];
+    float steps[MR], errors[MR], biases[MR], floors[MR];
+} tile_rows;
+
+/* The first run sets every sum, which GCC cannot see. Zeroing them first is slower. */
+#if !defined(__clang__)
+#pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
+#endif
+
+INLINE int bound_strip(const cdm_bound *job, int height, int column, const tile_rows *rows,
+                       uint64_t *hits, enum tests test, int one_run) {
     const int64_t words = job->words, run_words = SHORT_SUMS ? RUN_WORDS : words;
-    const int64_t runs = SHORT_SUMS ? (words + RUN_WORDS - 1) / RUN_WORDS : 1;
-    const int64_t *row_of = job->row_of + first;
+    const int64_t runs = SHORT_SUMS && !one_run ? (words + RUN_WORDS - 1) / RUN_WORDS : 1;
     const int32_t *starts = SIGNED_ENTRIES ? job->slacks : job->starts;
     const uint8_t *entries = (const uint8_t *)job->panel + 4 * column * job->panel_words;
-    const int8_t *queries[MR];
-    ints sums[MR][VECTORS] = {0};
-    UNROLL for (int r = 0; r < height; r++) queries[r] = job->queries + 4 * row_of[r] * words;
+    ints sums[MR][VECTORS];
 
     int64_t run = 0;
     do {
         const int64_t stop = run == runs - 1 ? words : (run + 1) * run_words;
         ints partial[MR][VECTORS];
         UNROLL for (int r = 0; r < height; r++) {
-            ints start = splat_word(starts + row_of[r] * runs + run);
+            ints start = splat_word(starts + rows->first_run[r] + run);
             UNROLL for (int v = 0; v < VECTORS; v++) partial[r][v] = start;
         }
-        _Pragma("GCC unroll 2") for (int64_t k = run * run_words; k < stop; k++) {
+        _Pragma("GCC unroll 4") for (int64_t k = run * run_words; k < stop; k++) {
             ints codes[VECTORS];
             UNROLL for (int v = 0; v < VECTORS; v++) {
                 codes[v] = load_words(entries + (k * VECTORS + v) * VECTOR_BYTES);
             }
             UNROLL for (int r = 0; r < height; r++) {
-                ints query = splat_word(queries[r] + 4 * k);
+                ints query = splat_word(rows->codes[r] + 4 * k);
                 UNROLL for (int v = 0; v < VECTORS; v++) {
                     partial[r][v] = add_products(partial[r][v], codes[v], query);
                 }
             }
         }
         UNROLL for (int r = 0; r < height; r++) {
-            ints slack = SHORT_SUMS ? splat_word(job->slacks + row_of[r]) : (ints){0};
-            ints factors = splat_word(job->factors + row_of[r] * runs + run);
+            ints slack = SHORT_SUMS ? splat_word(rows->slacks + r) : (ints){0};
+            ints factors = splat_word(job->factors + rows->first_run[r] + run);
             UNROLL for (int v = 0; v < VECTORS; v++) {
                 sums[r][v] = (run ? sums[r][v] : slack) + widened(partial[r][v], factors);
             }
@@ -148,21 +158,19 @@ INLINE int bound_strip(const cdm_bound *job, int first, int height, int column,
 
     int any = 0;
     UNROLL for (int r = 0; r < height; r++) {
-        const int row = first + r;
-        const int64_t query = row_of[r];
-        vec_f32 bounds[VECTORS], lead[VECTORS], best, floor = splat_f32(floors[row]);
+        vec_f32 bounds[VECTORS], lead[VECTORS], best, floor = splat_f32(rows->floors[r]);
         UNROLL for (int v = 0; v < VECTORS; v++) {
             const int at = column + v * WORDS_PER_VECTOR;
             vec_f32 product = __builtin_convertvector(sums[r][v], vec_f32);
             product = product * load_f32(job->column_steps + at) +
-                      job->row_errors[query] * load_f32(job->column_lengths + at);
-            bounds[v] = product * job->row_steps[query] + load_f32(job->column_biases + at);
-            if (test == BY_GROUP) bounds[v] += group_biases(job, query, at);
+                      rows->errors[r] * load_f32(job->column_lengths + at);
+            bounds[v] = product * rows->steps[r] + load_f32(job->column_biases + at);
+            if (test == BY_GROUP) bounds[v] += group_biases(job, job->row_of[r], at);
             best = v ? larger_f32(best, bounds[v]) : bounds[v];
             if (test == BOTH_FLOORS) lead[v] = bounds[v] - load_f32(job->column_floors + at);
         }
         uint64_t reached = at_least_f32(best, floor);
-        const vec_f32 needed = splat_f32(-job->row_biases[query]);
+        const vec_f32 needed = splat_f32(-rows->biases[r]);
         if (test == BOTH_FLOORS) {
             UNROLL for (int v = 0; v < VECTORS; v++) best = v ? larger_f32(best, lead[v]) : lead[v];
             reached |= at_least_f32(best, needed);
@@ -170,9 +178,9 @@ INLINE int bound_strip(const cdm_bound *job, int first, int height, int column,
         if (__builtin_expect(!reached, 1)) continue;
         UNROLL for (int v = 0; v < VECTORS; v++) {
             const int at = column + v * WORDS_PER_VECTOR;
-            hits[row] |= at_least_f32(bounds[v], floor) << at;
-            if (test == BOTH_FLOORS) hits[row] |= at_least_f32(lead[v], needed) << at;
-            store_f32(job->out + row * NR + at, bounds[v]);
+            hits[r] |= at_least_f32(bounds[v], floor) << at;
+            if (test == BOTH_FLOORS) hits[r] |= at_least_f32(lead[v], needed) << at;
+            store_f32(job->out + r * NR + at, bounds[v]);
         }
         any = 1;
     }
@@ -181,16 +189,26 @@ INLINE int bound_strip(const cdm_bound *job, int first, int height, int column,
 
 INLINE int bound_strips(const cdm_bound *job, const double *floors, uint64_t *hits,
                         enum tests test) {
-    float needed[MR];
-    for (int r = 0; r < MR; r++) {
-        double bias = test == BY_GROUP ? 0 : job->row_biases[job->row_of[r]];
-        needed[r] = r < job->rows ? (float)(floors[r] - bias) : INFINITY;
+    const int64_t runs = SHORT_SUMS ? (job->words + RUN_WORDS - 1) / RUN_WORDS : 1;
+    tile_rows rows;
+    UNROLL for (int r = 0; r < MR; r++) {
+        const int64_t query = job->row_of[r];
+        rows.codes[r] = job->queries + 4 * query * job->words;
+        rows.first_run[r] = query * runs;
+        rows.slacks[r] = job->slacks[query];
+        rows.steps[r] = job->row_steps[query];
+        rows.errors[r] = job->row_errors[query];
+        rows.biases[r] = test == BY_GROUP ? 0 : job->row_biases[query];
+        rows.floors[r] = r < job->rows ? (float)(floors[r] - rows.biases[r]) : INFINITY;
     }
+    /* The sums of a single run can stay in registers. */
+    const int one_run = SHORT_SUMS && job->words <= RUN_WORDS;
     int any = 0;
     for (int column = 0; column < NR; column += WORDS_PER_STRIP) {
-        if (job->rows > 3) any |= bound_strip(job, 0, MR, column, needed, hits, test);
-        else if (job->rows > 1) any |= bound_strip(job, 0, 3, column, needed, hits, test);
-        else any |= bound_strip(job, 0, 1, column, needed, hits, test);
+        if (job->rows > 3 && one_run) any |= bound_strip(job, MR, column, &rows, hits, test, 1);
+        else if (job->rows > 3) any |= bound_strip(job, MR, column, &rows, hits, test, 0);
+        else if (job->rows > 1) any |= bound_strip(job, 3, column, &rows, hits, test, 0);
+        else any |= bound_strip(job, 1, column, &rows, hits, test, 0);
     }
     return any;
 }

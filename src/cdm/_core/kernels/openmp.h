@@ -9,12 +9,12 @@ static inline int cdm_openmp_version(void) { return 0; }
 static inline int cdm_requested_threads(void) { return 1; }
 #endif
 
-/* A forked child hangs on the pool of threads that it inherits. libgomp can give the pool up first.
+/* A forked child hangs on the pool of threads that it inherits. libgomp can give it up first.
  * LLVM's runtime cannot, and scikit-learn turns its own remedy off, so there a child stays alone. */
 #if defined(_OPENMP) && defined(_LIBGOMP_OMP_LOCK_DEFINED) && !defined(_WIN32)
 #include <dlfcn.h>
 
-/* What was compiled for libgomp may run on LLVM's runtime: conda links the one name to the other. */
+/* What was compiled for libgomp may run on LLVM's runtime, as it does under conda. */
 static int cdm_child_can_use_threads(void) {
     Dl_info runtime;
     if (!dladdr((void *)omp_get_max_threads, &runtime)) return 0;
