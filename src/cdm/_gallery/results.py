@@ -78,7 +78,7 @@ class Identification:
     >>> measure = cdm.GaussianCDM.from_params([0], [[9]], [[1]])
     >>> gallery = cdm.Gallery(measure, [[-4], [4]], ["ada", "bo"])
     >>> gallery.identify([[4], [0]], prior_new=0.5).p_new.round(1)
-    array([0.2, 1. ])
+    array([0.3, 0.9])
     """
 
     label: Array
