@@ -98,6 +98,8 @@ if truth is not None:
 # ----------------
 # - With labels for some rows, call ``fit(table, labels)``, and give ``None`` for the others.
 # - With a list of matching pairs, call ``fit_pairs(left, right)``.
+# - If your table is a clean register, the fit has no duplicates to learn from, and warns. Give it
+#   some pairs of a record and its variant before you look up new records.
 # - To link two tables that each have no duplicates, stack them and pass
 #   ``fit_predict(table, apart=source)``, where ``source`` says which table each row came from.
 #
@@ -105,4 +107,5 @@ if truth is not None:
 # -------------------
 # - An exact key, such as an e-mail address, already settles the question. Use ``groupby``.
 # - You have millions of clean records and know good blocking rules. Splink is then faster.
+# - Different entities share most fields, as the people of one household do, and you have no labels.
 # - Matches share no spelling, as with translations. Add a column of sentence embeddings first.

@@ -96,5 +96,7 @@ plt.savefig("route_intents.png", dpi=110)
 # When not to use cdm
 # -------------------
 # - Your routes never change and you have hundreds of examples of each. Train a classifier.
+# - You cannot embed the sentences. Raw strings are compared by spelling, which routes tolerably
+#   but rejects almost nothing.
 # - You have labels for only two or three intents. ``AutoCDM`` then uses plain cosine, so you gain
 #   a probability and no accuracy.

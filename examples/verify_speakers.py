@@ -17,6 +17,7 @@ import sys
 
 import matplotlib.pyplot as plt
 import numpy as np
+import pandas as pd
 from sklearn.preprocessing import normalize
 
 import cdm
@@ -64,6 +65,19 @@ show(cdm.metrics.bayes_threshold(prior=0.5, cost_false_alarm=20))
 # Use speakers that the measure was not fitted on, and expect the rate to vary a little on others.
 
 show(cdm.metrics.threshold(same, scores, false_alarm=0.001))
+
+# %%
+# Enrol several recordings
+# ------------------------
+# More recordings of a speaker give more evidence. A ``Gallery`` pools the rows of each label, and
+# its scores are log ratios too, so the threshold from your costs still applies.
+
+rows, who = X[test], speakers[test]
+enrolled = pd.Series(who).groupby(who).cumcount().to_numpy() < 3
+gallery = cdm.Gallery(measure, rows[enrolled], who[enrolled])
+is_owner = who[~enrolled, None] == gallery.labels
+error = cdm.metrics.eer(is_owner.ravel(), gallery.similarity(rows[~enrolled]).ravel())
+print(f"With three pieces enrolled, the equal error rate is {error:.1%}.")
 
 # %%
 # Compare with cosine

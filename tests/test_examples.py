@@ -78,9 +78,11 @@ def test_intents_are_routed_and_strangers_rejected(run):
 
 
 def test_speakers_are_verified(run):
-    *_, at_the_required_rate, _, ours, cosine = run("verify_speakers.py", stand_in(80, 5, 12))
+    *_, at_the_required_rate, _, enrolled, ours, cosine = run(
+        "verify_speakers.py", stand_in(80, 5, 12)
+    )
     assert at_the_required_rate <= 0.1
-    assert ours < cosine
+    assert enrolled < ours < cosine
 
 
 def test_glass_is_compared(run):

@@ -13,6 +13,7 @@ from reference import core, gaussian, modes
 from support.checks import assert_above, assert_precise, assert_top_k, may_pool_strangers
 from support.data import draw, random_model
 from support.machine import machines, seeds
+from support.records import names
 
 MODEL = random_model(np.random.default_rng(0), 12)
 MEASURE = cdm.GaussianCDM.from_params(*MODEL)
@@ -115,3 +116,12 @@ def test_modes_need_ratios():
         cdm.Gallery(cdm.PosteriorCDM().fit(X[:40], Y[:40] % 2), X[:3], pool="modes")
     with pytest.raises(ValueError, match="pool must be one of"):
         cdm.Gallery(MEASURE, X[:3], pool="mean")
+
+
+def test_identifying_by_the_best_of_many_rows_is_warned_of():
+    texts, people = names()
+    measure = cdm.CosineCDM().fit(texts, people)
+    with pytest.warns(UserWarning, match="p_new is too low"):
+        by_best = cdm.Gallery(measure, texts, people // 10).identify(texts[:3], prior_new=0.2)
+    gallery = cdm.Gallery(measure, texts, people // 10, pool="modes")
+    assert (by_best.p_new < gallery.identify(texts[:3], prior_new=0.2).p_new).all()

@@ -124,7 +124,7 @@ class UsualRows:
             warn(
                 f"{name} is unlike the rows that the measure was fitted on: {cause}. Scores may "
                 "be confident and wrong. Use the same extractor and scaling as in training; for "
-                "a new domain, call adapt or recalibrate, or fit on rows of that domain."
+                "a new domain, call recalibrate, or fit on rows of that domain."
             )
 
 

@@ -14,7 +14,12 @@ from cdm._engine import sinks
 from cdm._engine.bilinear import Term, lone_term
 from cdm._engine.items import Items
 from cdm._gallery import edits
-from cdm._gallery.identification import class_priors, identified, posterior
+from cdm._gallery.identification import (
+    class_priors,
+    identified,
+    posterior,
+    warn_if_best_rows_mislead,
+)
 from cdm._gallery.labels import EntryLabels, is_one_label
 from cdm._gallery.results import AboveResult, Identification, SearchResult
 from cdm._gallery.state import Shared, State
@@ -142,7 +147,10 @@ class Gallery:
         self._shared.change(lambda state: edits.removed(state, labels))
 
     def merge(self, labels: Labels, into: Labels) -> None:
-        """Join entries into the one labelled ``into``, as if enrolled so. A new label renames."""
+        """Join entries into the one labelled ``into``, as if they had been enrolled so.
+
+        ``into`` may be a new label, so ``merge("old", into="new")`` renames an entry.
+        """
         self._shared.change(lambda state: edits.merged(state, labels, into))
 
     def discard(self, Y: Rows, labels: Labels) -> None:
@@ -293,6 +301,7 @@ class Gallery:
         """
         self._require_ratios("identify")
         with self._reading(X) as (state, queries):
+            warn_if_best_rows_mislead(state)
             priors = class_priors(
                 prior_new, class_prior, len(state.labels), state.labels.chosen(among)
             )
@@ -314,6 +323,7 @@ class Gallery:
         """
         self._require_ratios("posterior")
         with self._reading(X) as (state, queries):
+            warn_if_best_rows_mislead(state)
             priors = class_priors(
                 prior_new, class_prior, len(state.labels), state.labels.chosen(among)
             )

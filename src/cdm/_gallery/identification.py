@@ -15,6 +15,9 @@ from cdm._index.scans import Selector
 from cdm._util.progress import progress
 from cdm._util.types import Doubles, Floats, Indices
 from cdm._util.validation import check_number
+from cdm._util.warn import warn
+
+_MANY_ROWS = 5
 
 
 @dataclass(frozen=True)
@@ -57,6 +60,17 @@ def class_priors(
         raise ValueError("class_prior is zero for every entry in among. Give one of them a share.")
     with np.errstate(divide="ignore"):
         return ClassPriors(new, math.log1p(-prior_new), np.log(shares / shares.sum()), among, count)
+
+
+def warn_if_best_rows_mislead(state: State) -> None:
+    """The best of many rows overstates the evidence for their label."""
+    layout = state.index.layout
+    takes_best = layout.starts is not None and layout.log_shares is None
+    if takes_best and layout.n_items >= _MANY_ROWS * len(state.labels):
+        warn(
+            "Each label is scored by the best of its many rows, so p_new is too low. "
+            "Enrol with pool='modes'."
+        )
 
 
 def identified(

@@ -234,7 +234,8 @@ def check_pairs(pairs: Any, shape: tuple[int, int]) -> Indices:
             row, side = np.argwhere(outside)[0]
             raise ValueError(
                 f"pairs[{row}, {side}] is {array[row, side]}, out of range for {shape[side]} "
-                f"{('queries', 'entries')[side]}. Number them from 0."
+                f"{('queries', 'entries')[side]}. Each pair is a query and then an entry, "
+                "numbered from 0."
             )
     return np.require(array, np.int64, ["C", "A"])
 

@@ -1,5 +1,6 @@
 """What AutoCDM does with tables of records."""
 
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -41,7 +42,8 @@ def test_the_share_of_duplicates_is_estimated_and_none_are_invented():
     count = int(MEASURE.summary_.split("About ")[1].split()[0])
     assert count == pytest.approx(((Y[:, None] == Y).sum() - len(Y)) / 2, rel=0.2)
     distinct = people(400, 0)[0]
-    measure = cdm.AutoCDM().fit(distinct)
+    with pytest.warns(UserWarning, match="no clear duplicates"):
+        measure = cdm.AutoCDM().fit(distinct)
     assert "no sign of duplicates" in measure.summary_
     assert cdm.Clustering(measure).fit(distinct).n_clusters_ == 400
 
@@ -118,3 +120,10 @@ def test_large_tables_are_searched_by_candidates(monkeypatch):
     assert_precise(gallery.search(FRAME[:50], k=1).similarity, best.similarity)
     assert np.array_equal(gallery.above(threshold=7).index, pairs.index)
     assert adjusted_rand_score(Y, cdm.Clustering(MEASURE).fit_predict(FRAME)) > 0.97
+
+
+def test_a_dask_frame_is_taken_as_a_pandas_one():
+    frame, y = people(40, 30)
+    lazy = dd.from_pandas(frame, npartitions=2)
+    expected = cdm.AutoCDM().fit(frame, y).similarity(frame)
+    np.testing.assert_allclose(cdm.AutoCDM().fit(lazy, y).similarity(lazy), expected)

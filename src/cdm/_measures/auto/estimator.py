@@ -13,7 +13,7 @@ from cdm._base.ratio import RatioMeasure
 from cdm._base.scorer import Scorer
 from cdm._heldout.sampler import check_class_sizes
 from cdm._measures.auto import numeric, records
-from cdm._measures.auto.choice import Choice, on_duplicates, showing
+from cdm._measures.auto.choice import Choice, on_duplicates, showing, warn_of_no_duplicates
 from cdm._measures.auto.inputs import holds_numbers, joined, label_codes, row_identities
 from cdm._measures.cosine.cells import distinct
 from cdm._measures.cosine.estimator import CosineCDM
@@ -29,6 +29,7 @@ from cdm._util.validation import (
     check_seed,
     check_training_shape,
     count_rows,
+    in_memory,
     is_sparse,
     take_rows,
 )
@@ -100,6 +101,7 @@ class AutoCDM(RatioMeasure[Scorer]):
         y : array-like of shape (n,), optional
             Class labels of any type.
         """
+        X = in_memory(X)
         return self._fit(X, *label_codes(y, count_rows(X), self.unlabelled))
 
     def fit_pairs(self, A: Rows, B: Rows, same: ArrayLike | None = None) -> Self:
@@ -112,7 +114,7 @@ class AutoCDM(RatioMeasure[Scorer]):
         same : array-like of bool, shape (p,), optional
             Whether each pair is a match. By default all are.
         """
-        X, n_pairs = joined(A, B), count_rows(A)
+        X, n_pairs = joined(in_memory(A), in_memory(B)), count_rows(A)
         matched = np.ones(n_pairs, bool) if same is None else check_labels(same, n_pairs, "same")
         if not np.isin(matched, [0, 1]).all() or not matched.any():
             raise ValueError(
@@ -155,6 +157,8 @@ class AutoCDM(RatioMeasure[Scorer]):
         codes = None if codes is None else np.unique(codes[known], return_inverse=True)[1]
         if text or is_sparse(X):
             found = calibrated_cosine(sparse_cosine(rows, columns), own, codes, "curve", advance)
+            if text and found.share == 0:
+                warn_of_no_duplicates()
             what = "Cosine of the TF-IDF of words and character n-grams." if text else "Cosine."
             note = "" if found.share is None else f"\n{on_duplicates(found.share, rows.shape[0])}"
             return Choice(showing(CosineCDM(calibrate="curve"), found.scorer), what + note)

@@ -8,7 +8,13 @@ from cdm._base.scorer import Scorer
 from cdm._heldout.calibrator import calibration_of_pairs
 from cdm._heldout.roc import ScoreCounts
 from cdm._heldout.trials import Trials
-from cdm._measures.auto.choice import Choice, on_duplicates, showing, tabulated
+from cdm._measures.auto.choice import (
+    Choice,
+    on_duplicates,
+    showing,
+    tabulated,
+    warn_of_no_duplicates,
+)
 from cdm._measures.auto.kinds import kind_of, tokens_for
 from cdm._measures.compose.fused.estimator import FusedCDM
 from cdm._measures.compose.fused.fields import Field, Selection, as_table, selected
@@ -63,6 +69,8 @@ def for_table(
             *(0 * pairs.rows if codes is None else codes[pairs.rows])[pairs.pairs.T]
         )
         scorer, share = _unsupervised(scorer, pairs, scores, np.asarray(known), same)
+        if not (share or same.any()):
+            warn_of_no_duplicates()
         note = on_duplicates(share, n_rows)
         note = note.replace("no labels", "few labels") if known.any() else note
     advance(1)

@@ -6,7 +6,7 @@ from typing import Any, Self, TypeAlias
 import numpy as np
 
 from cdm._util.types import Indices, Mask, Rows
-from cdm._util.validation import is_sparse, length, missing_values, take_rows
+from cdm._util.validation import in_memory, is_sparse, length, missing_values, take_rows
 
 # All the columns; one, as a 1-D column; or several, by position.
 Selection: TypeAlias = int | tuple[int, ...] | None
@@ -14,14 +14,15 @@ Selection: TypeAlias = int | tuple[int, ...] | None
 
 def as_table(X: Rows, name: str) -> Rows:
     """Something whose columns can be taken by position."""
-    if isinstance(X, list | tuple):
+    if isinstance(X := in_memory(X), list | tuple):
         objects = np.array(X, object)
         numeric = all(isinstance(cell, int | float | np.number) for cell in objects.flat)
         X = objects.astype(np.float64) if numeric else objects
     if len(getattr(X, "shape", ())) != 2:
         raise ValueError(
             f"{name} must be 2-D, with rows of equal length, since the parts take columns of it. "
-            f"Reshape your data with {name}.reshape(1, -1) if it is one row, or pass a frame."
+            f"Reshape your data with {name}.reshape(1, -1) if it is one row, or pass a frame, "
+            "such as frame.iloc[[0]] or pandas.DataFrame([record])."
         )
     return X.tocsr() if is_sparse(X) else X
 

@@ -71,8 +71,8 @@ class FusedScorer(Scorer):
 
     def check(self, X: Rows, name: str) -> Fields:
         if any(selection is not None for selection in self.selections):
-            self.columns.check_names(X, name)
-            self.columns.check_count((X := as_table(X, name)).shape[1], name)
+            self.columns.check_names(X := as_table(X, name), name)
+            self.columns.check_count(X.shape[1], name)
         fields = []
         for place, (part, title, selection) in enumerate(
             zip(self.parts, self.names, self.selections, strict=True)
