@@ -296,7 +296,7 @@ def test_doubtful_measures_and_foreign_rows_get_a_warning():
         cdm.Clustering(cdm.GaussianCDM(calibrate=False).fit(X, y)).fit(X)
     measure = cdm.GaussianCDM().fit(X[:200], y[:200])
     cdm.Clustering(measure).fit(X[200:])
-    with pytest.warns(UserWarning, match="unlike the rows.*adapt") as caught:
+    with pytest.warns(UserWarning, match="unlike the rows.*recalibrate") as caught:
         cdm.Clustering(measure).fit(X[200:] / 5 + 7)
     assert caught[0].filename == __file__
 

@@ -118,7 +118,7 @@ def test_probabilities_are_present_exactly_when_they_have_a_meaning():
         assert hasattr(measure, "recalibrate") == recalibrates
         for method in [measure.distance, *([measure.p_same] if has_p_same else [])]:
             assert ("prior" in inspect.signature(method).parameters) == ratios
-        gallery = cdm.Gallery(measure, X, y)
+        gallery = cdm.Gallery(measure, X, y, pool="modes" if ratios else "set")
         if ratios:
             assert gallery.identify(X, prior_new=0.1).p_new.shape == y.shape
         else:
