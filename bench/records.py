@@ -36,7 +36,7 @@ def overclaim(measure, frame, y) -> tuple[float, int]:
     same = (y[:, None] == y)[upper]
     claims = expit(measure.similarity(frame)[upper] + logit(same.mean()))
     sure = claims > 0.9
-    return (abs(claims[sure].mean() - same[sure].mean()) if sure.sum() >= 50 else 0), sure.sum()
+    return abs(np.sum(claims[sure] - same[sure])) / max(sure.sum(), 1), sure.sum()
 
 
 def accuracy(folder: Path) -> None:
@@ -54,7 +54,7 @@ def accuracy(folder: Path) -> None:
             "with none": cdm.AutoCDM().fit(table[test]),
         }
         for (job, measure), least, most in zip(
-            measures.items(), targets, (0.05, None, 0.1), strict=True
+            measures.items(), targets, (0.05, 0.1, 0.1), strict=True
         ):
             labels = cdm.Clustering(measure).fit_predict(table[test], apart=apart)
             report(f"{name}, {job}: pair F1", pair_f1(y[test], labels), least=least)
@@ -62,7 +62,7 @@ def accuracy(folder: Path) -> None:
             report(
                 "  the claim's distance from the truth, over 0.9",
                 gap,
-                most=most,
+                most=most if count >= 50 else None,
                 note=f"{count} pairs",
             )
         alone = table[test].iloc[np.unique(y[test], return_index=True)[1]]

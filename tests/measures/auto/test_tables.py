@@ -1,5 +1,7 @@
 """What AutoCDM does with tables of records."""
 
+from hashlib import md5
+
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
@@ -127,3 +129,22 @@ def test_a_dask_frame_is_taken_as_a_pandas_one():
     lazy = dd.from_pandas(frame, npartitions=2)
     expected = cdm.AutoCDM().fit(frame, y).similarity(frame)
     np.testing.assert_allclose(cdm.AutoCDM().fit(lazy, y).similarity(lazy), expected)
+
+
+def catalogue(n_products, seed):
+    """Two shops' titles. Each word narrows a product down, so relatives share their first ones."""
+    rng, titles = np.random.default_rng(seed), []
+    for path in rng.integers(4, size=(n_products, 6)):
+        words = [md5(path[:depth].tobytes()).hexdigest()[:6] for depth in range(1, 7)]
+        titles += [" ".join(np.delete(words, rng.choice(6, 2, replace=False))) for _ in range(2)]
+    return np.array(titles, object), np.arange(len(titles)) // 2
+
+
+def test_a_few_pairs_do_not_make_similar_products_sure_matches():
+    measure = cdm.AutoCDM().fit_pairs(*catalogue(50, seed=0)[0].reshape(-1, 2).T)
+    titles, y = catalogue(600, seed=1)
+    first, second = np.triu_indices(len(y), 1)
+    same = y[first] == y[second]
+    claims = measure.p_same(titles, prior=same.mean())[first, second]
+    assert claims[same].mean() > 100 * claims[~same].mean()
+    assert not (claims[~same] > 0.9).any()
