@@ -1,6 +1,7 @@
 """The sparse form and its inverted index against their twin."""
 
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
@@ -59,3 +60,17 @@ def test_a_budget_skips_the_longest_lists():
     scores = SparseScores(items.take(slice(9, 10)), items, np.dtype("f8"), budget=8)
     similarity, index = sinks.top_k(scores, 3)
     assert (index.tolist(), similarity.tolist()) == ([[8, 9, 0]], [[1, 1, 0]])
+
+
+@pytest.mark.parametrize("density", [0.001, 0.3])
+def test_more_entries_than_are_summed_at_once(density):
+    rng = np.random.default_rng(0)
+    entries = rng.normal(size=(140_000, 6)) * (rng.random((140_000, 6)) < density)
+    queries = np.vstack([rng.normal(size=(3, 6)), np.zeros(6)])
+    scores = SparseScores(
+        *(Items({"vector": sparse.csr_array(rows)}) for rows in (queries, entries)), np.dtype("f8")
+    )
+    exact = queries @ entries.T
+    assert_top_k(*sinks.top_k(scores, 1000), exact)
+    for threshold in (0, 1):
+        assert_above(*sinks.above(scores, threshold, exact.size), exact, threshold)

@@ -63,7 +63,10 @@ class Reassignment:
         starts, priors = np.searchsorted(rows, np.arange(len(labels) + 1)), np.sqrt(sizes)
         stay = stay_probability(labels, self.ordered)
         chances = posteriors(starts, clusters, evidence, priors / priors.sum(), stay)
-        best = np.lexsort((~inside, -chances, rows))[starts[:-1]]
+        # Among equals a row keeps its own cluster, or else takes the first.
+        tops = np.flatnonzero(chances == np.maximum.reduceat(chances, starts[:-1])[rows])
+        best, stays = tops[np.searchsorted(tops, starts[:-1])], tops[inside[tops]]
+        best[rows[stays]] = stays
         moves = sizes[clusters[best]] > 1
         if not stay:
             moves &= means[best] > np.where(shared, min(self.threshold, 1), self.threshold)

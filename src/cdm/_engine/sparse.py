@@ -21,8 +21,9 @@ from cdm._util.types import Array, Doubles, Floats, FloatType, Indices
 _BLOCK_SCORES = 2**21
 # One step through a list, in multiply-adds of a tile.
 _STEP_COST = 16
-# The entries of its lists that a query reads, when it only looks for candidates.
-_BUDGET = 1500
+# The entries of its lists that a query reads, when it only looks for candidates. Lists grow with
+# the entries, so beyond the least the budget is a multiple of the root of their number.
+_LEAST_BUDGET, _BUDGET_FACTOR = 1500, 6
 _MOST_ENTRIES_READ_IN_FULL = 20_000
 
 
@@ -51,7 +52,9 @@ class SparseScores(Scores):
 
     def within_budget(self) -> "SparseScores":
         """For a search among many entries that need not be exact."""
-        budget = _BUDGET if self.shape[1] > _MOST_ENTRIES_READ_IN_FULL else np.inf
+        budget = max(_LEAST_BUDGET, _BUDGET_FACTOR * self.shape[1] ** 0.5)
+        if self.shape[1] <= _MOST_ENTRIES_READ_IN_FULL:
+            budget = np.inf
         return SparseScores(self.queries, self.entries, self.dtype, *self._map, budget)
 
     def at(self, pairs: Indices, advance: Advance) -> Floats:

@@ -12,6 +12,16 @@ from cdm._core.sinks.sink cimport Sink, Worker
 
 import numpy as np
 
+cdef enum:
+    # The entries whose sums are taken at a time, so that those stay in the second-level cache.
+    SPAN = 1 << 16
+
+
+cdef struct Run:
+    # Of one list: the part that is in the current span, the list's end, and the query's value.
+    int64_t start, stop, end
+    double weight
+
 
 @cython.final
 cdef class Rows(Holder):
@@ -71,12 +81,16 @@ cdef class Sparse(Form):
         prefetch_line(<const char*>self.entries.values + start * (8 if self.entries.wide else 4))
 
 
-cdef inline void add_list(
-    double* sums, const int32_t* entries, const real* values, int64_t count, double weight
+cdef inline void add_run(
+    double* sums, const int32_t* entries, const real* values, Run* run, int64_t left, int64_t right
 ) noexcept nogil:
-    cdef int64_t i
-    for i in range(count):
-        sums[entries[i]] += weight * values[i]
+    """Move on to the list's entries below ``right``. The sums start at entry ``left``."""
+    cdef int64_t i = run.stop, end = run.end
+    cdef double weight = run.weight
+    while i < end and entries[i] < right:
+        sums[entries[i] - left] += weight * values[i]
+        i += 1
+    run.start, run.stop = run.stop, i
 
 
 cdef inline int octave(int64_t length) noexcept nogil:
@@ -124,36 +138,54 @@ cdef class Inverted(Holder):
             volume[0] += totals[level]
         return ((<int64_t>1) << (level - 1)) - 1
 
-    cdef void accumulate(self, Py_ssize_t row, int64_t longest, double* sums) noexcept nogil:
-        cdef int64_t place, start, count
-        cdef double weight
+    cdef Py_ssize_t choose(self, Py_ssize_t row, int64_t longest, Run* runs) noexcept nogil:
+        """Start a run for each of the query's lists that is short enough, and count them."""
+        cdef int64_t place, start
+        cdef Py_ssize_t count = 0
         for place in range(self.queries.starts[row], self.queries.starts[row + 1]):
-            start, count = self.lists.starts[self.queries.columns[place]], self.length_of(place)
-            weight = read(self.queries.values, place, self.queries.wide)
-            if count > longest:
-                continue
+            if 0 < self.length_of(place) <= longest:
+                start = self.lists.starts[self.queries.columns[place]]
+                runs[count] = Run(
+                    start, start, start + self.length_of(place),
+                    read(self.queries.values, place, self.queries.wide),
+                )
+                count += 1
+        return count
+
+    cdef void accumulate(
+        self, Run* runs, Py_ssize_t count, double* sums, int64_t left, int64_t right
+    ) noexcept nogil:
+        cdef const int32_t* entries = self.lists.columns
+        cdef Py_ssize_t i
+        for i in range(count):
             if self.lists.wide:
-                add_list(
-                    sums, self.lists.columns + start, <const double*>self.lists.values + start,
-                    count, weight,
-                )
+                add_run(sums, entries, <const double*>self.lists.values, runs + i, left, right)
             else:
-                add_list(
-                    sums, self.lists.columns + start, <const float*>self.lists.values + start,
-                    count, weight,
-                )
+                add_run(sums, entries, <const float*>self.lists.values, runs + i, left, right)
+
+    cdef Py_ssize_t room_for_runs(self, Py_ssize_t first_row, Py_ssize_t row_stop) noexcept:
+        """For one thread, with a cache line to spare."""
+        cdef Py_ssize_t row, most = 0
+        for row in range(first_row, row_stop):
+            most = max(most, self.queries.starts[row + 1] - self.queries.starts[row])
+        return most + 2
 
     def fill(self, Py_ssize_t first_row, out, int threads):
         """Write the scores of as many queries as ``out`` has rows."""
         cdef Py_ssize_t row, column, count = len(out), width = self.lists.width
-        cdef double* scores = <double*>Holder().hold(out, np.float64, (count, width), True)
+        cdef Holder holder = Holder()
+        cdef double* scores = <double*>holder.hold(out, np.float64, (count, width), True)
         cdef double* own
+        cdef Run* own_runs
         if not 0 <= first_row <= self.queries.count - count:
             raise ValueError("There are no such queries.")
-        for row in prange(count, nogil=True, num_threads=max(threads, 1), schedule="dynamic"):
-            own = scores + row * width
+        threads = max(threads, 1)
+        cdef Py_ssize_t room = self.room_for_runs(first_row, first_row + count)
+        cdef Run* runs = <Run*>holder.make((threads, room, sizeof(Run)), np.uint8)
+        for row in prange(count, nogil=True, num_threads=threads, schedule="dynamic"):
+            own, own_runs = scores + row * width, runs + threadid() * room
             memset(own, 0, width * sizeof(double))
-            self.accumulate(first_row + row, width, own)
+            self.accumulate(own_runs, self.choose(first_row + row, width, own_runs), own, 0, width)
             for column in range(width):
                 own[column] = self.scale * own[column] + self.offset
 
@@ -175,57 +207,63 @@ cdef class Inverted(Holder):
             raise ValueError("The sink must have floors.")
         if own is not None:
             skipped = <const int64_t*>holder.hold(own, np.int64, (sink.n_rows,))
-        cdef double* sums = <double*>holder.make((sink.threads, width), np.float64)
+        cdef Py_ssize_t span = min(width, SPAN)
+        cdef double* sums = <double*>holder.make((sink.threads, span), np.float64)
         # The sink only asks a form for the type of its scores.
         cdef Form wide = Sparse(self.queries, self.queries, 1, 0)
         first_row, row_stop = max(first_row, 0), min(row_stop, sink.n_rows)
+        cdef Py_ssize_t room = self.room_for_runs(first_row, row_stop)
+        cdef Run* runs = <Run*>holder.make((sink.threads, room, sizeof(Run)), np.uint8)
         for row in prange(
             first_row, row_stop, nogil=True, num_threads=sink.threads, schedule="dynamic",
             chunksize=16,
         ):
             halts += self.feed_row(
-                sink, wide, threadid(), row, sums + threadid() * width,
+                sink, wide, threadid(), row, sums + threadid() * span, runs + threadid() * room,
                 -1 if skipped == NULL else skipped[row], later_only, most_zeros,
             )
         return not halts
 
     cdef bint feed_row(
-        self, Sink sink, Form wide, int thread, Py_ssize_t row, double* sums, int64_t own,
-        bint later_only, int64_t most_zeros,
+        self, Sink sink, Form wide, int thread, Py_ssize_t row, double* room, Run* runs,
+        int64_t own, bint later_only, int64_t most_zeros,
     ) noexcept nogil:
-        """``sums`` is zero before and after."""
-        cdef int64_t volume, place, start, i, column, longest = self.longest_read(row, &volume)
-        cdef int64_t first = own + 1 if later_only else 0, width = self.lists.width
-        cdef double score, least = self.least_sum(sink, row)
+        """``room`` is zero before and after."""
+        cdef int64_t volume, i, column, left = 0, right, width = self.lists.width
+        cdef int64_t first = own + 1 if later_only else 0
+        cdef Py_ssize_t r, count = self.choose(row, self.longest_read(row, &volume), runs)
+        cdef const int32_t* entries = self.lists.columns
+        cdef double total, score, least = self.least_sum(sink, row)
         cdef Tile tile
         tile.row, tile.rows, tile.columns, tile.halted = row, 1, 1, False
         tile.out, tile.hits[0] = <char*>&score, 1
-        self.accumulate(row, longest, sums)
-        for column in range(first, width):
-            if most_zeros == 0 or least > 0 or tile.halted:
-                break
-            if sums[column] == 0 and column != own:
-                tile.column, score, most_zeros = column, self.offset, most_zeros - 1
-                sink.take(wide, &tile, Worker(thread, 0))
-        if 3 * volume > width:  # Reading all the sums in order is then quicker.
-            for column in range(first, width):
-                if sums[column] >= least and sums[column] != 0 and column != own:
-                    tile.column, score = column, self.scale * sums[column] + self.offset
+        while left < width:
+            right = min(left + SPAN, width)
+            self.accumulate(runs, count, room, left, right)
+            for column in range(max(first, left), right):
+                if most_zeros == 0 or least > 0 or tile.halted:
+                    break
+                if room[column - left] == 0 and column != own:
+                    tile.column, score, most_zeros = column, self.offset, most_zeros - 1
                     sink.take(wide, &tile, Worker(thread, 0))
-                    least = self.least_sum(sink, row)
-            memset(sums, 0, width * sizeof(double))
-            return tile.halted
-        for place in range(self.queries.starts[row], self.queries.starts[row + 1]):
-            start = self.lists.starts[self.queries.columns[place]]
-            if self.length_of(place) > longest:
-                continue
-            for i in range(start, start + self.length_of(place)):
-                column = self.lists.columns[i]
-                if sums[column] >= least and sums[column] != 0 and first <= column != own:
-                    tile.column, score = column, self.scale * sums[column] + self.offset
-                    sink.take(wide, &tile, Worker(thread, 0))
-                    least = self.least_sum(sink, row)
-                sums[column] = 0
+            if 3 * volume > width:  # Reading all the sums in order is then quicker.
+                for column in range(max(first, left), right):
+                    total = room[column - left]
+                    if total >= least and total != 0 and column != own:
+                        tile.column, score = column, self.scale * total + self.offset
+                        sink.take(wide, &tile, Worker(thread, 0))
+                        least = self.least_sum(sink, row)
+                memset(room, 0, (right - left) * sizeof(double))
+            else:
+                for r in range(count):
+                    for i in range(runs[r].start, runs[r].stop):
+                        column = entries[i]
+                        total, room[column - left] = room[column - left], 0
+                        if total >= least and total != 0 and first <= column != own:
+                            tile.column, score = column, self.scale * total + self.offset
+                            sink.take(wide, &tile, Worker(thread, 0))
+                            least = self.least_sum(sink, row)
+            left = right
         return tile.halted
 
     cdef inline double least_sum(self, Sink sink, Py_ssize_t row) noexcept nogil:

@@ -1,6 +1,7 @@
 """Cells as text. Equal values get equal text, however they were stored; a missing one gets none."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterable
 from datetime import date, datetime
 from decimal import Decimal
@@ -19,9 +20,9 @@ _MIDNIGHT = re.compile(r"(\d{4}-\d\d-\d\d)[T ]00:00(:00(\.0+)?)?", re.ASCII)
 
 def distinct(values: Iterable[Any]) -> tuple[list[Any], Indices]:
     """In order of first appearance, and each value's position among them."""
-    listed = values if isinstance(values, list) else list(values)
-    positions = dict(zip(dict.fromkeys(listed), count()))
-    return list(positions), np.fromiter(map(positions.__getitem__, listed), np.int64, len(listed))
+    positions: defaultdict[Any, int] = defaultdict(count().__next__)
+    codes = np.fromiter(map(positions.__getitem__, values), np.int64)
+    return list(positions), codes
 
 
 def as_text(cells: Array, place: str) -> Array:

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain
@@ -65,17 +65,24 @@ def _of_words(words: list[str]) -> Any:
     return scipy.sparse.csr_array((ones, (rows, tokens)), (len(words), WIDTH))
 
 
-def _summed(groups: list[list[str]], counts_of: Callable[[list[str]], Any]) -> Any:
-    """The counts of each group of strings. Groups share most of them, so each is cut only once."""
-    members, codes = distinct(chain.from_iterable(groups))
-    starts = np.cumsum([0, *map(len, groups)], dtype=np.int32)
+def _of_texts(cells: list[str]) -> Any:
+    """Cells share most of their words, so each word is cut only once."""
+    lengths = [0]
+
+    def counted(cell: str) -> list[str]:
+        lengths.append(len(own := words_of(cell)))
+        return own
+
+    # One cell at a time: its words are then hashed while in cache, and most are freed at once.
+    words, codes = distinct(chain.from_iterable(map(counted, cells)))
+    starts = np.cumsum(lengths, dtype=np.int32)
     parts = np.ones(len(codes), np.float32), codes.astype(np.int32), starts
     # SciPy's product takes time in proportion to the width.
-    used, narrow = narrowed_columns(counts_of(members))
-    counts = scipy.sparse.csr_array(parts, (len(groups), len(members))) @ narrow
+    used, narrow = narrowed_columns(_of_words(words))
+    counts = scipy.sparse.csr_array(parts, (len(cells), len(words))) @ narrow
     counts.sort_indices()
     parts = counts.data, used.astype(np.int32)[counts.indices], counts.indptr
-    return scipy.sparse.csr_array(parts, (len(groups), WIDTH))
+    return scipy.sparse.csr_array(parts, (len(cells), WIDTH))
 
 
 def quantity(text: str) -> float:
@@ -108,7 +115,7 @@ class Tokens:
         """A CSR array with a row for each cell."""
         if self.kind != "text":
             return hashed(map(self._of_value, cells))
-        return _summed([words_of(cell) for cell in cells], _of_words)
+        return _of_texts(cells)
 
     def _of_value(self, text: str) -> Iterator[str]:
         if not text:
