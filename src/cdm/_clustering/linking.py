@@ -45,7 +45,8 @@ def linked(
     # Every row also has a column to itself, which stands for no partner.
     gains, own = scores - needed(n_links), np.arange(n_rows)
     worthwhile = gains > 0
-    places = np.r_[left[worthwhile], own], np.r_[right[worthwhile], n_rows + own]
+    starts, ends = np.r_[left[worthwhile], own], np.r_[right[worthwhile], n_rows + own]
+    places = starts.astype(np.int32), ends.astype(np.int32)  # SciPy 1.13 matches on no other type.
     graph = sparse.csr_array((np.r_[gains[worthwhile] + 1, np.ones(n_rows)], places))
     partners = scipy.sparse.csgraph.min_weight_full_bipartite_matching(graph, maximize=True)[1]
     chosen, labels = partners[left] == right, own.copy()

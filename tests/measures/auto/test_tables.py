@@ -73,7 +73,7 @@ def test_each_column_gets_its_comparison():
         lambda frame: frame.assign(id=np.arange(600) + 7, same="x", blank=np.nan),
         lambda frame: frame.assign(height=frame["height"].map("{:.2f}".format, "ignore")),
         lambda frame: frame.assign(born=frame["born"].astype(str)),
-        lambda frame: frame.astype(object).fillna(""),
+        lambda frame: frame.astype(object).where(frame.notna(), ""),
         lambda frame: frame.astype({"town": "category"}),
         lambda frame: pl.DataFrame(frame.to_dict("list")),
     ],
