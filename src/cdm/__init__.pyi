@@ -27,9 +27,9 @@ from cdm._measures.conjugate.bernoulli.estimator import BernoulliCDM as Bernoull
 from cdm._measures.conjugate.multinomial.estimator import MultinomialCDM as MultinomialCDM
 from cdm._measures.conjugate.normal_gamma.estimator import NormalGammaCDM as NormalGammaCDM
 from cdm._measures.cosine.estimator import CosineCDM as CosineCDM
-from cdm._measures.features.estimator import NetworkCDM as NetworkCDM
 from cdm._measures.gaussian.estimator import GaussianCDM as GaussianCDM
 from cdm._measures.mixture.estimator import MixtureCDM as MixtureCDM
+from cdm._measures.network.estimator import NetworkCDM as NetworkCDM
 from cdm._measures.pairs.estimator import PairCDM as PairCDM
 from cdm._measures.tables.feature.estimator import FeatureCDM as FeatureCDM
 from cdm._measures.tables.local.estimator import LocalCDM as LocalCDM

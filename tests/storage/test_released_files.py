@@ -19,7 +19,7 @@ from sklearn.frozen import FrozenEstimator
 
 import cdm
 from cdm._base.scorer import Scorer
-from cdm._measures.features.estimator import GaussianOnFeatures
+from cdm._measures.network.estimator import GaussianOnFeatures
 from cdm._storage.container import VERSION
 from cdm._storage.tags import TAGS
 

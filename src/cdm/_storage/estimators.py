@@ -62,7 +62,7 @@ def _public_class(name: str) -> Any:
     """The estimator of this public name, or None."""
     base = import_module("cdm._base.estimator").Estimator
     if name == "GaussianOnFeatures":  # No user makes one, but AutoCDM's measure may hold some.
-        return import_module("cdm._measures.features.estimator").GaussianOnFeatures
+        return import_module("cdm._measures.network.estimator").GaussianOnFeatures
     package, _, own = name.rpartition(".")
     if package not in ("", "kaldi") or own.startswith("_"):
         return None

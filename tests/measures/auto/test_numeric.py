@@ -5,7 +5,7 @@ import pytest
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import cdm
-from cdm._measures.features import fitting
+from cdm._measures.network import fitting
 
 from support.checks import may_be_unusual, may_find_nothing, may_find_suspects
 from support.data import classes

@@ -22,12 +22,12 @@ from cdm._measures.compose.fused.estimator import FusedCDM
 from cdm._measures.compose.fused.scorer import FusedScorer
 from cdm._measures.cosine.estimator import CosineCDM
 from cdm._measures.cosine.fitting import calibrated_cosine, dense_cosine
-from cdm._measures.features.estimator import GaussianOnFeatures, NetworkCDM
-from cdm._measures.features.fitting import Learner, plain_gaussian
 from cdm._measures.gaussian.estimator import GaussianCDM
 from cdm._measures.gaussian.fitting import FALLBACK, fold_mean
 from cdm._measures.gaussian.scorer import GaussianScorer
 from cdm._measures.mixture.estimator import MixtureCDM
+from cdm._measures.network.estimator import GaussianOnFeatures, NetworkCDM
+from cdm._measures.network.fitting import Learner, plain_gaussian
 from cdm._util.columns import Columns, names_optional
 from cdm._util.progress import Advance
 from cdm._util.types import FLOAT64, Array, Doubles, Indices

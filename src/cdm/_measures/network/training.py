@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from cdm._measures.features.maps import Network, Scaling
+from cdm._measures.network.maps import Network, Scaling
 from cdm._util.progress import Advance
 from cdm._util.types import Array, Floats, Indices
 

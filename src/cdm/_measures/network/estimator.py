@@ -8,8 +8,8 @@ from cdm._base.held_out import CalibrateSetting, calibration_by_folds, check_cal
 from cdm._base.ratio import RatioMeasure
 from cdm._base.suspects import Suspects, find_suspects, sampler_of
 from cdm._heldout.sampler import check_class_sizes
-from cdm._measures.features.fitting import FeatureKind, Learner
-from cdm._measures.features.scorer import MappedScorer
+from cdm._measures.network.fitting import FeatureKind, Learner
+from cdm._measures.network.scorer import MappedScorer
 from cdm._util.columns import Columns
 from cdm._util.labels import class_codes
 from cdm._util.progress import progress

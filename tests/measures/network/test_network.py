@@ -6,9 +6,9 @@ from hypothesis import given
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import cdm
-from cdm._measures.features import fitting, training
-from cdm._measures.features.estimator import GaussianOnFeatures
-from cdm._measures.features.maps import Network, Ranks, Scaling
+from cdm._measures.network import fitting, training
+from cdm._measures.network.estimator import GaussianOnFeatures
+from cdm._measures.network.maps import Network, Ranks, Scaling
 
 from reference import features as reference
 from support.checks import may_be_unusual, may_find_nothing, may_find_suspects

@@ -6,14 +6,14 @@ from typing import Literal, TypeAlias
 import numpy as np
 
 from cdm._heldout.sampler import Sampler
-from cdm._measures.features.maps import Kernel, Network, Ranks
-from cdm._measures.features.scorer import MappedScorer
-from cdm._measures.features.training import trained_network
 from cdm._measures.gaussian.estimate import estimate_covariances
 from cdm._measures.gaussian.scorer import GaussianScorer
 from cdm._measures.gaussian.shrinkage import Shrinkage, shrunk_model
 from cdm._measures.gaussian.space import GaussianSpace
 from cdm._measures.gaussian.statistics import class_statistics
+from cdm._measures.network.maps import Kernel, Network, Ranks
+from cdm._measures.network.scorer import MappedScorer
+from cdm._measures.network.training import trained_network
 from cdm._util.columns import Columns
 from cdm._util.progress import Advance
 from cdm._util.types import Array, Indices
