@@ -31,10 +31,10 @@ from cdm._measures.gaussian.estimator import GaussianCDM as GaussianCDM
 from cdm._measures.mixture.estimator import MixtureCDM as MixtureCDM
 from cdm._measures.network.estimator import NetworkCDM as NetworkCDM
 from cdm._measures.pairs.estimator import PairCDM as PairCDM
-from cdm._measures.tables.feature.estimator import FeatureCDM as FeatureCDM
-from cdm._measures.tables.local.estimator import LocalCDM as LocalCDM
 from cdm._measures.tasks.canonical_distance import canonical_distance as canonical_distance
+from cdm._measures.tasks.feature.estimator import FeatureCDM as FeatureCDM
 from cdm._measures.tasks.known.estimator import TaskCDM as TaskCDM
+from cdm._measures.tasks.local.estimator import LocalCDM as LocalCDM
 from cdm._measures.tasks.posterior.estimator import PosteriorCDM as PosteriorCDM
 from cdm._neighbors.estimators import NeighborsClassifier as NeighborsClassifier
 from cdm._neighbors.estimators import NeighborsTransformer as NeighborsTransformer

@@ -12,9 +12,9 @@ from cdm._heldout.leave_one_out import (
     rows_for_search,
     searched_losses,
 )
-from cdm._measures.tables.labels import classes_and_loss
-from cdm._measures.tables.local.scorer import LocalScorer, LocalSpace
-from cdm._measures.tables.local.scores import LocalScores, Training, nearness
+from cdm._measures.tasks.labels import classes_and_loss
+from cdm._measures.tasks.local.scorer import LocalScorer, LocalSpace
+from cdm._measures.tasks.local.scores import LocalScores, Training, nearness
 from cdm._util.columns import Columns
 from cdm._util.progress import Advance, progress
 from cdm._util.types import FLOAT64, Array, Doubles, Indices, Labels, Rows

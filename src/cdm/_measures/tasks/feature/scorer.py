@@ -8,8 +8,8 @@ import numpy as np
 from cdm._base.scorer import Kind, Scorer
 from cdm._engine.items import Items
 from cdm._engine.scores import Scores
-from cdm._measures.tables.feature.levels import Categories, Feature
-from cdm._measures.tables.feature.profiles import Profiles
+from cdm._measures.tasks.feature.levels import Categories, Feature
+from cdm._measures.tasks.feature.profiles import Profiles
 from cdm._measures.tasks.losses import is_symmetric, least_loss
 from cdm._util.mixed_tables import Table, read_table
 from cdm._util.types import Doubles, FloatType, Indices, Rows

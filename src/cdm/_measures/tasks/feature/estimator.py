@@ -10,9 +10,9 @@ from sklearn.utils import Tags
 
 from cdm._base.loss import LossMeasure
 from cdm._heldout.leave_one_out import clearly_lower, neighbour_losses, rows_for_all_pairs
-from cdm._measures.tables.feature.levels import fit_feature, numbers_the_rows
-from cdm._measures.tables.feature.scorer import FeatureScorer
-from cdm._measures.tables.labels import classes_and_loss
+from cdm._measures.tasks.feature.levels import fit_feature, numbers_the_rows
+from cdm._measures.tasks.feature.scorer import FeatureScorer
+from cdm._measures.tasks.labels import classes_and_loss
 from cdm._util.columns import Columns
 from cdm._util.mixed_tables import Table, read_table
 from cdm._util.progress import progress

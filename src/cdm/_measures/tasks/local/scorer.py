@@ -8,7 +8,7 @@ from cdm._base.scorer import Kind, Scorer
 from cdm._engine.items import Items
 from cdm._engine.projection import centred
 from cdm._engine.scores import Scores
-from cdm._measures.tables.local.scores import LocalScores, Training, points
+from cdm._measures.tasks.local.scores import LocalScores, Training, points
 from cdm._measures.tasks.losses import least_loss
 from cdm._util.types import Array, Doubles, FloatType, Indices
 

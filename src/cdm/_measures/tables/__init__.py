@@ -1,1 +1,0 @@
-"""The canonical distance for tables of known classes."""
