@@ -6,8 +6,8 @@ import numpy as np
 from sklearn.metrics.pairwise import euclidean_distances
 
 import cdm
+from cdm._calibration.roc import Costs, ScoreCounts
 from cdm._core import isa
-from cdm._heldout.roc import Costs, ScoreCounts
 
 from gaussian_data import World
 from harness import THREADS, agree, extra_memory, main, race, report, report_speedup, unscreened

@@ -16,6 +16,7 @@ LAYERS = [
     {"_util"},
     {"_core"},
     {"_engine"},
+    {"_calibration", "_tables"},
     {"_heldout"},
     {"_base"},
     {"_measures", "metrics"},

@@ -12,7 +12,7 @@ from llreval.pav_rocch import PAV, ROCCH
 from llreval.quick_eval import scoreslabels_2_eer_cllr_mincllr
 
 from cdm import metrics
-from cdm._heldout.roc import Costs, ScoreCounts
+from cdm._calibration.roc import Costs, ScoreCounts
 
 from reference import metrics as plain
 

@@ -8,7 +8,7 @@ so they also judge calibration. No result depends on the share of same-class tri
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cdm._heldout.roc import Costs, ScoreCounts, check_trials
+from cdm._calibration.roc import Costs, ScoreCounts, check_trials
 from cdm._util.validation import check_fraction
 
 __all__ = [

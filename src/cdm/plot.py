@@ -12,8 +12,8 @@ from numpy.typing import ArrayLike
 from scipy.special import expit, logit, ndtr, ndtri
 
 from cdm._base.measure import Measure
+from cdm._calibration.roc import ScoreCounts
 from cdm._evaluation import curves
-from cdm._heldout.roc import ScoreCounts
 from cdm._util.types import Doubles
 from cdm._util.validation import log_odds
 

@@ -13,7 +13,7 @@ from cdm._base.estimator import FittedScorer, MeasureEstimator
 from cdm._base.own_evidence import OwnEvidenceScorer
 from cdm._base.ratio import RatioMeasure
 from cdm._base.scorer import Scorer
-from cdm._heldout.calibration import Calibration
+from cdm._calibration.calibration import Calibration
 from cdm._util.columns import Columns
 from cdm._util.types import Labels, Rows
 from cdm._util.validation import check_matrix

@@ -7,9 +7,9 @@ import numpy as np
 
 from cdm._base.scorer import Scorer
 from cdm._base.suspects import Suspects, find_suspects
+from cdm._calibration.calibration import Calibration
 from cdm._engine import sinks
 from cdm._engine.items import Items
-from cdm._heldout.calibration import Calibration
 from cdm._heldout.calibrator import HeldOut, fit_calibration
 from cdm._heldout.sampler import Fold, Sampler, report_too_few_classes
 from cdm._util.labels import class_codes

@@ -7,8 +7,8 @@ from numpy.typing import ArrayLike
 from sklearn.utils import Tags
 
 from cdm._base.estimator import Estimator
-from cdm._evaluation.score_map import ScoreMap, fit_map
-from cdm._heldout.roc import check_trials
+from cdm._calibration.roc import check_trials
+from cdm._calibration.score_map import ScoreMap, fit_map
 from cdm._util.columns import Columns
 from cdm._util.types import FLOAT64, Array, Doubles, Floats
 from cdm._util.validation import answer_dtype, check_matrix, check_option

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import expit, logit, ndtr
 
-from cdm._heldout.roc import ScoreCounts
+from cdm._calibration.roc import ScoreCounts
 from cdm._util.types import Doubles, Indices
 
 # Rates a 200th of a deviation apart, which is less than the width of a line.

@@ -6,10 +6,10 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from cdm._base.measure import Measure, scorer_of
+from cdm._calibration.roc import Costs, ScoreCounts
 from cdm._evaluation.ranking import Rankings, rankings
 from cdm._evaluation.resampling import resampled
 from cdm._heldout.all_pairs import all_pair_counts
-from cdm._heldout.roc import Costs, ScoreCounts
 from cdm._util.labels import class_codes
 from cdm._util.progress import progress
 from cdm._util.types import Indices, Labels, Rows

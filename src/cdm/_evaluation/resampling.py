@@ -7,9 +7,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from cdm._calibration.roc import ScoreCounts
 from cdm._engine import sinks
 from cdm._engine.scores import Diagonal, Scores
-from cdm._heldout.roc import ScoreCounts
 from cdm._util.progress import silent
 from cdm._util.types import Doubles, Indices
 

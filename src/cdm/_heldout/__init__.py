@@ -1,1 +1,1 @@
-"""Held-out classes: one sampler, one judge and one calibrator, for every family."""
+"""Held-out classes: how they are drawn, judged and made into trials, for every family."""

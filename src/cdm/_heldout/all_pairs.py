@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from cdm._calibration.roc import ScoreCounts
 from cdm._engine import sinks
 from cdm._engine.scores import Scores
-from cdm._heldout.roc import ScoreCounts
 from cdm._util.labels import class_codes
 from cdm._util.progress import Advance, progress, silent
 from cdm._util.types import Array, Indices, Labels

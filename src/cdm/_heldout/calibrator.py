@@ -6,13 +6,12 @@ from itertools import combinations_with_replacement
 
 import numpy as np
 
-from cdm._heldout.calibration import Calibration
-from cdm._heldout.curve import fit_curve
-from cdm._heldout.line import Line, fit_line
+from cdm._calibration.calibration import Calibration
+from cdm._calibration.curve import fit_curve
+from cdm._calibration.line import Line, fit_line, warn_if_useless
+from cdm._calibration.trials import Trials
 from cdm._heldout.sampler import positions_in_class, rows_a_class
-from cdm._heldout.trials import Trials
 from cdm._util.types import Floats, Indices
-from cdm._util.warn import warn
 
 _SET_SIZES = (1, 2, 5, 15)
 _MAX_SETS_A_SIDE = 600
@@ -85,23 +84,6 @@ def fit_calibration(
     warn_if_useless(line := cells[0, 0].line)
     curve = fit_curve(singles, line, curve_for) if curve_for else None
     return Calibration(np.array(sizes, dtype=np.int64), maps[0].copy(), maps[1].copy(), curve)
-
-
-def calibration_of_pairs(trials: Trials, curve_for: int | None) -> Calibration:
-    """One map for every size."""
-    warn_if_useless(line := fit_line(trials))
-    curve = fit_curve(trials, line, curve_for) if curve_for else None
-    maps = np.full((1, 1), line.scale), np.full((1, 1), line.offset)
-    return Calibration(np.ones(1, np.int64), *maps, curve)
-
-
-def warn_if_useless(line: Line) -> None:
-    if line.useless:
-        warn(
-            "The calibration failed: the scores of matches are no higher than those of other "
-            "pairs, so every probability will be near the prior. Check that the labels belong to "
-            "the rows, and that the features tell the classes apart."
-        )
 
 
 def _fitted(trials: Trials, size: float, smaller: list[_Cell]) -> _Cell:

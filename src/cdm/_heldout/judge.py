@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from cdm._heldout.roc import ScoreCounts
+from cdm._calibration.roc import ScoreCounts
 from cdm._heldout.sampler import Fold, positions_in_class, rows_a_class
 from cdm._util.types import Doubles, Floats, Indices, Mask
 

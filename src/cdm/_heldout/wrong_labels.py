@@ -10,9 +10,9 @@ from typing import TypeAlias
 
 import numpy as np
 
-from cdm._heldout.line import fit_line
+from cdm._calibration.line import fit_line
+from cdm._calibration.trials import Trials
 from cdm._heldout.sampler import Sampler, positions_in_class
-from cdm._heldout.trials import Trials
 from cdm._util.types import Doubles, Floats, Indices
 
 # Given some rows, a function that scores pairs of positions among them.

@@ -12,11 +12,11 @@ from typing import Any
 import numpy as np
 
 from cdm._base.scorer import Scorer
+from cdm._calibration.calibration import Calibration
 from cdm._engine.items import Items
 from cdm._engine.table import Table
 from cdm._gallery.labels import EntryLabels
 from cdm._gallery.state import State
-from cdm._heldout.calibration import Calibration
 from cdm._index.index import Index
 from cdm._measures.compose.cohort.scorer import CohortScorer
 from cdm._measures.compose.preprocessed.scorer import PreprocessedScorer

@@ -18,9 +18,9 @@ TAGS: dict[str, tuple[int, str]] = {
     "estimator": (1, "_storage.estimators.Saved"),
     "frozen": (1, "_storage.estimators.Frozen"),
     "columns": (1, "_util.columns.Columns"),
-    "calibration": (1, "_heldout.calibration.Calibration"),
-    "curve": (1, "_heldout.calibration.Curve"),
-    "score map": (1, "_evaluation.score_map.ScoreMap"),
+    "calibration": (1, "_calibration.calibration.Calibration"),
+    "curve": (1, "_calibration.calibration.Curve"),
+    "score map": (1, "_calibration.score_map.ScoreMap"),
     "usual rows": (1, "_base.usual_rows.UsualRows"),
     # Scorers
     "gaussian": (1, "_measures.gaussian.scorer.GaussianScorer"),

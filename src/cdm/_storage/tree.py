@@ -73,7 +73,7 @@ def flatten(obj: Any) -> tuple[Any, list[Array]]:
         if is_instance(value, "numpy.random", "RandomState"):
             return ["random state", node(value.get_state())]
         if hasattr(kind, "__array__") and not isinstance(value, np.ndarray | np.generic):
-            from cdm._util.mixed_tables import as_array, read_table  # slow to import
+            from cdm._tables.reading import as_array, read_table  # slow to import
 
             # A frame or a series, such as a cohort or a loss matrix. It is read by position.
             is_frame = hasattr(value, "columns")

@@ -11,9 +11,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from cdm._calibration.line import fit_line
+from cdm._calibration.trials import Trials
 from cdm._heldout.judge import FLOORS, Judge
-from cdm._heldout.line import fit_line
-from cdm._heldout.trials import Trials
 from cdm._util.types import Doubles, Floats
 
 _SHARES = (0.2, 0.35, 0.5, 0.7, 1.0)

@@ -10,8 +10,8 @@ import scipy
 from cdm._measures.auto.kinds import kind_of
 from cdm._measures.cosine.cells import as_text
 from cdm._measures.cosine.sparse_scorer import holds_strings, text_rows
+from cdm._tables.reading import is_table
 from cdm._util.labels import class_codes
-from cdm._util.mixed_tables import is_table
 from cdm._util.types import Indices, Labels, Mask, Rows
 from cdm._util.validation import check_matrix, count_rows, is_sparse, missing_values
 

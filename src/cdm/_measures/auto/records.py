@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from cdm._base.scorer import Scorer
-from cdm._heldout.calibrator import calibration_of_pairs
-from cdm._heldout.roc import ScoreCounts
-from cdm._heldout.trials import Trials
+from cdm._calibration.listed import calibration_of_pairs
+from cdm._calibration.roc import ScoreCounts
+from cdm._calibration.trials import Trials
 from cdm._measures.auto.choice import (
     Choice,
     on_duplicates,

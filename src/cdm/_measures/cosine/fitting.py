@@ -6,10 +6,10 @@ import numpy as np
 
 from cdm._base.held_out import CalibrateSetting, calibration_by_folds, calibration_on_rows
 from cdm._base.scorer import Scorer
-from cdm._heldout.calibration import Calibration
-from cdm._heldout.calibrator import calibration_of_pairs
+from cdm._calibration.calibration import Calibration
+from cdm._calibration.listed import calibration_of_pairs
+from cdm._calibration.trials import Trials
 from cdm._heldout.sampler import MIN_CLASSES
-from cdm._heldout.trials import Trials
 from cdm._measures.cosine.scorer import CosineScorer
 from cdm._measures.cosine.sparse_scorer import (
     SparseCosineScorer,

@@ -14,8 +14,8 @@ from cdm._engine.scores import Scores
 from cdm._engine.sparse import SparseScores
 from cdm._measures.cosine.cells import as_text, distinct
 from cdm._measures.cosine.tokens import WIDTH, Tokens, whole_values
+from cdm._tables.reading import is_table, read_table
 from cdm._util.columns import Columns
-from cdm._util.mixed_tables import is_table, read_table
 from cdm._util.types import FLOAT64, Array, Doubles, FloatType, Rows
 from cdm._util.validation import check_matrix, is_sparse, not_finite
 

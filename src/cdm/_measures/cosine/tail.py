@@ -10,7 +10,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from cdm._heldout.calibration import Calibration, Curve
+from cdm._calibration.calibration import Calibration, Curve
 from cdm._measures.cosine.survey import Survey
 from cdm._util.types import Doubles, Mask
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from cdm._heldout.calibration import Calibration
+from cdm._calibration.calibration import Calibration
 from cdm._heldout.calibrator import HeldOut, fit_calibration
 from cdm._heldout.sampler import check_class_sizes, report_too_few_classes
 from cdm._measures.gaussian.estimate import Estimate, estimate_covariances

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from cdm._heldout.calibration import Calibration
+from cdm._calibration.calibration import Calibration
 from cdm._heldout.calibrator import fit_calibration
 from cdm._heldout.sampler import Sampler, row_keys
 from cdm._measures.gaussian.fitting import GaussianFit, fit_gaussian, fold_model

@@ -5,11 +5,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from cdm._heldout.calibrator import warn_if_useless
+from cdm._calibration.line import fit_line, warn_if_useless
+from cdm._calibration.trials import Trials
 from cdm._heldout.judge import log_errors
-from cdm._heldout.line import fit_line
 from cdm._heldout.sampler import MIN_CLASSES
-from cdm._heldout.trials import Trials
 from cdm._measures.gaussian.estimate import estimate_covariances
 from cdm._measures.gaussian.fitting import GaussianFit, fit_gaussian
 from cdm._measures.gaussian.fold_scores import length_factors

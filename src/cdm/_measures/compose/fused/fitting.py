@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from cdm._heldout.fusion import fit_weights
-from cdm._heldout.line import fit_line
-from cdm._heldout.trials import Trials
+from cdm._calibration.fusion import fit_weights
+from cdm._calibration.line import fit_line
+from cdm._calibration.trials import Trials
 from cdm._measures.compose.fused.fields import Fields
 from cdm._measures.compose.fused.scorer import FusedScorer
 from cdm._util.types import FLOAT64, Doubles, Indices, Mask

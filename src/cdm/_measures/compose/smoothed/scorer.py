@@ -13,13 +13,13 @@ import numpy as np
 import scipy
 
 from cdm._base.scorer import Scorer
+from cdm._calibration.calibration import Calibration
 from cdm._engine import sinks
 from cdm._engine.items import Items
 from cdm._engine.partitions.partitions import Partitions
 from cdm._engine.partitions.probed import Goal
 from cdm._engine.projection import centred, project
 from cdm._engine.scores import Bent, Diagonal, Scores
-from cdm._heldout.calibration import Calibration
 from cdm._util.columns import names_optional
 from cdm._util.types import FLOAT64, Array, Doubles, FloatType, Indices, Rows
 

@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from cdm._base.scorer import EvidenceScorer
+from cdm._calibration.calibration import Calibration
 from cdm._core.forms.counts import SharedCounts, summed_overlaps
 from cdm._core.forms.rescaled import Rescaled
 from cdm._engine.bilinear import BilinearScores, Term, plain_entries, with_codes
@@ -22,7 +23,6 @@ from cdm._engine.blocks import row_blocks
 from cdm._engine.items import Items, sum_by_owner
 from cdm._engine.projection import project
 from cdm._engine.scores import Compiled, Scores, Tiled
-from cdm._heldout.calibration import Calibration
 from cdm._heldout.sampler import row_keys
 from cdm._measures.conjugate.multinomial.counts import as_counts
 from cdm._measures.conjugate.numerics import log_rising

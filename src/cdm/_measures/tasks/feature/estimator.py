@@ -13,8 +13,8 @@ from cdm._heldout.leave_one_out import clearly_lower, neighbour_losses, rows_for
 from cdm._measures.tasks.feature.levels import fit_feature, numbers_the_rows
 from cdm._measures.tasks.feature.scorer import FeatureScorer
 from cdm._measures.tasks.labels import classes_and_loss
+from cdm._tables.reading import Table, read_table
 from cdm._util.columns import Columns
-from cdm._util.mixed_tables import Table, read_table
 from cdm._util.progress import progress
 from cdm._util.types import FLOAT64, Indices, Labels, Mask, Rows
 from cdm._util.validation import check_number, check_option, check_training_shape

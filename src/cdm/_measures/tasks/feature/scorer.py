@@ -11,7 +11,7 @@ from cdm._engine.scores import Scores
 from cdm._measures.tasks.feature.levels import Categories, Feature
 from cdm._measures.tasks.feature.profiles import Profiles
 from cdm._measures.tasks.losses import is_symmetric, least_loss
-from cdm._util.mixed_tables import Table, read_table
+from cdm._tables.reading import Table, read_table
 from cdm._util.types import Doubles, FloatType, Indices, Rows
 
 

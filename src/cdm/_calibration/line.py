@@ -5,9 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 import scipy
 
-from cdm._heldout.logistic import as_labelled, minimise, tolerant
-from cdm._heldout.trials import Trials
+from cdm._calibration.logistic import as_labelled, minimise, tolerant
+from cdm._calibration.trials import Trials
 from cdm._util.types import Doubles
+from cdm._util.warn import warn
 
 # On clean data the fitted share of wrong matches reaches about this, and only stands for the
 # matches that are truly hard. Those must still count.
@@ -86,3 +87,12 @@ def fit_line(trials: Trials) -> Line:
     if slope < _FLATTEST and useless:
         slope, intercept = _FLATTEST, 0.0
     return Line(float(slope / unit), float(intercept - slope * centre / unit), wrong, useless)
+
+
+def warn_if_useless(line: Line) -> None:
+    if line.useless:
+        warn(
+            "The calibration failed: the scores of matches are no higher than those of other "
+            "pairs, so every probability will be near the prior. Check that the labels belong to "
+            "the rows, and that the features tell the classes apart."
+        )

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from cdm._heldout.logistic import minimise, tolerant
+from cdm._calibration.logistic import minimise, tolerant
 from cdm._util.types import Doubles, Mask
 
 _WRONG = 1e-3

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from cdm._heldout.calibration import Curve
-from cdm._heldout.line import Line, with_imagined_errors
-from cdm._heldout.logistic import minimise, tolerant
-from cdm._heldout.trials import Trials
+from cdm._calibration.calibration import Curve
+from cdm._calibration.line import Line, with_imagined_errors
+from cdm._calibration.logistic import minimise, tolerant
+from cdm._calibration.trials import Trials
 from cdm._util.types import Doubles
 
 # The knots are at these quantiles of the matches.

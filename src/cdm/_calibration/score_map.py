@@ -5,13 +5,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 import scipy
 
-from cdm._heldout.calibration import Curve
-from cdm._heldout.calibrator import warn_if_useless
-from cdm._heldout.curve import fit_curve
-from cdm._heldout.fusion import fit_weights
-from cdm._heldout.line import fit_line
-from cdm._heldout.roc import ScoreCounts
-from cdm._heldout.trials import Trials
+from cdm._calibration.calibration import Curve
+from cdm._calibration.curve import fit_curve
+from cdm._calibration.fusion import fit_weights
+from cdm._calibration.line import fit_line, warn_if_useless
+from cdm._calibration.roc import ScoreCounts
+from cdm._calibration.trials import Trials
 from cdm._util.types import Doubles, Mask
 
 _MOST_TRIALS_TO_FUSE = 100_000

@@ -1,0 +1,1 @@
+"""Every map from scores to log ratios, and the fitting of each."""

@@ -1,0 +1,1 @@
+"""The one reader of tables: frames, Arrow tables, dicts, arrays and lists."""
