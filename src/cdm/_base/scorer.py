@@ -18,7 +18,7 @@ from cdm._engine.bilinear import BilinearScores, Term, plain_entries, with_codes
 from cdm._engine.blocks import row_blocks
 from cdm._engine.items import Items
 from cdm._engine.scores import Bent, Scores
-from cdm._engine.table import collected
+from cdm._engine.store import collected
 from cdm._heldout.sampler import row_keys
 from cdm._util.columns import Columns
 from cdm._util.identity import identity

@@ -11,7 +11,7 @@ from cdm._util.types import Array, Indices
 from cdm._util.validation import is_sparse
 
 # A NumPy array or a CSR array, with one row an item.
-Column: TypeAlias = Any
+PerItem: TypeAlias = Any
 
 _T = TypeVar("_T")
 _ONLY_SINGLE_ROWS = np.ones(1, np.int64)
@@ -24,7 +24,7 @@ class Items:
     ``sizes`` counts the rows that were pooled into each item; ``None`` means one each.
     """
 
-    columns: Mapping[str, Column]
+    columns: Mapping[str, PerItem]
     sizes: Indices | None = None
     _remembered: dict[str, Any] = field(default_factory=dict, init=False, compare=False)
 
@@ -34,14 +34,14 @@ class Items:
     def __len__(self) -> int:
         return int(next(iter(self.columns.values())).shape[0])
 
-    def __getitem__(self, name: str) -> Column:
+    def __getitem__(self, name: str) -> PerItem:
         return self.columns[name]
 
     def take(self, which: slice | Indices) -> "Items":
         sizes = None if self.sizes is None else self.sizes[which]
         return Items({name: column[which] for name, column in self.columns.items()}, sizes)
 
-    def extended(self, **columns: Column) -> "Items":
+    def extended(self, **columns: PerItem) -> "Items":
         return Items({**self.columns, **columns}, self.sizes)
 
     def remember(self, key: str, compute: Callable[[], _T]) -> _T:
@@ -102,13 +102,13 @@ class Items:
         return Items(columns, np.concatenate([b.counts() for b in blocks]) if pooled else None)
 
 
-def _stack(columns: Sequence[Column]) -> Column:
+def _stack(columns: Sequence[PerItem]) -> PerItem:
     if is_sparse(columns[0]):
         return scipy.sparse.vstack(columns, format="csr")
     return np.concatenate(columns)
 
 
-def sum_by_owner(values: Column, owners: Indices, n_owners: int, weights: Array) -> Column:
+def sum_by_owner(values: PerItem, owners: Indices, n_owners: int, weights: Array) -> PerItem:
     """Add up ``weights * values`` for each owner, in float64 and in order of the rows."""
     members = scipy.sparse.csr_array(
         (weights.astype(np.float64), (owners, np.arange(len(owners)))),

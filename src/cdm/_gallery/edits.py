@@ -6,7 +6,7 @@ from itertools import chain
 import numpy as np
 
 from cdm._engine.items import Items
-from cdm._engine.table import collected
+from cdm._engine.store import collected
 from cdm._gallery import doubts
 from cdm._gallery.keepers.best_row import BestRow
 from cdm._gallery.keepers.by_modes import ByModes

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from cdm._engine.items import Items
-from cdm._engine.table import Table
+from cdm._engine.store import Store
 from cdm._index.gaps import Gaps
 from cdm._util.labels import as_labels, comparable_labels
 from cdm._util.types import Array, Indices, Labels
@@ -46,7 +46,7 @@ class EntryLabels:
     ``table`` is None while the labels are just the slots, which then cost no memory.
     """
 
-    table: Table | None = None
+    table: Store | None = None
     issued: int = 0  # the next running integer
     named: bool = False
     gaps: Gaps = field(default_factory=Gaps)
@@ -188,8 +188,8 @@ def is_one_label(labels: Labels) -> bool:
     return isinstance(labels, str | bytes) or not np.iterable(labels)
 
 
-def _table(labels: Array) -> Table:
-    return Table(Items({"label": labels}))
+def _table(labels: Array) -> Store:
+    return Store(Items({"label": labels}))
 
 
 def _keys(labels: Array) -> list[Any]:

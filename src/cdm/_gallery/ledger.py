@@ -6,22 +6,22 @@ from typing import Self
 import numpy as np
 
 from cdm._engine.items import Items
-from cdm._engine.table import Table
+from cdm._engine.store import Store
 from cdm._index.gaps import Gaps
 from cdm._index.index import owned_by
 from cdm._util.types import Doubles, Indices
 
 
-def _no_rows() -> Table:
-    return Table(Items({"owner": np.empty(0, np.int64), "mark": np.empty(0)}))
+def _no_rows() -> Store:
+    return Store(Items({"owner": np.empty(0, np.int64), "mark": np.empty(0)}))
 
 
 @dataclass(frozen=True, eq=False)
 class Ledger:
     """Under modes it has every row. Under sets it has only marks, and none for an entry of one."""
 
-    table: Table = field(default_factory=_no_rows)
-    rows: Table | None = None
+    table: Store = field(default_factory=_no_rows)
+    rows: Store | None = None
     dropped: Gaps = field(default_factory=Gaps)
 
     @property
@@ -37,7 +37,7 @@ class Ledger:
         if rows is None:
             return replace(self, table=table)
         return replace(
-            self, table=table, rows=Table(rows) if self.rows is None else self.rows.appended(rows)
+            self, table=table, rows=Store(rows) if self.rows is None else self.rows.appended(rows)
         )
 
     def of(self, slots: Indices) -> tuple[Indices, Indices]:
@@ -49,10 +49,10 @@ class Ledger:
 
     def reowned(self, slots: Indices, owner: int) -> Self:
         owners = np.where(np.isin(self.owners, slots), owner, self.owners)
-        return replace(self, table=Table(Items({"owner": owners, "mark": self.marks})))
+        return replace(self, table=Store(Items({"owner": owners, "mark": self.marks})))
 
     def compacted(self, removed: Gaps) -> "Ledger":
         places = self.dropped.filled(len(self.table))
         kept = self.table.take(places := places[~removed.hold(self.owners[places])])
-        table = Table(kept.extended(owner=removed.positions_of(kept["owner"])))
-        return Ledger(table, None if self.rows is None else Table(self.rows.take(places)))
+        table = Store(kept.extended(owner=removed.positions_of(kept["owner"])))
+        return Ledger(table, None if self.rows is None else Store(self.rows.take(places)))

@@ -4,7 +4,7 @@ import zlib
 
 import numpy as np
 
-from cdm._engine.items import Column, Items
+from cdm._engine.items import Items, PerItem
 from cdm._util.types import Doubles, Indices
 
 _COLUMNS_READ = 32
@@ -22,7 +22,7 @@ def marks_of(items: Items) -> Doubles:
     return marks
 
 
-def _sums(column: Column, phase: int) -> Doubles:
+def _sums(column: PerItem, phase: int) -> Doubles:
     if not isinstance(column, np.ndarray):
         terms = column.data * np.sin(column.indices + float(phase))
         rows = np.arange(n := column.shape[0]).repeat(np.diff(column.indptr))

@@ -10,7 +10,7 @@ from weakref import WeakSet
 import numpy as np
 
 from cdm._base.measure import Measure
-from cdm._engine.table import Table
+from cdm._engine.store import Store
 from cdm._gallery.labels import EntryLabels
 from cdm._gallery.ledger import Ledger
 from cdm._index.index import Index
@@ -38,7 +38,7 @@ class State:
         ledger, labels = ledger.compacted(index.removed), self.labels.compacted()
         return replace(self, index=index.compacted(), labels=labels, ledger=ledger)
 
-    def with_table(self, table: Table) -> "State":
+    def with_table(self, table: Store) -> "State":
         return replace(self, index=replace(self.index, table=table))
 
     def check(self) -> None:

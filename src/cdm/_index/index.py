@@ -10,7 +10,7 @@ from cdm._base.scorer import Scorer
 from cdm._engine.items import Items
 from cdm._engine.partitions.partitions import LEAST_ENTRIES, Partitions
 from cdm._engine.scores import Scores
-from cdm._engine.table import Table, collected
+from cdm._engine.store import Store, collected
 from cdm._index.gaps import Gaps
 from cdm._index.queries import Queries
 from cdm._index.row_sets import RowSets
@@ -28,8 +28,8 @@ class Index:
 
     scorer: Scorer
     dtype: FloatType
-    table: Table
-    owners: Table | None = None
+    table: Store
+    owners: Store | None = None
     """Each item's ``owner``. With a ``log_share`` the items are modes; without, the best counts."""
     n_owners: int = 0
     removed: Gaps = field(default_factory=Gaps)
@@ -45,7 +45,7 @@ class Index:
 
     @classmethod
     def empty(cls, scorer: Scorer, dtype: FloatType) -> Self:
-        return cls(scorer, dtype, Table(Items({"nothing": np.empty(0)})))
+        return cls(scorer, dtype, Store(Items({"nothing": np.empty(0)})))
 
     @classmethod
     def of(cls, scorer: Scorer, rows: Rows, verbose: bool = False) -> Self:
@@ -53,7 +53,7 @@ class Index:
         empty = cls.empty(scorer, scorer.dtype(rows))
         with progress(verbose, "enrolling", rows.shape[0], "row") as advance:
             blocks = map(scorer.enrol, empty.encoded(rows, advance))
-            return replace(empty, table=Table(collected(blocks, rows.shape[0])))
+            return replace(empty, table=Store(collected(blocks, rows.shape[0])))
 
     def leased(self) -> Self:
         """The same index, whose memory is not overwritten for as long as it is kept."""
@@ -128,9 +128,9 @@ class Index:
             n_owners=max(self.n_slots, int(owners.max(initial=-1)) + 1),
         )
 
-    def _owner_table(self) -> Table:
+    def _owner_table(self) -> Store:
         if self.owners is None:
-            return Table(Items({"owner": np.arange(len(self.table))}))
+            return Store(Items({"owner": np.arange(len(self.table))}))
         return self.owners
 
     def item_owners(self) -> Indices:
@@ -145,7 +145,7 @@ class Index:
     def reowned(self, items: Indices, owner: int) -> Self:
         owners = self.item_owners().copy()
         owners[items] = owner
-        return replace(self, owners=Table(Items({"owner": owners})), n_owners=self.n_slots)
+        return replace(self, owners=Store(Items({"owner": owners})), n_owners=self.n_slots)
 
     def without_members(self, items: Indices) -> Self:
         return replace(self, stale=self.stale.joined(np.sort(items))) if len(items) else self
@@ -163,10 +163,10 @@ class Index:
         rows, owners = np.sort(self.layout.rows), None
         if self.owners is not None:
             own = self.owners.take(rows)
-            owners = Table(own.extended(owner=self.removed.positions_of(own["owner"])))
+            owners = Store(own.extended(owner=self.removed.positions_of(own["owner"])))
         return replace(
             self,
-            table=Table(self.table.take(rows)),
+            table=Store(self.table.take(rows)),
             owners=owners,
             n_owners=0 if owners is None else len(self),
             removed=Gaps(),

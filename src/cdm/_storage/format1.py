@@ -14,7 +14,7 @@ import numpy as np
 from cdm._base.scorer import Scorer
 from cdm._calibration.calibration import Calibration
 from cdm._engine.items import Items
-from cdm._engine.table import Table
+from cdm._engine.store import Store
 from cdm._gallery.labels import EntryLabels
 from cdm._gallery.state import State
 from cdm._index.index import Index
@@ -219,11 +219,11 @@ def _gallery(state: dict[str, Any]) -> State:
     index = Index(
         scorer,
         {"float32": FLOAT32, "float64": FLOAT64}[state["dtype"]],
-        Table(items),
-        None if owners is None else Table(Items({"owner": owners})),
+        Store(items),
+        None if owners is None else Store(Items({"owner": owners})),
         0 if owners is None else int(owners.max(initial=-1)) + 1,
     )
-    table = None if labels is None else Table(Items({"label": labels}))
+    table = None if labels is None else Store(Items({"label": labels}))
     known = EntryLabels(table, int(state["issued"]), bool(state["named"]))
     return State(_without_rows(state["measure"]), index, known)
 

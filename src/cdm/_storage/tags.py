@@ -13,7 +13,7 @@ TAGS: dict[str, tuple[int, str]] = {
     "partitions": (1, "_engine.partitions.partitions.Partitions"),
     "centres": (1, "_engine.partitions.lists.Centres"),
     "rules": (1, "_engine.partitions.rules.Rules"),
-    "table": (1, "_engine.table.Table"),
+    "table": (1, "_engine.store.Store"),
     "items": (1, "_engine.items.Items"),
     "estimator": (1, "_storage.estimators.Saved"),
     "frozen": (1, "_storage.estimators.Frozen"),

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from cdm._engine.items import Items
-from cdm._engine.table import collected
+from cdm._engine.store import collected
 from cdm._gallery.keepers.keeper import Contents, Keeper, are_all_new, check_found
 from cdm._gallery.marks import marks_of, matches
 from cdm._gallery.state import State

@@ -7,7 +7,7 @@ import numpy as np
 
 from cdm._base.scorer import Pooling
 from cdm._engine.items import Items
-from cdm._engine.table import Table, collected
+from cdm._engine.store import Store, collected
 from cdm._gallery.keepers.keeper import Contents, Keeper, are_all_new, check_found
 from cdm._gallery.marks import marks_of, matches
 from cdm._gallery.state import State
@@ -44,7 +44,7 @@ class BySets(Keeper):
         return replace(state, index=index.put(distinct, index.scorer.enrol(sets)), ledger=ledger)
 
     def _with(
-        self, table: Table, items: Items, owners: Indices, dtype: FloatType
+        self, table: Store, items: Items, owners: Indices, dtype: FloatType
     ) -> tuple[Indices, Items]:
         """The sets that these items touch, each with what the table already holds of it."""
         slots, local = np.unique(owners, return_inverse=True)

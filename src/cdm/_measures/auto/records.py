@@ -17,7 +17,7 @@ from cdm._measures.auto.choice import (
 )
 from cdm._measures.auto.kinds import kind_of, tokens_for
 from cdm._measures.compose.fused.estimator import FusedCDM
-from cdm._measures.compose.fused.fields import Field, Selection, as_table, selected
+from cdm._measures.compose.fused.fields import Field, PartColumns, as_table, selected
 from cdm._measures.compose.fused.fitting import part_scores, positive_weights
 from cdm._measures.compose.fused.scorer import FusedScorer
 from cdm._measures.cosine.estimator import CosineCDM
@@ -91,7 +91,7 @@ def _parts(
 ) -> tuple[FusedScorer, dict[str, str]]:
     """The whole record first, then a part for each column that can be compared."""
     kinds: dict[str, str] = {}
-    parts: dict[str, tuple[Scorer, Selection]] = {}
+    parts: dict[str, tuple[Scorer, PartColumns]] = {}
     anything = Columns("CosineCDM")
     for position in range(table.shape[1]):
         name = columns.names[position] if columns.names else f"column {position}"

@@ -6,7 +6,7 @@ from cdm._base.scorer import Pooling, Scorer
 from cdm._engine.blocks import row_blocks
 from cdm._engine.items import Items
 from cdm._engine.scores import Scores
-from cdm._engine.table import collected
+from cdm._engine.store import collected
 from cdm._measures.gaussian.scorer import GaussianScorer
 from cdm._measures.network.maps import Kernel, Network, Ranks
 from cdm._util.types import Doubles, FloatType, Rows

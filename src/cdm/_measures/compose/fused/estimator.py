@@ -15,7 +15,7 @@ from cdm._base.ratio import RatioMeasure
 from cdm._base.suspects import Suspects, find_suspects, quiet_about_suspects
 from cdm._heldout.calibrator import fit_calibration
 from cdm._heldout.sampler import Fold, Sampler, check_class_sizes
-from cdm._measures.compose.fused.fields import Field, Selection, as_table, shape_of
+from cdm._measures.compose.fused.fields import Field, PartColumns, as_table, shape_of
 from cdm._measures.compose.fused.fitting import fold_trials, weights_of
 from cdm._measures.compose.fused.scorer import FusedScorer
 from cdm._util.columns import Columns
@@ -210,7 +210,7 @@ def _are_parts(parts: Any) -> bool:
     )
 
 
-def _selection(table: Rows, name: str, columns: Any) -> Selection:
+def _selection(table: Rows, name: str, columns: Any) -> PartColumns:
     names = list(getattr(table, "column_names", None) or getattr(table, "columns", ()))
 
     def position(column: Any) -> int:
@@ -242,7 +242,9 @@ def _uncalibrated(measure: Measure) -> Any:
     return copy.deepcopy(measure).set_params(**dict.fromkeys(switches, False))
 
 
-def _fitted_part(name: str, measure: Any, selection: Selection, table: Rows, codes: Indices) -> Any:
+def _fitted_part(
+    name: str, measure: Any, selection: PartColumns, table: Rows, codes: Indices
+) -> Any:
     field = Field.of(table, selection)
     try:
         return fitted_copy(

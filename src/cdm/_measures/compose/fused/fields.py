@@ -9,7 +9,7 @@ from cdm._util.types import Indices, Mask, Rows
 from cdm._util.validation import in_memory, is_sparse, length, missing_values, take_rows
 
 # All the columns; one, as a 1-D column; or several, by position.
-Selection: TypeAlias = int | tuple[int, ...] | None
+PartColumns: TypeAlias = int | tuple[int, ...] | None
 
 
 def as_table(X: Rows, name: str) -> Rows:
@@ -27,7 +27,7 @@ def as_table(X: Rows, name: str) -> Rows:
     return X.tocsr() if is_sparse(X) else X
 
 
-def selected(table: Rows, selection: Selection) -> Rows:
+def selected(table: Rows, selection: PartColumns) -> Rows:
     if selection is None:
         return table
     which = selection if isinstance(selection, int) else list(selection)
@@ -59,7 +59,7 @@ class Field:
     places: Indices | None
 
     @classmethod
-    def of(cls, table: Rows, selection: Selection, takes_gaps: bool = False) -> Self:
+    def of(cls, table: Rows, selection: PartColumns, takes_gaps: bool = False) -> Self:
         own = selected(table, selection)
         if selection is None or takes_gaps or (present := present_rows(own)).all():
             return cls(own, None)

@@ -21,9 +21,9 @@ from cdm._engine.bilinear import (
     narrowed,
     with_codes,
 )
-from cdm._engine.items import Column, Items, sum_by_owner
+from cdm._engine.items import Items, PerItem, sum_by_owner
 from cdm._engine.scores import Bent, Scores
-from cdm._measures.compose.fused.fields import Field, Fields, Selection, as_table, shape_of
+from cdm._measures.compose.fused.fields import Field, Fields, PartColumns, as_table, shape_of
 from cdm._measures.compose.fused.scores import SumOfParts
 from cdm._util.columns import names_optional
 from cdm._util.types import FLOAT32, FLOAT64, Doubles, FloatType, Indices, Rows
@@ -32,7 +32,7 @@ from cdm._util.types import FLOAT32, FLOAT64, Doubles, FloatType, Indices, Rows
 class FusedScorer(Scorer):
     parts: tuple[Scorer, ...]
     names: tuple[str, ...]
-    selections: tuple[Selection, ...]
+    selections: tuple[PartColumns, ...]
     weights: Doubles
     """Not negative."""
     offsets: Doubles
@@ -137,7 +137,7 @@ class FusedScorer(Scorer):
         return self._joined(encodings, counts, sizes, dtype)
 
     def _joined(
-        self, encodings: list[Items], counts: Column, sizes: Indices | None, dtype: FloatType
+        self, encodings: list[Items], counts: PerItem, sizes: Indices | None, dtype: FloatType
     ) -> Items:
         columns = dict(Items.joined(encodings).columns, rows=counts)
         if self.depths is None:
@@ -251,7 +251,7 @@ def _complete(items: Items) -> bool:
 def _spread(items: Items, places: Indices) -> Items:
     """With zeros for the items that are at -1."""
 
-    def padded(column: Column) -> Column:
+    def padded(column: PerItem) -> PerItem:
         if isinstance(column, np.ndarray):
             return np.concatenate([column, np.zeros((1, *column.shape[1:]), column.dtype)])[places]
         lengths = np.append(np.diff(column.indptr), 0)[places]

@@ -8,17 +8,17 @@ from weakref import WeakSet
 import numpy as np
 import scipy
 
-from cdm._engine.items import Column, Items
+from cdm._engine.items import Items, PerItem
 from cdm._util.types import Array, Indices
 
 _SIZES = "#sizes"
 
 
 @dataclass(eq=False)
-class Table:
-    """Columns with spare room, of which `items` is the part in use. A change returns a new table.
+class Store:
+    """Columns with spare room, of which `items` is the part in use. A change returns a new store.
 
-    Both tables share their memory, so only the newest may be changed again. Appending writes
+    Both stores share their memory, so only the newest may be changed again. Appending writes
     beyond what the old one shows. Replacements wait in `pending` until `settled` writes them,
     which can be interrupted and repeated.
     """
@@ -28,21 +28,21 @@ class Table:
     def __post_init__(self) -> None:
         self.pending: tuple[Indices, Items] | None = None
         self._buffers = _flattened(self.items, self.items.sizes is not None)
-        self._readers: WeakSet[Table] = WeakSet()
+        self._readers: WeakSet[Store] = WeakSet()
 
     def __len__(self) -> int:
         return len(self.items)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Table, (self.items,)
+        return Store, (self.items,)
 
-    def _with(self, **changes: Any) -> "Table":
-        table = object.__new__(Table)
+    def _with(self, **changes: Any) -> "Store":
+        table = object.__new__(Store)
         vars(table).update(vars(self), **changes)
         return table
 
-    def leased(self) -> "Table":
-        """The same table, whose memory is not overwritten for as long as it is kept."""
+    def leased(self) -> "Store":
+        """The same store, whose memory is not overwritten for as long as it is kept."""
         self._readers.add(lease := self._with())
         return lease
 
@@ -60,7 +60,7 @@ class Table:
         source = np.where(replaced[places] == positions, len(stored) + places, range(len(stored)))
         return Items.stacked([stored, newer]).take(source)
 
-    def put(self, positions: Indices, items: Items, expected: int = 0) -> "Table":
+    def put(self, positions: Indices, items: Items, expected: int = 0) -> "Store":
         """With items at ascending positions, of which those past the end leave no gap."""
         known = int(np.searchsorted(positions, len(self)))
         table = self.appended(items.take(slice(known, None)) if known else items, expected)
@@ -72,20 +72,20 @@ class Table:
             items = Items.stacked([items, self.pending[1]]).take(newest)
         return table._with(pending=(positions, items))
 
-    def appended(self, items: Items, expected: int = 0) -> "Table":
+    def appended(self, items: Items, expected: int = 0) -> "Store":
         """``expected`` is the length that the table will reach, if that is known."""
         if not len(self):
-            return Table(items)
+            return Store(items)
         return self._written(np.arange(len(self), len(self) + len(items)), items, expected)
 
-    def settled(self) -> "Table":
+    def settled(self) -> "Store":
         """With nothing pending: written in place, or on a copy if someone reads this memory."""
         if self.pending is None:
             return self
-        table = Table(self.items.take(np.arange(len(self)))) if self.is_read else self
+        table = Store(self.items.take(np.arange(len(self)))) if self.is_read else self
         return table._written(*self.pending, 0)._with(pending=None)
 
-    def _written(self, positions: Indices, items: Items, expected: int) -> "Table":
+    def _written(self, positions: Indices, items: Items, expected: int) -> "Store":
         if not len(items):
             return self
         used = len(self)
@@ -111,13 +111,13 @@ def collected(blocks: Iterator[Items], length: int) -> Items:
     first = next(blocks)
     if len(first) == length:
         return first
-    table = Table(first)
+    table = Store(first)
     for block in blocks:
         table = table.appended(block, expected=length)
     return table.items
 
 
-def _flattened(items: Items, pooled: bool) -> dict[str, Column]:
+def _flattened(items: Items, pooled: bool) -> dict[str, PerItem]:
     return {**items.columns, _SIZES: items.counts()} if pooled else dict(items.columns)
 
 
@@ -140,19 +140,19 @@ class _SparseBuffer:
         self.data, self.indices, self.indptr, self.width = data, indices, indptr, width
 
     @classmethod
-    def of(cls, column: Column) -> "_SparseBuffer":
+    def of(cls, column: PerItem) -> "_SparseBuffer":
         if isinstance(column, cls):
             return column
         return cls(column.data, column.indices, column.indptr, column.shape[1])
 
-    def view(self, length: int) -> Column:
+    def view(self, length: int) -> PerItem:
         # The constructor would copy the arrays to trim them.
         column = scipy.sparse.csr_array((length, self.width), dtype=self.data.dtype)
         column.indptr = self.indptr[: length + 1]
         column.data, column.indices = (a[: column.indptr[-1]] for a in (self.data, self.indices))
         return column
 
-    def put(self, used: int, positions: Indices, rows: Column) -> "_SparseBuffer":
+    def put(self, used: int, positions: Indices, rows: PerItem) -> "_SparseBuffer":
         length = max(used, int(positions[-1]) + 1)
         if positions[0] < used:
             # A row that changes length moves every row after it.
