@@ -13,7 +13,7 @@ from cdm.kaldi._words import Block
 
 
 @dataclass(frozen=True, eq=False)
-class Column:
+class WordColumn:
     words: list[bytes]  # distinct, in order of first appearance
     codes: Indices  # (lines,) positions in `words`
 
@@ -22,7 +22,7 @@ class Column:
 
 
 class ColumnBuilder:
-    """Collects one `Column` of a table, block by block."""
+    """Collects one `WordColumn` of a table, block by block."""
 
     def __init__(self, column: int) -> None:
         self._column = column
@@ -33,5 +33,5 @@ class ColumnBuilder:
         words = block.words[self._column :: int(block.widths[0])]
         self._blocks.append(np.array(itemgetter(*words)(self._code_of), np.int64, ndmin=1))
 
-    def finish(self) -> Column:
-        return Column(list(self._code_of), np.concatenate(self._blocks))
+    def finish(self) -> WordColumn:
+        return WordColumn(list(self._code_of), np.concatenate(self._blocks))

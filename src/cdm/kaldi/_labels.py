@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from cdm._util.types import Array, Indices, Mask
-from cdm.kaldi._columns import Column
+from cdm.kaldi._columns import WordColumn
 from cdm.kaldi._words import is_number
 
 _MEANINGS = {
@@ -18,13 +18,13 @@ def are_labels(words: Iterable[bytes]) -> bool:
     return all(word.lower() in _MEANINGS for word in set(words))
 
 
-def _meanings(column: Column) -> Array:
+def _meanings(column: WordColumn) -> Array:
     """For each line 1, 0, or -1 where the word is not a label."""
     meanings = [_MEANINGS.get(word.lower(), -1) for word in column.words]
     return np.array(meanings, np.int8).take(column.codes)
 
 
-def read_labels(column: Column, lines: Indices, name: str) -> Mask:
+def read_labels(column: WordColumn, lines: Indices, name: str) -> Mask:
     meanings = _meanings(column)
     if meanings[row := int(meanings.argmin())] < 0:
         raise ValueError(
@@ -34,7 +34,7 @@ def read_labels(column: Column, lines: Indices, name: str) -> Mask:
     return meanings.astype(bool)
 
 
-def label_comes_first(first: Column, last: Column, name: str) -> bool:
+def label_comes_first(first: WordColumn, last: WordColumn, name: str) -> bool:
     """Whether a list of three columns has VoxCeleb's layout rather than Kaldi's."""
     n_first, n_last = (int((_meanings(column) >= 0).sum()) for column in (first, last))
     if n_first != n_last or n_first < len(first.codes):

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from cdm._util.atomic import atomic_write
 from cdm._util.types import Array, Doubles, Indices, Mask
-from cdm.kaldi._columns import Column, ColumnBuilder
+from cdm.kaldi._columns import ColumnBuilder, WordColumn
 from cdm.kaldi._decimal import WIDTH, format_numbers
 from cdm.kaldi._files import FilePath, file_name, quote
 from cdm.kaldi._keys import decode_keys, encode_keys
@@ -194,7 +194,7 @@ def _parse_scores(block: Block, column: int, name: str) -> Doubles:
     )
 
 
-def _match(trials: Trials, columns: list[Column], scores: Doubles, name: str) -> Indices:
+def _match(trials: Trials, columns: list[WordColumn], scores: Doubles, name: str) -> Indices:
     """For each trial, the row of the score file with its keys."""
 
     def describe(pair: Indices) -> str:

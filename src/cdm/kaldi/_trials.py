@@ -8,7 +8,7 @@ import numpy as np
 
 from cdm._util.types import Indices, Mask
 from cdm._util.warn import warn
-from cdm.kaldi._columns import Column, ColumnBuilder
+from cdm.kaldi._columns import ColumnBuilder, WordColumn
 from cdm.kaldi._files import FilePath, file_name
 from cdm.kaldi._keys import check_keys, encode_keys, find_keys
 from cdm.kaldi._labels import label_comes_first, read_labels
@@ -127,7 +127,7 @@ def read_trials(
 
 
 def find_pairs(
-    columns: Sequence[Column], enrol_keys: Sequence[str], test_keys: Sequence[str]
+    columns: Sequence[WordColumn], enrol_keys: Sequence[str], test_keys: Sequence[str]
 ) -> Indices:
     """The rows that two columns of keys name, (lines, 2), with -1 for an unknown key."""
     enrol, test = columns
@@ -141,7 +141,7 @@ def find_pairs(
 
 def _read_columns(
     name: str, columns: Layout | None, keys: set[bytes]
-) -> tuple[list[Column], Mask | None, Indices]:
+) -> tuple[list[WordColumn], Mask | None, Indices]:
     """The two columns of keys, the labels, and the number of each line."""
     layout, blocks = open_list(name, columns, ["enrol", "test"], _LAYOUTS, keys)
     first, numbers = next(blocks), []
