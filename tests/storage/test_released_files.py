@@ -171,7 +171,7 @@ def test_the_manual_lists_the_fields_of_every_tag():
         module, _, name = path.rpartition(".")
         record = getattr(import_module(f"cdm.{module}"), name)
         fields = {field.name for field in dataclasses.fields(record) if field.init}
-        shared = {"columns", "calibration", "usual"} if issubclass(record, Scorer) else set()
+        shared = {own.name for own in dataclasses.fields(Scorer) if issubclass(record, Scorer)}
         assert set(re.findall(r"`(\w+)`", rows[tag])) == fields - shared, tag
 
 

@@ -98,8 +98,8 @@ class EvidenceMeasure(RatioMeasure[Any]):
             if name in self._set_by_class or name.endswith("_") or hasattr(type(self), name)
             if name not in ("verbose", "_calibration", "_set_by_class")
         }
-        columns, prior = Columns.recorded_on(self), (type(self), state)
-        return OwnEvidenceScorer(prior, self, columns=columns, calibration=self._calibration)
+        columns, definition = Columns.recorded_on(self), (type(self), state)
+        return OwnEvidenceScorer(definition, self, columns=columns, calibration=self._calibration)
 
     def _use_record(self, record: Scorer) -> None:
         self._calibration = record.calibration

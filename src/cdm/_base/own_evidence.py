@@ -16,7 +16,7 @@ from cdm._util.types import FLOAT64, Array, Doubles, FloatType, Indices, Rows
 class OwnEvidenceScorer(EvidenceScorer):
     """Items hold their ``rows`` and their ``evidence``."""
 
-    prior: tuple[type, dict[str, Any]]
+    definition: tuple[type, dict[str, Any]]
     """What its scores may depend on: its class, and the attributes that the class knows of."""
     family: Any = field(compare=False)
     """The user's object, with its ``log_evidence``."""

@@ -56,6 +56,8 @@ class Scorer(_Frozen):
     columns: Columns
     calibration: Calibration | None = None
     usual: UsualRows | None = field(default=None, compare=False)
+    prior: float | None = field(default=None, compare=False)
+    """The share of matches among the training pairs, if that is known."""
 
     @property
     def kind(self) -> Kind:

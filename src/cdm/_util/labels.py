@@ -1,10 +1,11 @@
 """Labels of any type: their checks, and their codes."""
 
+from numbers import Real
 from typing import Any
 
 import numpy as np
 
-from cdm._util.types import Array, Indices, Labels
+from cdm._util.types import Array, Indices, Labels, Mask
 from cdm._util.validation import is_sparse, missing_values
 from cdm._util.warn import warn
 
@@ -93,6 +94,25 @@ def _warn_if_unlabelled(classes: Array, sizes: Indices) -> None:
             f"y has -1 on {sizes[largest]:,} rows, which are all taken as one class. If it means "
             "unlabelled, as in scikit-learn, drop those rows or use AutoCDM(unlabelled=-1)."
         )
+
+
+def unlabelled_rows(labels: Array) -> Mask:
+    """Where -1 means "no label", as it does in scikit-learn.
+
+    It is a class like any other beside further negative numbers, or when the only other label is 1.
+    """
+    if labels.dtype.kind not in "ifO" or not (marked := np.asarray(labels == -1)).any():
+        return np.zeros(len(labels), bool)
+    others = set(labels[~marked].tolist())
+    is_a_class = others == {1} or any(isinstance(label, Real) and label < 0 for label in others)
+    return np.zeros_like(marked) if is_a_class else marked
+
+
+def match_share(codes: Indices) -> float | None:
+    """The share of matches among all pairs of rows; None unless both kinds of pair occur."""
+    sizes = np.bincount(codes).astype(np.float64)
+    n_matches, n_pairs = sizes @ (sizes - 1), len(codes) * (len(codes) - 1.0)
+    return float(n_matches / n_pairs) if 0 < n_matches < n_pairs else None
 
 
 def check_discrete(classes: Array) -> None:
