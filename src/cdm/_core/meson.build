@@ -43,13 +43,14 @@ modules = {
   '.': ['isa', 'loops', 'sieve'],
   'forms': [
     'form', 'bilinear', 'logsumexp', 'rescaled', 'curved', 'bounds', 'screen',
-    'per_task', 'lookup', 'local', 'counts', 'spreads', 'sparse',
+    'per_task', 'lookup', 'local', 'counts', 'spreads', 'sparse', 'levels',
   ],
   'sinks': ['sink', 'topk', 'threshold', 'softmax', 'histogram'],
   'rows': [
     'projection', 'rowwise', 'probabilities', 'discriminant', 'beam', 'chain', 'pairloss',
-    'linkage', 'visits',
+    'linkage', 'visits', 'postings', 'dependence',
   ],
+  'text': ['tokeniser', 'records', 'comparators'],
 }
 foreach folder, names : modules
   destination = folder == '.' ? 'cdm/_core' : 'cdm/_core' / folder

@@ -1,0 +1,1 @@
+"""Words, packed records, and how two cells compare."""

@@ -1,0 +1,310 @@
+"""Packing cells into records, whose layout is in ``records.pxd``, and the keys that find them."""
+
+cimport cython
+from cython.parallel cimport prange
+from libc.math cimport floor, sqrt
+from libc.stdint cimport int32_t
+from libc.stdlib cimport qsort
+from libc.string cimport memcpy
+
+from cdm._core.text.words cimport extended, finished, new_hash
+
+import numpy as np
+
+KINDS = {
+    "text": TEXT, "set": TEXT, "category": CATEGORY, "code": CODE, "key": CODE, "number": NUMBER,
+    "date": DATE, "position": POSITION, "vector": VECTOR,
+}
+FLAGS = {"digit": HAS_DIGIT, "dense": DENSE, "rare": RARE}
+
+cdef enum:
+    # Of a longer text only whole words are keys: it has enough of them to survive a slip.
+    MOST_WORDS_IN_PARTS = 24
+    FEW_TO_SORT = 48
+
+
+cdef struct Values:
+    const uint64_t* hashes
+    const float* chances
+    const int64_t* word_starts
+    const Word* words
+    const int64_t* letter_starts
+    const uint8_t* letters
+    const double* numbers
+    Py_ssize_t n_numbers
+    const int32_t* codes
+
+
+cdef inline Py_ssize_t units_of(Py_ssize_t n_bytes) noexcept nogil:
+    return (n_bytes + 7) // 8
+
+
+cdef inline Py_ssize_t size_of(const Cell* cell) noexcept nogil:
+    return units_of(
+        sizeof(Cell) + 8 * cell.n_numbers + sizeof(Word) * cell.n_words + cell.n_letters
+    )
+
+
+cdef inline bint look_up(const Values* field, Py_ssize_t row, Cell* cell) noexcept nogil:
+    cdef int32_t code = field.codes[row]
+    if code < 0 or not field.hashes[code]:
+        return False
+    cell[0] = Cell(
+        field.hashes[code], field.chances[code],
+        field.word_starts[code + 1] - field.word_starts[code],
+        field.letter_starts[code + 1] - field.letter_starts[code], field.n_numbers,
+    )
+    return True
+
+
+cdef int ascending(const void* a, const void* b) noexcept nogil:
+    cdef uint32_t first = (<const uint32_t*>a)[0], second = (<const uint32_t*>b)[0]
+    return (first > second) - (first < second)
+
+
+cdef void sort(uint32_t* hashes, Py_ssize_t count) noexcept nogil:
+    cdef Py_ssize_t i, j
+    cdef uint32_t moving
+    if count > FEW_TO_SORT:
+        qsort(hashes, count, 4, ascending)
+        return
+    for i in range(1, count):
+        moving, j = hashes[i], i
+        while j and hashes[j - 1] > moving:
+            hashes[j], j = hashes[j - 1], j - 1
+        hashes[j] = moving
+
+
+cdef Py_ssize_t pack_row(
+    const Values* fields, Py_ssize_t n_fields, Py_ssize_t row, uint64_t* out
+) noexcept nogil:
+    """Its size. It is written too, if ``out`` is zeroed memory and not null."""
+    cdef Py_ssize_t f, w, code, n_words = 0, size = 0
+    cdef Cell cell
+    cdef Cell* placed
+    cdef const Values* field
+    for f in range(n_fields):
+        if look_up(fields + f, row, &cell):
+            n_words += cell.n_words
+            size += size_of(&cell)
+    if not size:
+        return 0
+    cdef Py_ssize_t at = units_of(4 * (1 + n_fields + n_words))
+    if out == NULL:
+        return at + size
+    cdef uint32_t* head = <uint32_t*>out
+    for f in range(n_fields):
+        field, placed = fields + f, <Cell*>(out + at)
+        if not look_up(field, row, placed):
+            continue
+        code, head[1 + f] = field.codes[row], at
+        at += size_of(placed)
+        memcpy(
+            <void*>numbers_of(placed), field.numbers + code * field.n_numbers, 8 * field.n_numbers
+        )
+        memcpy(
+            <void*>words_of(placed), field.words + field.word_starts[code],
+            sizeof(Word) * placed.n_words,
+        )
+        memcpy(
+            <void*>letters_of(placed), field.letters + field.letter_starts[code], placed.n_letters
+        )
+        for w in range(placed.n_words):
+            head[1 + n_fields + head[0]] = words_of(placed)[w].hash
+            head[0] += 1
+    sort(head + 1 + n_fields, n_words)
+    return at
+
+
+def pack(list fields, Py_ssize_t n_rows, int threads):
+    """The starts and units of records.
+
+    A field is its distinct values, as `Texts.words` gives them; their chances; their numbers; and
+    each row's position among them, or -1.
+    """
+    cdef Holder holder = Holder()
+    cdef Py_ssize_t row, f, n, n_fields = len(fields)
+    cdef Values* own = <Values*>holder.make((n_fields + 1, sizeof(Values)), np.uint8)
+    for f in range(n_fields):
+        hashes, word_starts, words, letter_starts, letters, chances, numbers, codes = fields[f]
+        n = len(hashes)
+        if codes.max(initial=-1) >= n or numbers.shape[1] >= 2**16 or words.itemsize != sizeof(Word):
+            raise ValueError("A field's codes, numbers or words do not fit its values.")
+        own[f] = Values(
+            <const uint64_t*>holder.hold(hashes, np.uint64, (n,)),
+            <const float*>holder.hold(chances, np.float32, (n,)),
+            <const int64_t*>holder.hold(word_starts, np.int64, (n + 1,)),
+            <const Word*>holder.hold(words, words.dtype, (word_starts[n],)),
+            <const int64_t*>holder.hold(letter_starts, np.int64, (n + 1,)),
+            <const uint8_t*>holder.hold(letters, np.uint8, (letter_starts[n],)),
+            <const double*>holder.hold(numbers, np.float64, (n, numbers.shape[1])),
+            numbers.shape[1],
+            <const int32_t*>holder.hold(codes, np.int32, (n_rows,)),
+        )
+    ends = np.zeros(n_rows + 1, np.int64)
+    cdef int64_t* starts = <int64_t*>holder.hold(ends, np.int64, ends.shape, True)
+    for row in prange(n_rows, nogil=True, num_threads=max(threads, 1), schedule="static"):
+        starts[row + 1] = pack_row(own, n_fields, row, NULL)
+    units = np.zeros(np.cumsum(ends, out=ends)[n_rows], np.uint64)
+    cdef uint64_t* out = <uint64_t*>holder.hold(units, np.uint64, units.shape, True)
+    for row in prange(n_rows, nogil=True, num_threads=max(threads, 1), schedule="static"):
+        pack_row(own, n_fields, row, out + starts[row])
+    return ends, units
+
+
+cdef bint is_sound(const uint32_t* head, int64_t size, Py_ssize_t n_fields) noexcept nogil:
+    """Whether nothing in a record points outside it."""
+    cdef Py_ssize_t f, w
+    cdef const Cell* cell
+    if head == NULL:
+        return True
+    if units_of(4 * (1 + n_fields + <Py_ssize_t>head[0])) > size:
+        return False
+    for f in range(n_fields):
+        cell = cell_of(head, f)
+        if cell == NULL:
+            continue
+        if <int64_t>head[1 + f] + 2 > size or head[1 + f] + size_of(cell) > size:
+            return False
+        for w in range(cell.n_words if cell.n_letters else 0):
+            if not 0 < words_of(cell)[w].length <= cell.n_letters - words_of(cell)[w].start:
+                return False
+    return True
+
+
+cdef struct Keys:
+    Py_ssize_t count
+    uint32_t* hashes   # null to count only
+    float* weights
+    float weight
+
+
+cdef inline void put(Keys* keys, uint64_t state) noexcept nogil:
+    if keys.hashes != NULL:
+        keys.hashes[keys.count], keys.weights[keys.count] = finished(state) >> 32, keys.weight
+    keys.count += 1
+
+
+cdef inline void put_run(Keys* keys, const uint8_t* letters, Py_ssize_t length) noexcept nogil:
+    cdef uint64_t state = new_hash()
+    cdef Py_ssize_t i
+    for i in range(length):
+        state = extended(state, letters[i])
+    put(keys, state)
+
+
+cdef void put_grids(Keys* keys, const Cell* cell, Py_ssize_t field) noexcept nogil:
+    """The boxes that hold its numbers, of two sizes and on two staggered grids."""
+    cdef uint64_t state
+    cdef Py_ssize_t grid, k
+    cdef double place
+    for grid in range(4):
+        state = extended(extended(new_hash(), field), grid)
+        for k in range(cell.n_numbers):
+            place = floor(numbers_of(cell)[k] * (8 if grid < 2 else 128) + 0.5 * (grid % 2))
+            if not abs(place) < 1e18:
+                return
+            state = finished(extended(state, <int64_t>place))
+        put(keys, state)
+
+
+cdef void put_cell(Keys* keys, const Cell* cell, int kind, Py_ssize_t field) noexcept nogil:
+    """Words are keys in whichever field they stand. One slip spoils only one end of a word."""
+    cdef Py_ssize_t w, part
+    cdef const Word* word
+    cdef const uint8_t* letters = letters_of(cell)
+    put(keys, extended(cell.value, field))
+    if kind == NUMBER or kind == POSITION:
+        put_grids(keys, cell, field)
+    elif kind == CODE or kind == DATE:
+        part = max(cell.n_letters * 2 // 3, 3)
+        if cell.n_letters > part:
+            put_run(keys, letters, part)
+            put_run(keys, letters + cell.n_letters - part, part)
+    for w in range(cell.n_words if kind == TEXT or kind == CODE else 0):
+        word = words_of(cell) + w
+        if not cell.n_letters or word.flags & DENSE:
+            put(keys, word.hash)
+            continue
+        put_run(keys, letters + word.start, word.length)
+        if kind == CODE or cell.n_words > MOST_WORDS_IN_PARTS:
+            continue
+        part = 3 if word.length < 7 else 4
+        if word.length > part:
+            put_run(keys, letters + word.start, part)
+            put_run(keys, letters + word.start + word.length - part, part)
+        # A model's number is written with spaces and without.
+        if word.flags & HAS_DIGIT and cell.n_letters >= 6:
+            put_run(keys, letters + min(word.start, cell.n_letters - 6), 6)
+            put_run(keys, letters + max(word.start + word.length - 6, 0), 6)
+
+
+@cython.final
+cdef class Records(Holder):
+    """Packed records, checked once so that no reader need check them."""
+
+    def __init__(self, starts, units, Py_ssize_t n_fields):
+        cdef Py_ssize_t row
+        self.count, self.n_fields = len(starts) - 1, n_fields
+        if self.count < 0 or n_fields < 0 or starts[0] or starts[self.count] != len(units):
+            raise ValueError("The records do not cover their units.")
+        if (np.diff(starts) < 0).any():
+            raise ValueError("A record ends before it starts.")
+        self.starts = <const int64_t*>self.hold(starts, np.int64, (self.count + 1,))
+        self.units = <const uint64_t*>self.hold(units, np.uint64, (len(units),))
+        for row in range(self.count):
+            if not is_sound(head_of(self, row), self.starts[row + 1] - self.starts[row], n_fields):
+                raise ValueError(f"Record {row} is damaged.")
+
+    def mean_size(self):
+        """In units."""
+        return self.starts[self.count] / max(self.count, 1.0)
+
+    def numbers(self, Py_ssize_t field, Py_ssize_t width):
+        """One field's numbers as float32 rows, with zeros where it has none."""
+        cdef Py_ssize_t row, k
+        cdef const Cell* cell
+        cdef Holder holder = Holder()
+        if not 0 <= field < self.n_fields:
+            raise ValueError("There is no such field.")
+        rows = np.zeros((self.count, width), np.float32)
+        cdef float* out = <float*>holder.hold(rows, np.float32, rows.shape, True)
+        for row in range(self.count):
+            cell = cell_of(head_of(self, row), field)
+            for k in range(0 if cell == NULL else min(width, cell.n_numbers)):
+                out[row * width + k] = numbers_of(cell)[k]
+        return rows
+
+    def keys(self, kinds, weights, int threads):
+        """Starts, hashes and weights of what a record is likely to share with its duplicates."""
+        cdef Holder holder = Holder()
+        cdef Py_ssize_t row
+        cdef const int32_t* kind = <const int32_t*>holder.hold(kinds, np.int32, (self.n_fields,))
+        cdef const double* own = <const double*>holder.hold(weights, np.float64, (self.n_fields,))
+        ends = np.zeros(self.count + 1, np.int64)
+        cdef int64_t* starts = <int64_t*>holder.hold(ends, np.int64, ends.shape, True)
+        for row in prange(self.count, nogil=True, num_threads=max(threads, 1), schedule="static"):
+            starts[row + 1] = keys_of(self, row, kind, own, NULL, NULL)
+        total = np.cumsum(ends, out=ends)[self.count]
+        hashes, values = np.empty(total, np.uint32), np.empty(total, np.float32)
+        cdef uint32_t* hashes_out = <uint32_t*>holder.hold(hashes, np.uint32, (total,), True)
+        cdef float* values_out = <float*>holder.hold(values, np.float32, (total,), True)
+        for row in prange(self.count, nogil=True, num_threads=max(threads, 1), schedule="static"):
+            keys_of(self, row, kind, own, hashes_out + starts[row], values_out + starts[row])
+        return ends, hashes, values
+
+
+cdef Py_ssize_t keys_of(
+    Records records, Py_ssize_t row, const int32_t* kinds, const double* field_weights,
+    uint32_t* hashes, float* weights,
+) noexcept nogil:
+    cdef Keys keys = Keys(0, hashes, weights, 0)
+    cdef const Cell* cell
+    cdef Py_ssize_t f
+    for f in range(records.n_fields):
+        cell = cell_of(head_of(records, row), f)
+        if cell != NULL and field_weights[f] > 0:
+            # A long text saturates, so that notes do not drown the other fields.
+            keys.weight = field_weights[f] / sqrt(1 + (cell.n_words / 10.0) ** 2)
+            put_cell(&keys, cell, kinds[f], f)
+    return keys.count
