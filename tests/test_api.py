@@ -17,7 +17,7 @@ LAYERS = [
     {"_core"},
     {"_engine"},
     {"_calibration", "_tables"},
-    {"_heldout"},
+    {"_graph", "_heldout"},
     {"_base"},
     {"_measures", "metrics"},
     {"_index"},

@@ -1,0 +1,1 @@
+"""Listed pairs of rows with log odds, and the groups that follow from them."""

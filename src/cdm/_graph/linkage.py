@@ -1,0 +1,99 @@
+"""Average linkage on listed pairs alone."""
+
+from typing import Any
+
+import numpy as np
+import scipy
+
+from cdm._graph.graph import Graph
+from cdm._util.types import Floats, Indices
+
+# No one pair counts for more log odds than this, so that many outvote one.
+_CLIP = 6.0
+# Two clusters of one class would have about this many listed pairs for each row of the smaller.
+# Each that they lack counts as these log odds. A higher count or lower odds split large classes.
+_EXPECTED, _ABSENT = 3, -4.0
+# A cluster of so many rows is little changed by one more, so several may join it in one round.
+_SETTLED = 8
+
+
+def average_linkage(
+    graph: Graph, log_odds: Floats, units: Indices | None = None, marks: Any = None
+) -> Indices:
+    """Labels from 0, after merging for as long as the mean log odds are positive.
+
+    It starts from ``units``. Rows that share a column of the sparse ``marks`` stay apart, as do
+    those of one source and those whose log odds are minus infinity.
+    """
+    labels = np.arange(graph.n_rows) if units is None else units
+    marks = _with_sources(graph.sources, marks)
+    first, second = labels[graph.left], labels[graph.right]
+    sums = np.where(log_odds > -np.inf, np.clip(log_odds, -_CLIP, _CLIP), -np.inf).astype(float)
+    counts, count = np.ones(len(sums)), int(labels.max(initial=-1)) + 1
+    sizes, parents = np.bincount(labels, minlength=count), np.arange(count)
+    one_at_a_time = marks.nnz > 0 or bool(np.isinf(sums).any())
+    held = _members(labels, count) @ marks
+    # Clusters that no chain of likely pairs joins will never merge.
+    parts = _components(count, first[sums > 0], second[sums > 0])
+    kept = parts[first] == parts[second]
+    while (kept := kept & (first != second)).any():
+        keys = np.minimum(first, second)[kept] * count + np.maximum(first, second)[kept]
+        keys, places = np.unique(keys, return_inverse=True)
+        sums, counts = np.bincount(places, sums[kept]), np.bincount(places, counts[kept])
+        first, second = np.divmod(keys, count)
+        smaller = np.minimum(sizes[first], sizes[second])
+        due = np.maximum(counts, np.minimum(sizes[first] * sizes[second], _EXPECTED * smaller))
+        means = (sums + (due - counts) * _ABSENT) / due
+        likely = np.flatnonzero(means > 0)
+        if marks.nnz:
+            likely = likely[np.diff(held[first[likely]].multiply(held[second[likely]]).indptr) == 0]
+        if not len(likely):
+            break
+        # Among equals by chance: by position, a chain of rows would merge one pair a round.
+        means = means[likely] + 1e-9 * (keys[likely] * 0.6180339887498949 % 1)
+        movers, hosts = _merges(first[likely], second[likely], means, sizes, one_at_a_time)
+        active = np.zeros(count, bool)
+        active[parts[hosts]] = True
+        parents[movers] = hosts
+        np.add.at(sizes, hosts, sizes[movers])
+        if marks.nnz:
+            held = _members(parents, count) @ held
+        first, second, kept = parents[first], parents[second], active[parts[first]]
+    while (parents[parents] != parents).any():
+        parents = parents[parents]
+    return np.unique(parents[labels], return_inverse=True)[1]
+
+
+def _merges(
+    first: Indices, second: Indices, means: Floats, sizes: Indices, one_at_a_time: bool
+) -> tuple[Indices, Indices]:
+    """Clusters that move, each to its best partner, which stays."""
+    own, other, means = np.r_[first, second], np.r_[second, first], np.r_[means, means]
+    order = np.lexsort((other, -means, own))
+    best = order[np.diff(own[order], prepend=-1) > 0]
+    clusters, partners, means = own[best], other[best], means[best]
+    theirs = clusters.searchsorted(partners)
+    smaller = sizes[clusters] * len(sizes) + clusters < sizes[partners] * len(sizes) + partners
+    moves = smaller & (partners[theirs] == clusters)
+    if not one_at_a_time:
+        nearly_best = means > np.maximum(means[theirs] - 1, 1)
+        moves |= ~moves[theirs] & nearly_best & (sizes[partners] >= _SETTLED * sizes[clusters])
+        moves &= ~moves[theirs]
+    return clusters[moves], partners[moves]
+
+
+def _components(count: int, first: Indices, second: Indices) -> Indices:
+    links = scipy.sparse.coo_array((np.ones(len(first), bool), (first, second)), (count, count))
+    return np.asarray(scipy.sparse.csgraph.connected_components(links, directed=False)[1])
+
+
+def _members(labels: Indices, count: int) -> Any:
+    places = labels, np.arange(len(labels))
+    return scipy.sparse.csr_array((np.ones(len(labels), np.float32), places), (count, len(labels)))
+
+
+def _with_sources(sources: Indices, marks: Any) -> Any:
+    rows = np.flatnonzero(sources >= 0)
+    parts = np.ones(len(rows), np.float32), (rows, sources[rows])
+    own = scipy.sparse.csr_array(parts, (len(sources), int(sources.max(initial=0)) + 1))
+    return own if marks is None else scipy.sparse.hstack([own, marks], format="csr")

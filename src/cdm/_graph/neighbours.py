@@ -1,0 +1,42 @@
+"""The pairs that are worth scoring: each row's nearest, and a way out of each large class."""
+
+from collections.abc import Callable
+from typing import TypeAlias
+
+import numpy as np
+
+from cdm._graph.graph import Graph
+from cdm._util.types import Array, Indices
+
+# For some rows, up to so many near ones each that are not of their own group; -1 fills the rest.
+Nearest: TypeAlias = Callable[[Indices, int, Indices], Array]
+
+# More neighbours find few more matches, and the time grows in proportion.
+NEIGHBOURS, _BEYOND, _WITHIN = 16, 6, 3
+
+
+def neighbour_graph(nearest: Nearest, sources: Indices) -> Graph:
+    rows = np.arange(len(sources))
+    groups = np.where(sources >= 0, len(rows) + sources, rows)
+    return Graph.of(sources, rows[:, None], nearest(rows, NEIGHBOURS, groups))
+
+
+def pairs_beyond(nearest: Nearest, graph: Graph, labels: Indices) -> Graph:
+    """New pairs for the rows whose cluster is so large that it took most of their neighbours."""
+    rows = np.flatnonzero(np.bincount(labels)[labels] > NEIGHBOURS // 2)
+    found = nearest(rows, _BEYOND, labels) if len(rows) else np.empty((0, 1), np.int64)
+    further = Graph.of(graph.sources, rows[:, None], found)
+    return further.where(~graph.holds(further))
+
+
+def pairs_within(graph: Graph, labels: Indices) -> Graph:
+    """New pairs of each row with a few others of its cluster, drawn by chance.
+
+    Neighbours are the best of a cluster's pairs, so by themselves they would hold a chain together.
+    """
+    shuffled = np.random.default_rng(0).permutation(len(labels))
+    rows = shuffled[np.argsort(labels[shuffled], kind="stable")]
+    others = np.column_stack([np.roll(rows, step + 1) for step in range(_WITHIN)])
+    others[labels[others] != labels[rows, None]] = -1
+    drawn = Graph.of(graph.sources, rows[:, None], others)
+    return drawn.where(~graph.holds(drawn))

@@ -1,0 +1,63 @@
+"""What the other pairs of a collection say about a pair."""
+
+import json
+from functools import cache
+from importlib.resources import files
+
+import numpy as np
+from scipy.special import expit
+
+from cdm._graph.exclusion import exclusive
+from cdm._graph.graph import Graph
+from cdm._util.types import Doubles, Floats
+
+# Less likely pairs support and rival nothing, which keeps the products sparse.
+_LEAST_CHANCE = 0.03
+# A row with no other pair has a rival of these log odds.
+_NO_RIVAL = -12.0
+# Pair F1 is highest at a threshold below one half, the more so the harder the table. With these
+# log odds it is 0.4; more merges the near misses of a table that has no duplicates.
+LEANING = 0.4
+
+
+@cache
+def rival_weights() -> Doubles:
+    """``bench/record_prior.py`` fits them."""
+    return np.array(json.loads(files(__package__).joinpath("rivals.json").read_text("utf-8")))
+
+
+def in_context(graph: Graph, log_odds: Floats) -> Doubles:
+    """The log odds of each pair, given the rest."""
+    alone, by_sources = rival_weights()
+    of_sources = (graph.sources[graph.left] >= 0) & (graph.sources[graph.right] >= 0)
+    log_odds = exclusive(graph, log_odds)
+    signs = circumstances(graph, log_odds)
+    return np.asarray(log_odds + np.where(of_sources, signs @ by_sources, signs @ alone))
+
+
+def circumstances(graph: Graph, log_odds: Doubles) -> Floats:
+    """For each pair: its own odds, and whether its rows' other matches support it or rival it."""
+    if not len(graph):
+        return np.empty((0, 6), np.float32)
+    ends, chances = np.array([graph.left, graph.right]), expit(log_odds)
+    chances[chances < _LEAST_CHANCE] = 0
+    matches = graph.matrix(chances)
+    shared = (matches @ matches)[ends[0], ends[1]]
+    others = np.maximum(graph.per_row(chances)[ends] - chances, shared)
+    best, second = (np.maximum(own, _NO_RIVAL) for own in graph.ranked(log_odds, (0, 1), _NO_RIVAL))
+    leads = log_odds >= best[ends]
+    rival = np.where(leads, second[ends], best[ends])
+    beaten = expit(rival) * (1 - shared / (others + 0.1)) * _squashed(rival - log_odds).clip(min=0)
+    signs = [
+        np.ones(len(graph)),
+        _squashed(log_odds),
+        shared / (others.min(axis=0) + 0.5),
+        np.log1p(others.min(axis=0) - shared),
+        beaten.sum(axis=0),
+        leads.all(axis=0),
+    ]
+    return np.array(signs, np.float32).T
+
+
+def _squashed(log_odds: Floats) -> Doubles:
+    return np.asarray(np.arcsinh(log_odds / 3))
