@@ -31,6 +31,7 @@ from cdm._measures.gaussian.estimator import GaussianCDM as GaussianCDM
 from cdm._measures.mixture.estimator import MixtureCDM as MixtureCDM
 from cdm._measures.network.estimator import NetworkCDM as NetworkCDM
 from cdm._measures.pairs.estimator import PairCDM as PairCDM
+from cdm._measures.records.estimator import RecordCDM as RecordCDM
 from cdm._measures.tasks.canonical_distance import canonical_distance as canonical_distance
 from cdm._measures.tasks.feature.estimator import FeatureCDM as FeatureCDM
 from cdm._measures.tasks.known.estimator import TaskCDM as TaskCDM

@@ -5,7 +5,7 @@ them is its identity. The estimator that made it only checks settings and shows 
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import cached_property
 from typing import Literal, Protocol, Self, TypeAlias, dataclass_transform
@@ -22,6 +22,7 @@ from cdm._engine.store import collected
 from cdm._heldout.sampler import row_keys
 from cdm._util.columns import Columns
 from cdm._util.identity import identity
+from cdm._util.progress import Advance
 from cdm._util.types import FLOAT64, Array, Doubles, FloatType, Indices, Rows
 from cdm._util.validation import answer_dtype
 
@@ -41,6 +42,23 @@ class Pooling(Protocol):
 
     def pool(self, items: Items, owners: Indices, n_sets: int, dtype: FloatType) -> Items:
         """Merge rows or sets into the sets that own them, each of which owns at least one."""
+
+
+@dataclass(frozen=True)
+class Neighbours:
+    """A way to the entries that a query is likeliest to match, without scoring them all."""
+
+    nearest: Callable[[Indices, int, tuple[Indices, Indices], Advance], Array]
+    """``nearest(queries, k, groups, advance)``: about k entries each, filled up with -1.
+
+    ``groups`` are the queries' and the entries'. A query passes over its own, unless negative.
+    """
+    contents: Array
+    """For each entry, a hash that its exact copies share."""
+    keys: Array
+    """A hash of the cells in which a plain difference rules a match out."""
+    matches_a_row: float
+    """How many a collection is expected to have."""
 
 
 @dataclass_transform(frozen_default=True, eq_default=False)
@@ -133,6 +151,10 @@ class Scorer(_Frozen):
         scores = scores.mapped(*self.calibration.affine(queries.common_size(), sizes), groups)
         curve = self.calibration.curve
         return Bent(scores, curve.knots, curve.values, curve.slopes) if curve else scores
+
+    def neighbours(self, queries: Items, entries: Items) -> Neighbours | None:
+        """None if there is no quicker way to the likely pairs than a search."""
+        return None
 
     def all_pairs(self, X: Rows) -> tuple[Scores, bool]:
         """Unchecked rows against each other, and whether one triangle of that says it all."""

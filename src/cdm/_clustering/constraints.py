@@ -7,9 +7,8 @@ from typing import Self
 import numpy as np
 from scipy import sparse
 
-from cdm._util.labels import by_first_appearance, check_labels
+from cdm._graph.arguments import checked_knowledge, group_codes
 from cdm._util.types import Indices, Labels, Mask
-from cdm._util.validation import missing_values
 
 
 @dataclass(frozen=True)
@@ -21,17 +20,8 @@ class Constraints:
 
     @classmethod
     def checked(cls, known: Labels, apart: Labels, n_rows: int) -> Self:
-        own = cls(_codes(known, n_rows, "known"), _codes(apart, n_rows, "apart"))
-        both = np.flatnonzero((own.known >= 0) & (own.groups >= 0))
-        keys = own.known[both] * n_rows + own.groups[both]
-        order = np.argsort(keys, kind="stable")
-        if len(clashes := np.flatnonzero(np.diff(keys[order]) == 0)):
-            first, second = both[order[clashes[0] :][:2]]
-            raise ValueError(
-                f"Rows {first} and {second} have the same label in known, so they belong together, "
-                "but also the same group in apart, so they do not. Correct one of the two."
-            )
-        return own
+        own = checked_knowledge(group_codes(known, n_rows, "known"), apart, None, "known")
+        return cls(own.labels, own.sources)
 
     @cached_property
     def exist(self) -> bool:
@@ -89,18 +79,3 @@ class Constraints:
 
 def _listed(rows: Indices) -> str:
     return ", ".join(map(str, rows[:8])) + (", ..." if len(rows) > 8 else "")
-
-
-def _codes(values: Labels, n_rows: int, name: str) -> Indices:
-    codes = np.full(n_rows, -1)
-    if values is None:
-        return codes
-    plain = np.array(values, object) if isinstance(values, list | tuple) else np.asarray(values)
-    check_labels(np.zeros(plain.shape), n_rows, name)
-    plain = plain.reshape(n_rows)
-    given = np.flatnonzero(~missing_values(plain))
-    if plain.dtype.kind in "ifOU":  # NumPy turns -1 into text beside text.
-        given = given[plain[given] != ("-1" if plain.dtype.kind == "U" else -1)]
-    if len(given):
-        codes[given] = by_first_appearance(plain[given], name)[1]
-    return codes

@@ -11,9 +11,11 @@ from cdm._base.measure import Measure, scorer_of
 from cdm._base.parts import TakesMeasure
 from cdm._base.scorer import Kind, Scorer
 from cdm._clustering.constraints import Constraints
+from cdm._clustering.listed import Listing
 from cdm._clustering.procedure import Grouping, Procedure
 from cdm._clustering.similarities import FromIndex, FromMatrix, Similarities
 from cdm._engine import sinks
+from cdm._graph.knowledge import Knowledge
 from cdm._index.index import Index
 from cdm._util.columns import Columns
 from cdm._util.labels import by_first_appearance
@@ -166,7 +168,17 @@ class Clustering(ClusterMixin, TakesMeasure[None]):  # type: ignore[misc]
             if kind != "ratio":
                 return Grouping(alone)
             return Grouping(alone, np.ones(n_rows), share or 0.5)
-        similarities, gaussian = _compared(scorer, rows, constraints, self.verbose)
+        index = scorer and Index.of(scorer, rows)
+        if scorer and index and threshold is None and not ordered:
+            knowledge = Knowledge(constraints.known, constraints.groups)
+            with progress(self.verbose, "comparing", None, "pair") as advance:
+                listing = Listing.of(scorer, index.table.items, knowledge, advance)
+                if listing and (found := listing.weighed(share)):
+                    labels = listing.copies.spread(found.labels)
+                    if fewest <= labels.max() + 1 <= most:
+                        sure = found.probabilities(listing.knowledge)[listing.copies.stand_ins]
+                        return Grouping(labels, sure, found.prior)
+        similarities, gaussian = _compared(index, rows, constraints, self.verbose)
         with progress(self.verbose, "merging", None, "step") as advance:
             curved = bool(scorer and scorer.curved)
             procedure = Procedure(similarities, fewest, most, ordered, gaussian, curved, advance)
@@ -256,11 +268,11 @@ def _warn_of_doubts(scorer: Scorer, rows: Rows, labels: Indices, decides_count: 
 
 
 def _compared(
-    scorer: Scorer | None, rows: Rows, constraints: Constraints, verbose: bool
+    index: Index | None, rows: Rows, constraints: Constraints, verbose: bool
 ) -> tuple[Similarities, tuple[Floats, Doubles] | None]:
-    if scorer is None:
+    if index is None:
         return FromMatrix((rows + rows.T) / 2, constraints), None
-    index = Index.of(scorer, rows)
+    scorer = index.scorer
     gaussian = None if scorer.spectrum is None else (index.table.items["vector"], scorer.spectrum)
     with progress(verbose, "comparing", len(index) ** 2, "pair") as advance:
         if len(index) > _MOST_ROWS_IN_A_MATRIX:

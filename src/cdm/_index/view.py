@@ -11,6 +11,7 @@ from cdm._engine.items import Items
 from cdm._engine.partitions.partitions import Partitions
 from cdm._engine.partitions.probed import Goal
 from cdm._engine.scores import Scores, Selection
+from cdm._index.candidates import Proposed
 from cdm._index.gaps import Gaps
 from cdm._index.grouped import Grouped
 from cdm._index.row_sets import RowSets, spans
@@ -96,7 +97,9 @@ class View:
     def _of_items(self, queries: Items) -> Scores:
         layout, summaries = self.layout, self.layout.summaries
         if "copy" in summaries:
-            return self.scorer.scores(queries, summaries["copy"], self.dtype)
+            return self._proposed(queries, summaries["copy"])
+        if not (layout.selection or self.partitions):
+            return self._proposed(queries, self.stored)
         whole = self.scorer.scores(queries, self.stored, self.dtype)
         if not (scores := whole.among(layout.selection) if layout.selection else whole):
             summaries["copy"] = self.stored.take(layout.rows)
@@ -106,3 +109,15 @@ class View:
         if "lists" not in summaries:
             summaries["lists"] = self.partitions.lists(layout.rows)
         return Goal(self.partitions, summaries["lists"], self.share, self.recall).applied(scores)
+
+    def _proposed(self, queries: Items, entries: Items) -> Scores:
+        scores = self.scorer.scores(queries, entries, self.dtype)
+        if not (self.recall and self.recall < 1):
+            return scores
+        if not (neighbours := self.scorer.neighbours(queries, entries)):
+            return scores
+
+        def of_rows(rows: Indices) -> Scores:
+            return self.scorer.scores(queries.take(rows), entries, self.dtype)
+
+        return Proposed(scores, of_rows, neighbours, self.recall)

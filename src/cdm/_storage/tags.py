@@ -38,13 +38,19 @@ TAGS: dict[str, tuple[int, str]] = {
     "preprocessed": (1, "_measures.compose.preprocessed.scorer.PreprocessedScorer"),
     "cosine": (1, "_measures.cosine.scorer.CosineScorer"),
     "sparse cosine": (1, "_measures.cosine.sparse_scorer.SparseCosineScorer"),
-    "text": (1, "_measures.cosine.sparse_scorer.TextScorer"),
+    "grams": (1, "_measures.cosine.text.GramScorer"),
+    "records": (1, "_measures.records.scorer.RecordScorer"),
     "on features": (1, "_measures.network.scorer.MappedScorer"),
-    "fused": (1, "_measures.compose.fused.scorer.FusedScorer"),
+    "fused": (2, "_measures.compose.fused.scorer.FusedScorer"),
     "smoothed": (1, "_measures.compose.smoothed.scorer.SmoothedScorer"),
     # Their parts
-    "tokens": (1, "_measures.cosine.tokens.Tokens"),
-    "rarity": (1, "_measures.cosine.sparse_scorer.Rarity"),
+    "field": (1, "_measures.records.fields.Field"),
+    "date style": (1, "_tables.dates.DateStyle"),
+    "field rarity": (1, "_measures.records.rarity.Rarity"),
+    "frequencies": (1, "_measures.records.rarity.Frequencies"),
+    "agreement": (1, "_measures.records.agreement.Agreement"),
+    "overall": (1, "_measures.records.overall.Overall"),
+    "households": (1, "_measures.records.households.Households"),
     "scaling": (1, "_measures.network.maps.Scaling"),
     "network": (1, "_measures.network.maps.Network"),
     "ranks": (1, "_measures.network.maps.Ranks"),
@@ -74,4 +80,12 @@ TAGS: dict[str, tuple[int, str]] = {
     "batches": (1, "_neighbors.voting.Batches"),
     "reconstruction": (1, "_reconstruction.factorisation.Reconstruction"),
     "style model": (1, "_batches.model.StyleModel"),
+    # What only files of format 2 bring in
+    "text": (1, "_storage.format2.text.TextScorer"),
+    "tokens": (1, "_storage.format2.tokens.Tokens"),
+    "rarity": (1, "_storage.format2.text.Rarity"),
+    "text and fields": (1, "_storage.format2.table.TableScorer"),
 }
+
+# What makes today's record from the fields of an earlier version.
+EARLIER: dict[tuple[str, int], str] = {("fused", 1): "_storage.format2.table.fused"}

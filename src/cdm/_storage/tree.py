@@ -17,7 +17,7 @@ import scipy
 
 from cdm._storage.container import can_hold
 from cdm._storage.estimators import saved_form
-from cdm._storage.tags import TAGS
+from cdm._storage.tags import EARLIER, TAGS
 from cdm._util.types import FLOAT32, FLOAT64, Array
 from cdm._util.validation import is_instance, is_sparse
 
@@ -88,11 +88,12 @@ def flatten(obj: Any) -> tuple[Any, list[Array]]:
 
 def record(tag: str, version: int, /, **own: Any) -> Any:
     """The record of a tag, from its fields."""
-    if tag not in TAGS or version != TAGS[tag][0]:
+    newest, path = TAGS.get(tag, (None, ""))
+    if not (maker := path if version == newest else EARLIER.get((tag, version))):
         raise ValueError(
             f"this release knows no version {version} of {tag[:40]!r}; a newer release may"
         )
-    module, _, name = TAGS[tag][1].rpartition(".")
+    module, _, name = maker.rpartition(".")
     return getattr(import_module(f"cdm.{module}"), name)(**own)
 
 

@@ -1,82 +1,15 @@
-"""The columns of a mixed table, from a frame, an array or lists."""
+"""The columns of a table, from any container in which people keep one."""
 
-from dataclasses import dataclass
-from datetime import date, datetime
-from decimal import Decimal
-from numbers import Integral, Real
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from typing import Any
 
 import narwhals as nw
 import numpy as np
 
-from cdm._util.types import FLOAT32, FLOAT64, Array, Doubles, FloatType, Mask, Rows
-from cdm._util.validation import answer_dtype, in_memory, is_sparse, missing_values
-
-_NUMBERS = (Real, Decimal, np.bool_)
-
-
-@dataclass(frozen=True)
-class Column:
-    values: Array  # those that are present
-    present: Mask  # (rows,)
-    numeric: bool  # whether its type says that the values are quantities
-    place: str  # how an error refers to it: "column 'age' of X"
-    name: Any = None
-
-    @property
-    def integers(self) -> bool:
-        kind = self.values.dtype.kind
-        return kind in "iu" or (kind == "O" and _all_of((Integral,), self.values))
-
-    def cells(self) -> Array:
-        """One a row, with None where it is missing."""
-        if self.present.all():
-            return self.values
-        cells, values = np.full(len(self.present), None), self.values
-        if values.dtype.kind in "Mm":
-            values = values.astype(f"{values.dtype.kind}8[us]")
-        cells[self.present] = values.astype(str) if values.dtype == FLOAT32 else values
-        return cells
-
-    def numbers(self, remedy: str) -> Doubles:
-        """The values as finite numbers; times count in microseconds."""
-        values = self.values
-        if values.dtype.kind in "Mm":
-            return values.astype(f"{values.dtype.kind}8[us]").astype(np.int64).astype(np.float64)
-        if values.dtype.kind not in "biuf" and not _all_of(_NUMBERS, values):
-            first = next(i for i, value in enumerate(values) if not isinstance(value, _NUMBERS))
-            raise TypeError(f"{self._locate(first)}, where a number is needed. {remedy}")
-        numbers = values.astype(np.float64)
-        if not np.isfinite(numbers).all():
-            raise ValueError(
-                f"{self._locate(int(np.isinf(numbers).argmax()))}. Replace infinity by a finite "
-                "number, or by NaN if the value is missing."
-            )
-        return numbers
-
-    def distinct(self) -> tuple[list[Any], Array]:
-        """The different values as Python objects, and each value's position among them."""
-        values = self.values
-        if values.dtype.kind in "Mm":
-            values = self.numbers("")
-        if values.dtype.kind in "biuf":
-            found, codes = np.unique(values, return_inverse=True)
-            return found.tolist(), codes
-        objects = values.tolist()
-        try:
-            positions = {value: code for code, value in enumerate(dict.fromkeys(objects))}
-        except TypeError as error:
-            raise TypeError(
-                f"In {self.place}, each cell of the argument must be a string, a number or "
-                f"missing: {error}. Give each part of such a cell a column of its own."
-            ) from None
-        # Intervals, periods and the like go by their text, which a file can hold.
-        plain = [key if isinstance(key, (str, bytes, *_NUMBERS)) else str(key) for key in positions]
-        return plain, np.fromiter(map(positions.get, objects), np.int64, len(objects))
-
-    def _locate(self, position: int) -> str:
-        row, value = np.flatnonzero(self.present)[position], self.values[[position]].tolist()[0]
-        return f"Row {row}, {self.place} is {value!r}"
+from cdm._tables.column import Column, column_of
+from cdm._util.types import FLOAT32, FLOAT64, Array, FloatType, Rows
+from cdm._util.validation import answer_dtype, in_memory, is_sparse
 
 
 @dataclass(frozen=True)
@@ -85,24 +18,47 @@ class Table:
     shape: tuple[int, int]
     dtype: FloatType  # of the answers
 
+    @property
+    def names(self) -> tuple[str, ...] | None:
+        """None unless every column has one that is a string."""
+        names = tuple(column.name for column in self.columns)
+        return names if names and all(isinstance(name, str) for name in names) else None
+
 
 def is_table(X: Rows) -> bool:
     """Whether its rows have several cells, as against being strings."""
     if isinstance(X, list | tuple):
-        return bool(X) and isinstance(X[0], list | tuple | np.ndarray)
-    return len(getattr(X, "shape", ())) == 2
+        return bool(X) and isinstance(X[0], list | tuple | np.ndarray | Mapping)
+    if hasattr(X, "shape"):
+        return len(X.shape) == 2
+    return isinstance(X, Mapping) or isinstance(nw.from_native(X, pass_through=True), nw.LazyFrame)
+
+
+def holds_strings(X: Rows) -> bool:
+    """Whether it is a list, a series or a 1-D array with a string in it."""
+    if isinstance(X, str | bytes):
+        return True
+    if is_sparse(X) or is_table(X) or not np.iterable(X):
+        return False
+    cells = np.asarray(X) if hasattr(X, "__array__") else X
+    return any(isinstance(cell, str | bytes) for cell in cells)
 
 
 def read_table(X: Rows, name: str) -> Table:
     X = in_memory(X)
     if is_sparse(X):
         raise TypeError(f"{name} is sparse, but this needs dense data. Use {name}.toarray().")
+    if isinstance(X, list | tuple) and X and all(isinstance(row, Mapping) for row in X):
+        keys = dict.fromkeys(key for row in X for key in row)
+        X = {key: [row.get(key) for row in X] for key in keys}
+    if isinstance(X, Mapping):
+        return _from_mapping(X, name)
     try:
         frame = X if isinstance(X, np.ndarray) else nw.from_native(X, pass_through=True)
     except nw.exceptions.DuplicateError:
         raise ValueError(f"{name} has two columns of one name. Rename one of them.") from None
     if isinstance(frame, nw.LazyFrame):
-        raise TypeError(f"{name} is a lazy frame. Use {name}.collect().")
+        frame = frame.collect()
     if isinstance(frame, nw.DataFrame):
         series = list(frame.iter_columns())
         narrow = all(one.dtype == nw.Float32 or _is_half(one) for one in series)
@@ -118,10 +74,34 @@ def read_table(X: Rows, name: str) -> Table:
         )
     masked = np.ma.getmaskarray(X) if np.ma.isMaskedArray(X) else np.zeros(array.shape, bool)
     columns = [
-        _from_array(np.ascontiguousarray(array[:, j]), ~masked[:, j], f"column {j} of {name}")
+        column_of(np.ascontiguousarray(array[:, j]), ~masked[:, j], f"column {j} of {name}")
         for j in range(array.shape[1])
     ]
     return Table(columns, (len(array), len(columns)), answer_dtype(array))
+
+
+def read_records(X: Rows, name: str) -> Table:
+    """As `read_table`, but a list of strings is a table of one column."""
+    if is_table(X := in_memory(X)) or is_sparse(X):
+        return read_table(X, name)
+    if isinstance(X, str | bytes) or not (np.iterable(X) or hasattr(X, "__array__")):
+        raise TypeError(
+            f"{name} must be a list of strings or a table, not a {type(X).__name__}. "
+            f"For one string, pass [{name}]."
+        )
+    if hasattr(X, "__array__") and np.ndim(X) != 1:
+        return read_table(X, name)
+    column = replace(read_column(X, name), name=None)
+    return Table([column], (len(column.present), 1), FLOAT64)
+
+
+def read_column(cells: Any, place: str) -> Column:
+    series = nw.from_native(cells, series_only=True, pass_through=True)
+    if isinstance(series, nw.Series):
+        return _from_series(series, place)
+    array = np.asarray(cells) if hasattr(cells, "__array__") else np.fromiter(cells, object)
+    array = np.fromiter(array, object, len(array)) if array.ndim > 1 else array
+    return column_of(array, np.ones(len(array), bool), place)
 
 
 def as_array(table: Table) -> Array:
@@ -137,49 +117,39 @@ def as_array(table: Table) -> Array:
     return cells
 
 
+def _from_mapping(cells: Mapping[Any, Any], name: str) -> Table:
+    columns = []
+    for key, own in cells.items():
+        if isinstance(own, str | bytes | Mapping) or not np.iterable(own):
+            raise TypeError(
+                f"{name}[{key!r}] is a {type(own).__name__}, where a dict needs a list for each "
+                f"column. For one record, pass [{name}]."
+            )
+        columns.append(replace(read_column(own, f"column {key!r} of {name}"), name=key))
+    if len(lengths := {len(column.present) for column in columns}) > 1:
+        raise ValueError(
+            f"The columns of {name} have from {min(lengths)} to {max(lengths)} cells. "
+            "Give each one cell a row, with None for a gap."
+        )
+    return Table(columns, (max(lengths, default=0), len(columns)), FLOAT64)
+
+
 def _is_half(series: nw.Series[Any]) -> bool:
-    return str(series.to_native().dtype).lower() == "float16"
+    return str(getattr(series.to_native(), "dtype", "")).lower() == "float16"
 
 
 def _from_series(series: nw.Series[Any], place: str) -> Column:
-    if series.dtype.is_nested():
+    if series.dtype == nw.Struct:
         raise TypeError(f"The cells in {place} are {series.dtype}. Give each part its own column.")
     # Without its nulls, a column of integers or booleans keeps its type.
     present = ~series.is_null().to_numpy()
     values = (series if present.all() else series.drop_nulls()).to_numpy()
-    if series.dtype == nw.String:
+    if series.dtype.is_nested():
+        return Column(np.fromiter(values, object, len(values)), present, False, place, series.name)
+    if series.dtype == nw.String and set(map(type, values)) <= {str}:
         return Column(values, present, False, place, series.name)
     spread = np.zeros(len(present), values.dtype)
     spread[present] = values
-    column = _from_array(spread, present, place)
+    column = column_of(spread, present, place)
     numeric = column.numeric and series.dtype not in (nw.Categorical, nw.Enum)
     return Column(column.values, column.present, numeric, place, series.name)
-
-
-def _from_array(cells: Array, present: Mask, place: str) -> Column:
-    if cells.dtype.kind in "cV":
-        kind = "Complex data" if cells.dtype.kind == "c" else "Structured data"
-        raise ValueError(f"{kind} not supported in {place}. Give each part its own column.")
-    present = present & ~missing_values(cells)
-    values = cells[present]
-    if values.dtype.kind != "O":
-        return Column(values, present, values.dtype.kind in "iufMm", place)
-    kinds = set(map(type, values))
-    if kinds and all(issubclass(kind, date) for kind in kinds):
-        return Column(_times(values), present, True, place)
-    numeric = all(issubclass(kind, _NUMBERS) for kind in kinds)
-    return Column(values, present, numeric, place)
-
-
-def _times(values: Array) -> Array:
-    """Dates and times as datetime64, in UTC if they have a zone."""
-
-    def naive(time: Any) -> Any:
-        offset = time.utcoffset() if isinstance(time, datetime) else None
-        return time if offset is None else time.replace(tzinfo=None) - offset
-
-    return np.array([naive(time) for time in values], "datetime64[us]")
-
-
-def _all_of(kinds: tuple[type, ...], values: Array) -> bool:
-    return all(issubclass(kind, kinds) for kind in set(map(type, values)))

@@ -1,6 +1,5 @@
 """What an automatic fit comes to."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
@@ -9,7 +8,6 @@ import numpy as np
 from cdm._base.estimator import MeasureEstimator
 from cdm._base.scorer import Scorer
 from cdm._util.types import Indices
-from cdm._util.warn import warn
 
 _Estimator = TypeVar("_Estimator", bound=MeasureEstimator[Any])
 
@@ -25,19 +23,6 @@ def showing(estimator: _Estimator, scorer: Scorer) -> _Estimator:
     """The estimator, as if its fit had made this scorer."""
     estimator._adopt(scorer)
     return estimator
-
-
-def tabulated(rows: Sequence[Sequence[str]]) -> str:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
-
-
-def warn_of_no_duplicates() -> None:
-    warn(
-        "X shows no clear duplicates, so the measure has not seen what a match looks like. It will "
-        "take loosely similar rows for different ones. If there are matches, give some to "
-        "fit_pairs, or link two tables by Clustering's apart= and fit again on its labels."
-    )
 
 
 def on_duplicates(share: float, n_rows: int) -> str:

@@ -4,35 +4,27 @@ from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
-import scipy
 from numpy.typing import ArrayLike
 from sklearn.utils import Tags
 
 from cdm._base.measure import scorer_of
 from cdm._base.ratio import RatioMeasure
 from cdm._base.scorer import Scorer
+from cdm._graph.arguments import checked_knowledge, label_codes
+from cdm._graph.knowledge import Knowledge
 from cdm._heldout.sampler import check_class_sizes
-from cdm._measures.auto import numeric, records
-from cdm._measures.auto.choice import Choice, on_duplicates, showing, warn_of_no_duplicates
-from cdm._measures.auto.inputs import holds_numbers, joined, label_codes, row_identities
-from cdm._measures.cosine.cells import distinct
+from cdm._measures.auto import numeric
+from cdm._measures.auto.choice import Choice
+from cdm._measures.auto.inputs import holds_records, joined, row_identities
 from cdm._measures.cosine.estimator import CosineCDM
-from cdm._measures.cosine.fitting import calibrated_cosine, cosine_rows, sparse_cosine
-from cdm._measures.cosine.sparse_scorer import (
-    holds_strings,
-)
+from cdm._measures.cosine.fitting import cosine_rows
+from cdm._measures.records.estimator import RecordCDM
+from cdm._measures.records.pairs import checked_matches
+from cdm._tables.column import distinct
 from cdm._util.columns import Columns
-from cdm._util.labels import check_labels
-from cdm._util.progress import Advance, progress
-from cdm._util.types import Indices, Labels, Mask, Rows
-from cdm._util.validation import (
-    check_seed,
-    check_training_shape,
-    count_rows,
-    in_memory,
-    is_sparse,
-    take_rows,
-)
+from cdm._util.progress import progress
+from cdm._util.types import Doubles, Indices, Labels, Rows
+from cdm._util.validation import check_seed, count_rows, in_memory, is_sparse, take_rows
 
 
 class AutoCDM(RatioMeasure[Scorer]):
@@ -40,9 +32,7 @@ class AutoCDM(RatioMeasure[Scorer]):
 
     For numbers it starts from `GaussianCDM`, and blends in a small network, plain cosine, ranks or
     a kernel's features as far as held-out classes show a gain. With under four classes, or with no
-    labels, it uses cosine. Strings and sparse rows get `CosineCDM`. In a table it picks a
-    comparison for each column: text, category, number, date or vectors. A rare value that agrees
-    counts for more than a common one, a missing value for nothing, and identifiers are ignored.
+    labels, it uses cosine. Sparse rows get `CosineCDM`, and tables and strings `RecordCDM`.
 
     Parameters
     ----------
@@ -56,7 +46,7 @@ class AutoCDM(RatioMeasure[Scorer]):
     Attributes
     ----------
     measure_ : a fitted measure
-        What was chosen. For a table it is a `FusedCDM`, whose ``contributions`` explain a score.
+        What was chosen. Fitted by itself on the same rows, it comes to the same.
     summary_ : str
         What was tried, and how it did. Print it.
     suspects_ : ndarray of int
@@ -77,7 +67,7 @@ class AutoCDM(RatioMeasure[Scorer]):
     def __init__(
         self,
         *,
-        unlabelled: Any = None,
+        unlabelled: Any = -1,
         random_state: int | np.random.RandomState | None = 0,
         verbose: bool = False,
     ) -> None:
@@ -91,18 +81,23 @@ class AutoCDM(RatioMeasure[Scorer]):
         tags.input_tags.sparse = tags.input_tags.string = tags.input_tags.categorical = True
         return tags
 
-    def fit(self, X: Rows, y: Labels = None) -> Self:
+    def fit(self, X: Rows, y: Labels = None, *, apart: Labels = None, verdicts: Any = None) -> Self:
         """Learn from rows, with a label for all of them, for some, or for none.
 
         Parameters
         ----------
         X : array-like, sparse matrix or frame of shape (n, n_features), or n strings
-            A frame with anything but complete numeric columns is taken as a table of records.
+            A frame with anything but complete columns of measurements is a table of records.
         y : array-like of shape (n,), optional
             Class labels of any type.
+        apart, verdicts : optional
+            As for `RecordCDM.fit`.
         """
-        X = in_memory(X)
-        return self._fit(X, *label_codes(y, count_rows(X), self.unlabelled))
+        if holds_records(X := in_memory(X)):
+            records = self._for_records().fit(X, y, apart=apart, verdicts=verdicts)
+            return self._keep(Choice(records, records.summary_))
+        labels = label_codes(y, count_rows(X), self.unlabelled)
+        return self._fit(X, checked_knowledge(labels, apart, verdicts, "y"))
 
     def fit_pairs(self, A: Rows, B: Rows, same: ArrayLike | None = None) -> Self:
         """Learn from pairs. Rows that no chain of matches joins are taken to differ.
@@ -114,55 +109,58 @@ class AutoCDM(RatioMeasure[Scorer]):
         same : array-like of bool, shape (p,), optional
             Whether each pair is a match. By default all are.
         """
-        X, n_pairs = joined(in_memory(A), in_memory(B)), count_rows(A)
-        matched = np.ones(n_pairs, bool) if same is None else check_labels(same, n_pairs, "same")
-        if not np.isin(matched, [0, 1]).all() or not matched.any():
-            raise ValueError(
-                "same must be True or 1 for a match and False or 0 otherwise, with some matches."
-            )
-        items = distinct(row_identities(X))[1]
-        ends = items.reshape(2, -1)[:, matched == 1]
-        graph = scipy.sparse.coo_array(
-            (np.ones(ends.shape[1]), tuple(ends)), (items.max() + 1,) * 2
-        )
-        codes = scipy.sparse.csgraph.connected_components(graph, directed=False)[1][items]
+        A, B = in_memory(A), in_memory(B)
+        if holds_records(A) or holds_records(B):
+            records = self._for_records().fit_pairs(A, B, same)
+            return self._keep(Choice(records, records.summary_))
+        X, n_pairs = joined(A, B), count_rows(A)
+        matched, items = checked_matches(same, n_pairs), distinct(row_identities(X))[1]
+        nothing = np.full(items.max() + 1, -1)
+        codes = Knowledge(nothing, nothing, items.reshape(2, -1).T, matched).units[items]
         # An item comes once, or twice if it is its own match.
-        twice = n_pairs + np.flatnonzero((matched == 1) & (items[:n_pairs] == items[n_pairs:]))
+        twice = n_pairs + np.flatnonzero(matched & (items[:n_pairs] == items[n_pairs:]))
         kept = np.union1d(np.unique(items, return_index=True)[1], twice)
-        self._fit(take_rows(X, kept), codes[kept].astype(np.int64), np.ones(len(kept), bool))
+        self._fit(take_rows(X, kept), Knowledge(codes[kept], np.full(len(kept), -1)))
         self.suspects_ = np.array(distinct((kept[self.suspects_] % n_pairs).tolist())[0], np.int64)
         return self
 
-    def _fit(self, X: Rows, codes: Indices | None, labelled: Mask) -> Self:
-        if codes is not None:
-            check_class_sizes(np.bincount(codes[labelled]))
+    def contributions(
+        self, X: Rows, Y: Rows | None = None, *, pairs: Any = None
+    ) -> dict[str, Doubles]:
+        """The evidence of each field, or of each model in a blend, by name.
+
+        Arguments and shapes are those of `similarity`, to which the terms add up. The term
+        "overall" holds what belongs to no one of them.
+        """
+        whole = self.similarity(X, Y, pairs=pairs).astype(np.float64)
+        if not hasattr(self.measure_, "contributions"):
+            return {"overall": whole}
+        terms: dict[str, Doubles] = self.measure_.contributions(X, Y, pairs=pairs)
+        terms.pop("overall", None)  # It differs after `recalibrate`.
+        return terms | {"overall": whole - sum(terms.values())}
+
+    def _for_records(self) -> RecordCDM:
+        return RecordCDM(**self.get_params())
+
+    def _fit(self, X: Rows, knowledge: Knowledge) -> Self:
+        rows, known = cosine_rows(X), np.flatnonzero(knowledge.labels >= 0)
+        columns, seed, codes = Columns.of(self, X, rows.shape), check_seed(self.random_state), None
+        if len(known):
+            rows = rows if len(known) == rows.shape[0] else rows[known]
+            codes = np.unique(knowledge.labels[known], return_inverse=True)[1]
+            check_class_sizes(np.bincount(codes))
+        if is_sparse(rows):
+            cosine = CosineCDM(calibrate="curve", verbose=self.verbose).fit(rows, codes)
+            return self._keep(Choice(cosine, "The cosine of the rows as they are."))
         with progress(self.verbose, "fitting", None, "step") as advance:
-            choice = self._choice(X, codes, labelled, check_seed(self.random_state), advance)
+            if codes is None:
+                return self._keep(numeric.without_labels(rows, columns, advance))
+            choice = numeric.with_labels(rows, codes, columns, seed, advance)
+        return self._keep(replace(choice, suspects=known[choice.suspects]))
+
+    def _keep(self, choice: Choice) -> Self:
         self._adopt(scorer_of(choice.measure))
         self.measure_ = choice.measure
         self.summary_ = choice.summary
         self.suspects_ = choice.suspects
         return self
-
-    def _choice(
-        self, X: Rows, codes: Indices | None, labelled: Mask, seed: int, advance: Advance
-    ) -> Choice:
-        text, known = holds_strings(X), np.flatnonzero(labelled)
-        if not (text or is_sparse(X) or holds_numbers(X)):
-            check_training_shape(shape := X.shape if hasattr(X, "shape") else (len(X), len(X[0])))
-            return records.for_table(X, codes, labelled, Columns.of(self, X, shape), advance)
-        rows = cosine_rows(X)
-        columns = Columns.of(self, X, rows.shape)
-        own = rows if codes is None or labelled.all() else rows[known]
-        codes = None if codes is None else np.unique(codes[known], return_inverse=True)[1]
-        if text or is_sparse(X):
-            found = calibrated_cosine(sparse_cosine(rows, columns), own, codes, "curve", advance)
-            if text and found.share == 0:
-                warn_of_no_duplicates()
-            what = "Cosine of the TF-IDF of words and character n-grams." if text else "Cosine."
-            note = "" if found.share is None else f"\n{on_duplicates(found.share, rows.shape[0])}"
-            return Choice(showing(CosineCDM(calibrate="curve"), found.scorer), what + note)
-        if codes is None:
-            return numeric.without_labels(rows, columns, advance)
-        choice = numeric.with_labels(own, codes, columns, seed, advance)
-        return replace(choice, suspects=known[choice.suspects])

@@ -7,58 +7,56 @@ import narwhals as nw
 import numpy as np
 import scipy
 
-from cdm._measures.auto.kinds import kind_of
-from cdm._measures.cosine.cells import as_text
-from cdm._measures.cosine.sparse_scorer import holds_strings, text_rows
-from cdm._tables.reading import is_table
-from cdm._util.labels import class_codes
-from cdm._util.types import Indices, Labels, Mask, Rows
-from cdm._util.validation import check_matrix, count_rows, is_sparse, missing_values
+from cdm._tables.cells import Cells, sample_of
+from cdm._tables.kinds import are_codes, numbers_the_rows
+from cdm._tables.reading import holds_strings, is_table, read_table
+from cdm._util.types import Rows
+from cdm._util.validation import check_matrix, count_rows, holds_vectors, is_sparse
+
+# More columns of whole numbers than this are counts or pixels, whatever their size.
+_MOST_COLUMNS_OF_CODES = 50
 
 
-def holds_numbers(X: Rows) -> bool:
-    """As against a table of records. A frame is that if it has gaps or an identifier."""
-    frame = nw.from_native(X, eager_only=True, pass_through=True)
-    if isinstance(frame, nw.DataFrame):
-        return all(map(_is_a_measurement, frame.iter_columns()))
-    if not is_table(X):
-        return True
-    cells = np.array(X, object) if isinstance(X, list | tuple) else np.asarray(X)
-    return cells.dtype.kind not in "OUT" or not any(isinstance(cell, str) for cell in cells.flat)
+def holds_records(X: Rows) -> bool:
+    """Whether it is strings or a table of records, as against vectors.
 
-
-def _is_a_measurement(column: "nw.Series[Any]") -> bool:
-    if (
-        str(column.to_native().dtype if hasattr(column.to_native(), "dtype") else "").lower()
-        == "float16"
-    ):
-        return True
-    if not (column.dtype.is_numeric() or column.dtype == nw.Boolean) or column.null_count():
-        return False
-    values = column.to_numpy()
-    if values.dtype.kind not in "iu" or len(np.unique(values)) < len(values):
-        return not missing_values(values).any()
-    return kind_of(column.name, as_text(values, "X"), len(values)) != "identifier"
-
-
-def label_codes(y: Labels, n_rows: int, unlabelled: Any) -> tuple[Indices | None, Mask]:
-    """Codes in which each unlabelled row is a class of its own, and which rows have a label."""
-    if y is None:
-        return None, np.zeros(n_rows, bool)
-    cells = np.array(y, object) if isinstance(y, list | tuple) else np.asarray(y)
-    if cells.shape != (n_rows,):
-        return class_codes(y, n_rows)[1], np.ones(n_rows, bool)
-    labelled = ~missing_values(cells)
-    if unlabelled is not None:
-        labelled[labelled] = np.array(
-            [cell != unlabelled for cell in cells[labelled].tolist()], bool
+    A table of numbers alone is records if it has gaps or row numbers, or is mostly whole numbers
+    of which some are codes. An array of numbers never is.
+    """
+    if is_sparse(X) or not is_table(X):
+        return holds_strings(X)
+    if isinstance(X, np.ndarray | list | tuple) and not isinstance(X[0], dict):
+        cells = np.array(X, object) if isinstance(X, list | tuple) else X
+        return cells.dtype.kind in "OUST" and any(
+            isinstance(own, str | bytes) for own in cells.flat
         )
-    if not labelled.any():
-        return None, labelled
-    codes = np.empty(n_rows, np.int64)
-    codes[labelled] = class_codes(cells[labelled], int(labelled.sum()))[1]
-    codes[~labelled] = codes[labelled].max() + 1 + np.arange(n_rows - labelled.sum())
-    return codes, labelled
+    if not (isinstance(X, dict | list | tuple) or nw.from_native(X, pass_through=True) is not X):
+        return False
+    if isinstance(X, dict | list | tuple) or not hasattr(X, "shape"):
+        return True
+    columns = read_table(X, "X").columns
+    if len(columns) == 1 and columns[0].present.all() and holds_vectors(columns[0].values):
+        return False
+    if not all(own.present.all() and (own.numeric or own.values.dtype == bool) for own in columns):
+        return True
+    if any(own.values.dtype.kind in "MmO" for own in columns):
+        return True
+    whole = [own for own in columns if own.integers]
+    if len(whole) > _MOST_COLUMNS_OF_CODES:
+        return False
+    for cells in map(Cells.of, whole):
+        sample = sample_of(cells)
+        if numbers_the_rows(cells, sample):
+            return True
+        numbers = np.array(sample, np.float64)
+        if (
+            2 * len(whole) >= len(columns)
+            and len(sample)
+            and np.median(numbers) >= 1e4
+            and are_codes(sample, numbers)
+        ):
+            return True
+    return False
 
 
 def joined(A: Rows, B: Rows) -> Rows:
@@ -72,31 +70,16 @@ def joined(A: Rows, B: Rows) -> Rows:
     if all(isinstance(frame, nw.DataFrame) for frame in frames):
         if frames[0].columns != frames[1].columns:
             raise ValueError("B has other columns than A. Pass the same ones, in the same order.")
-        differing = [
-            name for name, kind in frames[0].schema.items() if frames[1].schema[name] != kind
-        ]
-        numeric = [name for name in differing if all(f.schema[name].is_numeric() for f in frames)]
-        # A gap on one side turns whole numbers into floats there, and a column of gaps has no type.
-        casts = [
-            nw.col(name).cast(nw.Float64 if name in numeric else nw.String) for name in differing
-        ]
-        return nw.concat(
-            [frame.with_columns(*casts) if casts else frame for frame in frames]
-        ).to_native()
+        if frames[0].schema != frames[1].schema:
+            frames = [frame.select(nw.all().cast(nw.Float64)) for frame in frames]
+        return nw.concat(frames).to_native()
     if is_sparse(A):
         return scipy.sparse.vstack([A, B], format="csr")
-    if holds_strings(A):
-        return np.concatenate([text_rows(A, "A"), text_rows(B, "B")])
-    if holds_numbers(A):
-        return np.concatenate([check_matrix(A, "A"), check_matrix(B, "B")])
-    return np.concatenate([np.array(A, object), np.array(B, object)])
+    return np.concatenate([check_matrix(A, "A"), check_matrix(B, "B")])
 
 
 def row_identities(X: Rows) -> list[Any]:
     """Something to hash for each row, which equal rows share."""
     if is_sparse(X):
         return [tuple(X.indices[a:b]) + tuple(X.data[a:b]) for a, b in pairwise(X.indptr)]
-    cells = np.asarray(X)
-    if cells.dtype.kind != "O":
-        return [row.tobytes() for row in cells]
-    return [repr([np.asarray(cell).tolist() for cell in np.atleast_1d(row)]) for row in cells]
+    return [row.tobytes() for row in check_matrix(X, "X")]

@@ -16,7 +16,7 @@ from cdm._engine import sinks
 from cdm._heldout.calibrator import fit_calibration
 from cdm._heldout.judge import Judge
 from cdm._heldout.sampler import Fold, Sampler
-from cdm._measures.auto.choice import Choice, on_duplicates, showing, tabulated
+from cdm._measures.auto.choice import Choice, on_duplicates, showing
 from cdm._measures.auto.gate import CANDIDATES, Gate
 from cdm._measures.compose.fused.estimator import FusedCDM
 from cdm._measures.compose.fused.scorer import FusedScorer
@@ -30,6 +30,7 @@ from cdm._measures.network.estimator import GaussianOnFeatures, NetworkCDM
 from cdm._measures.network.fitting import Learner, plain_gaussian
 from cdm._util.columns import Columns, names_optional
 from cdm._util.progress import Advance
+from cdm._util.tabulate import tabulated
 from cdm._util.types import FLOAT64, Array, Doubles, Indices
 
 _MOST_FOLDS = 4

@@ -15,8 +15,9 @@ from cdm._measures.cosine.fitting import (
     cosine_rows,
     dense_cosine,
     should_centre,
-    sparse_cosine,
 )
+from cdm._measures.cosine.sparse_scorer import SparseCosineScorer
+from cdm._measures.cosine.text_fitting import text_cosine
 from cdm._util.columns import Columns
 from cdm._util.labels import class_codes
 from cdm._util.progress import progress
@@ -102,8 +103,16 @@ class CosineCDM(RatioMeasure[Scorer]):
             rows, cleaned = suspects.without(rows)
             codes = None if codes is None else cleaned
         with progress(self.verbose, "fitting", None, "step") as advance:
-            plain = dense_cosine(rows, centre, columns) if dense else sparse_cosine(rows, columns)
-            scorer = calibrated_cosine(plain, rows, codes, calibrate, advance).scorer
+            plain: Scorer
+            if dense:
+                plain = dense_cosine(rows, centre, columns)
+            elif is_sparse(rows):
+                plain = SparseCosineScorer(columns=columns)
+            else:
+                plain = text_cosine(rows, codes, columns, bool(calibrate), advance)
+            scorer = plain
+            if plain.calibration is None:
+                scorer = calibrated_cosine(plain, rows, codes, calibrate, advance).scorer
         self._adopt(scorer, rows, codes)
         self.centre_, self.suspects_ = bool(centre), suspects.rows
         return self

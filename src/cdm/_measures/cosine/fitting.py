@@ -11,17 +11,12 @@ from cdm._calibration.listed import calibration_of_pairs
 from cdm._calibration.trials import Trials
 from cdm._heldout.sampler import MIN_CLASSES
 from cdm._measures.cosine.scorer import CosineScorer
-from cdm._measures.cosine.sparse_scorer import (
-    SparseCosineScorer,
-    TextScorer,
-    holds_strings,
-    sparse_rows,
-    text_rows,
-)
+from cdm._measures.cosine.sparse_scorer import sparse_rows
 from cdm._measures.cosine.survey import survey
 from cdm._measures.cosine.tail import extrapolated
-from cdm._measures.cosine.tokens import Tokens
+from cdm._measures.cosine.text import text_rows
 from cdm._measures.cosine.unlabelled import find_duplicates
+from cdm._tables.reading import holds_strings
 from cdm._util.columns import Columns
 from cdm._util.progress import Advance
 from cdm._util.types import Array, Doubles, Indices, Mask, Rows
@@ -46,12 +41,6 @@ def cosine_rows(X: Rows) -> Rows:
     rows = check(X, "X")
     check_training_shape((*rows.shape, 1)[:2])
     return rows
-
-
-def sparse_cosine(rows: Rows, columns: Columns) -> Scorer:
-    if is_sparse(rows):
-        return SparseCosineScorer(columns=columns)
-    return TextScorer.learnt(rows, Tokens(), columns)
 
 
 def should_centre(codes: Indices | None) -> bool:

@@ -39,8 +39,6 @@ class FusedScorer(Scorer):
     """Each counts where its part's field is present on both sides."""
     depths: tuple[int, ...] | None = None
     """Of the parts' vectors, if all are bilinear."""
-    guide: int | None = None
-    """A sparse part that proposes the candidates of a search among many entries."""
 
     def laid_out(self, rows: Fields) -> Self:
         """With ``depths`` as these rows show them."""
@@ -58,16 +56,16 @@ class FusedScorer(Scorer):
         return all(part.symmetric for part in self.parts)
 
     @property
-    def needs_calibration(self) -> bool:
-        return self.calibration is None and self.guide is None
-
-    @property
     def curved(self) -> bool:
         return self.parts[0].curved if self.calibration is None else bool(self.calibration.curve)
 
     @property
     def pooling(self) -> Pooling | None:
         return self if all(part.pooling for part in self.parts) else None
+
+    def takes_gaps(self, place: int) -> bool:
+        """Whether a part scores rows in which some of its columns are missing."""
+        return False
 
     def check(self, X: Rows, name: str) -> Fields:
         if any(selection is not None for selection in self.selections):
@@ -77,7 +75,7 @@ class FusedScorer(Scorer):
         for place, (part, title, selection) in enumerate(
             zip(self.parts, self.names, self.selections, strict=True)
         ):
-            field = Field.of(X, selection, takes_gaps=place == self.guide)
+            field = Field.of(X, selection, self.takes_gaps(place))
             if selection is None:
                 fields.append(replace(field, rows=part.check(X, name)))
                 continue
@@ -193,9 +191,7 @@ class FusedScorer(Scorer):
         ]
         makers = [partial(part.scores, dtype=FLOAT64) for part in self.parts]
         present = queries["rows"] > 0, entries.remember("present", lambda: entries["rows"] > 0)
-        return SumOfParts(
-            makers, sides[0], sides[1], present, self.weights, self.offsets, self.guide, dtype
-        )
+        return SumOfParts(makers, sides[0], sides[1], present, self.weights, self.offsets, dtype)
 
     def _term(self, queries: Items, entries: Items) -> Term:
         """Where fields are missing it is of no use, but is still finite."""

@@ -9,15 +9,11 @@ import numpy as np
 from cdm._core.forms.form import Dense, Form
 from cdm._engine import sinks
 from cdm._engine.items import Items
-from cdm._engine.scores import Bent, Best, Diagonal, Pairs, Scores, best_of
-from cdm._engine.sparse import SparseScores
+from cdm._engine.scores import Diagonal, Scores
 from cdm._util.progress import Advance, silent
 from cdm._util.types import Array, Doubles, Floats, FloatType, Indices, Mask
 
 _BLOCK_SCORES = 2**20
-# Up to here a search scores every entry in full. Beyond, it scores the guide's candidates.
-_MOST_ENTRIES_IN_FULL = 5000
-_SPARE_CANDIDATES, _CANDIDATES_FOR_A_THRESHOLD = 4, 64
 
 
 class SumOfParts(Scores):
@@ -31,7 +27,6 @@ class SumOfParts(Scores):
         present: tuple[Mask, Mask],
         weights: Doubles,
         offsets: Doubles,
-        guide: int | None,
         dtype: FloatType,
     ) -> None:
         super().__init__((len(present[0]), len(present[1])), dtype, cost=16)
@@ -39,7 +34,7 @@ class SumOfParts(Scores):
         self._queries = queries
         self._entries = entries
         self._present = present
-        self._weights, self._offsets, self._guide, self._constant = weights, offsets, guide, 0.0
+        self._weights, self._offsets, self._constant = weights, offsets, 0.0
         self._used: list[int] = np.flatnonzero((weights != 0) | (offsets != 0)).tolist()
 
     def mapped(self, scales: Doubles, offsets: Doubles, groups: Array | None) -> Scores:
@@ -114,28 +109,3 @@ class SumOfParts(Scores):
                     own *= self._present[1][:, place]
                     block[slice(None) if chosen.all() else chosen] += own
             yield Dense(block, top, 0)
-
-    def _candidates(self, count: int, diagonal: Diagonal | None, advance: Advance) -> Best | None:
-        """The guide's best entries with their full scores; None if all are to be scored."""
-        if self._guide is None or self.shape[1] <= max(_MOST_ENTRIES_IN_FULL, 4 * count):
-            return None
-        guide = self._whole[self._guide]
-        guide = guide.inner if isinstance(guide, Bent) else guide
-        assert isinstance(guide, SparseScores)
-        columns = guide.within_budget().best(count, diagonal and Diagonal(diagonal.own), advance)[1]
-        pairs = np.column_stack([np.arange(len(columns)).repeat(count), columns.ravel()])
-        return self.at(pairs, silent).reshape(columns.shape), columns
-
-    def best(self, k: int, diagonal: Diagonal | None, advance: Advance) -> Best | None:
-        found = self._candidates(k + max(k // 4, _SPARE_CANDIDATES), diagonal, advance)
-        return found and best_of(*found, k)
-
-    def reaching(
-        self, threshold: float, most: int, diagonal: Diagonal | None, advance: Advance
-    ) -> Pairs | None:
-        if not (found := self._candidates(_CANDIDATES_FOR_A_THRESHOLD, diagonal, advance)):
-            return None
-        wanted = found[0] >= threshold
-        if diagonal and diagonal.later_only:
-            wanted &= found[1] > diagonal.own[:, None]
-        return np.nonzero(wanted)[0], found[1][wanted], found[0][wanted]

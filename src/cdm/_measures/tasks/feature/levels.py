@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from cdm._tables.reading import Column
+from cdm._tables.column import Column
 from cdm._util.types import Doubles, Indices
 
 _N_BINS = 10

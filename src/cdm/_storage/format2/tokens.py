@@ -12,7 +12,8 @@ import numpy as np
 import scipy
 
 from cdm._engine.sparse import narrowed_columns
-from cdm._measures.cosine.cells import NUMBER, distinct
+from cdm._storage.format2.cells import NUMBER
+from cdm._tables.column import distinct
 from cdm._util.types import Array, Doubles
 
 FieldKind: TypeAlias = Literal["text", "category", "number", "date"]

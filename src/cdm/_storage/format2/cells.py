@@ -1,28 +1,30 @@
 """Cells as text. Equal values get equal text, however they were stored; a missing one gets none."""
 
 import re
-from collections import defaultdict
-from collections.abc import Iterable
 from datetime import date, datetime
-from decimal import Decimal
-from itertools import count
+from decimal import Context, Decimal, localcontext
 from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 
-from cdm._util.types import Array, Indices
+from cdm._tables.column import Column, distinct
+from cdm._util.types import Array
 from cdm._util.validation import missing_values
 
 NUMBER = re.compile(r"[+-]?(\d{1,30}\.?\d{0,30}|\.\d{1,30})([eE][+-]?\d{1,2})?", re.ASCII)
 _MIDNIGHT = re.compile(r"(\d{4}-\d\d-\d\d)[T ]00:00(:00(\.0+)?)?", re.ASCII)
 
 
-def distinct(values: Iterable[Any]) -> tuple[list[Any], Indices]:
-    """In order of first appearance, and each value's position among them."""
-    positions: defaultdict[Any, int] = defaultdict(count().__next__)
-    codes = np.fromiter(map(positions.__getitem__, values), np.int64)
-    return list(positions), codes
+def cells_of(column: Column) -> Array:
+    """One a row, with None where it is missing."""
+    if column.present.all():
+        return column.values
+    cells, values = np.full(len(column.present), None), column.values
+    if values.dtype.kind in "Mm":
+        values = values.astype(f"{values.dtype.kind}8[us]")
+    cells[column.present] = values.astype(str) if values.dtype == np.float32 else values
+    return cells
 
 
 def as_text(cells: Array, place: str) -> Array:
@@ -65,4 +67,5 @@ def _text(value: Any) -> str:
 
 
 def _number(value: Decimal) -> str:
-    return format(value.normalize() + 0, "f") if value.is_finite() else str(value)
+    with localcontext(Context(prec=28)):  # Not the caller's, which may round.
+        return format(value.normalize() + 0, "f") if value.is_finite() else str(value)

@@ -1,0 +1,1 @@
+"""Records compared field by field: read, encode, find candidates, compare, and weigh by EM."""

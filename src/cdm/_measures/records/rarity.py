@@ -1,0 +1,123 @@
+"""How often two classes share a value or a word by chance: the denominator of the ratio."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import scipy
+
+from cdm._core.text.records import FLAGS
+from cdm._measures.records.fields import Values
+from cdm._util.types import Array, Doubles, Indices, Mask
+
+# A file holds nothing that fewer classes share.
+LEAST_CLASSES = 5
+# Added to the classes that were seen, so that nothing is certain in a small table.
+IMAGINED_CLASSES = 10
+# A value that is new to a small table is taken to be as rare as one that is new to this many.
+_WORLD = 1000
+
+
+@dataclass(frozen=True)
+class Frequencies:
+    """The classes that have each common hash. All rarer ones share one estimate."""
+
+    hashes: Array
+    counts: Array
+    others: float
+    """The mean number of further classes that have a class's rare hash."""
+    n_classes: int
+
+    @classmethod
+    def of(cls, hashes: Array, counts: Indices, n_classes: int) -> Self:
+        """``hashes`` are ascending."""
+        common = counts >= LEAST_CLASSES
+        rare = counts[~common].astype(np.float64)
+        others = float(rare @ (rare - 1) / (rare.sum() + 1))
+        return cls(hashes[common], counts[common].astype(np.int32), others, n_classes)
+
+    def chances(self, hashes: Array, lengths: Array) -> tuple[Doubles, Mask]:
+        """That another class has each hash, and which are rare. A short one recurs more easily."""
+        places = np.searchsorted(self.hashes, hashes)
+        rare = np.append(self.hashes, self.hashes.dtype.type(0))[places] != hashes
+        others = np.where(rare, self.others, np.append(self.counts, 1)[places] - 1)
+        n_classes = self.n_classes + IMAGINED_CLASSES
+        unseen = (3.0 ** -lengths.astype(float)).clip(0.5 / max(n_classes, _WORLD), 0.5 / n_classes)
+        return others / n_classes + unseen, rare
+
+    def within(self, other: Self) -> Self:
+        """Without the hashes that are rare there."""
+        kept = np.isin(self.hashes, other.hashes)
+        return type(self)(self.hashes[kept], self.counts[kept], self.others, self.n_classes)
+
+
+@dataclass(frozen=True)
+class Rarity:
+    """Of one field."""
+
+    of_values: Frequencies
+    of_words: Frequencies
+
+    def weighed(self, values: Values) -> tuple[Any, ...]:
+        """The field as the core packs it."""
+        words = values.words.copy()
+        lengths = np.where(words["flags"] & FLAGS["dense"], 3, words["length"])
+        chances, rare = self.of_words.chances(words["hash"], lengths)
+        words["weight"] = -np.log(chances)
+        words["flags"] |= (FLAGS["rare"] * rare).astype(np.uint16)
+        return (
+            values.hashes,
+            values.word_starts,
+            words,
+            values.letter_starts,
+            values.letters,
+            value_chances(self.of_values, values),
+            values.numbers,
+            values.codes,
+        )
+
+
+def value_chances(frequencies: Frequencies, values: Values) -> Array:
+    lengths = np.diff(values.letter_starts)
+    chances = frequencies.chances(values.hashes, np.where(lengths, lengths, 255))[0]
+    return chances.astype(np.float32)
+
+
+@dataclass(frozen=True)
+class Census:
+    """Counts a field's values and words by class, for any guess of the classes."""
+
+    values: Values
+
+    @cached_property
+    def _distinct_values(self) -> tuple[Array, Indices]:
+        return np.unique(self.values.hashes, return_inverse=True)
+
+    @cached_property
+    def _words(self) -> tuple[Array, Any]:
+        """The distinct words, and which of them each value has."""
+        hashes, places = np.unique(self.values.words["hash"], return_inverse=True)
+        parts = np.ones(len(places), np.float32), places, self.values.word_starts
+        return hashes, scipy.sparse.csr_array(parts, (len(self.values.hashes), len(hashes)))
+
+    def _held(self, classes: Indices, columns: Indices) -> Any:
+        """Which class has which of the ``columns``, of which each value has one."""
+        rows = np.flatnonzero(self.values.row_hashes)
+        places = classes[rows], columns[self.values.codes[rows]]
+        shape = int(classes.max()) + 1, len(columns)
+        return scipy.sparse.csr_array((np.ones(len(rows), np.float32), places), shape)
+
+    def of_values(self, classes: Indices) -> Frequencies:
+        hashes, places = self._distinct_values
+        return _frequencies(hashes, self._held(classes, places))
+
+    def rarity(self, classes: Indices) -> Rarity:
+        hashes, words = self._words
+        held = self._held(classes, np.arange(words.shape[0])) @ words
+        return Rarity(self.of_values(classes), _frequencies(hashes, held))
+
+
+def _frequencies(hashes: Array, held: Any) -> Frequencies:
+    counts = np.bincount(held.indices, minlength=len(hashes))[: len(hashes)]
+    return Frequencies.of(hashes, counts, int(np.count_nonzero(np.diff(held.indptr))))

@@ -1,0 +1,126 @@
+"""The scorer of records. An item's ``record`` is a row of packed units; see ``records.pxd``."""
+
+from functools import partial
+
+import numpy as np
+import scipy
+
+from cdm._base.scorer import Neighbours, Scorer
+from cdm._core.forms.levels import VETO, Levels
+from cdm._core.text.comparators import Comparer
+from cdm._core.text.records import Records
+from cdm._engine.items import Items
+from cdm._engine.scores import Compiled, Scores
+from cdm._measures.records.agreement import Agreement, Compared
+from cdm._measures.records.candidates import Finder
+from cdm._measures.records.encoding import RecordRows, column_names, comparer, contents, packed
+from cdm._measures.records.fields import Field, Values
+from cdm._measures.records.overall import Overall
+from cdm._measures.records.rarity import Rarity
+from cdm._tables.cells import Cells
+from cdm._tables.reading import read_records
+from cdm._util.progress import Advance, silent
+from cdm._util.types import FLOAT64, Array, Doubles, FloatType, Indices, Rows
+
+# CSR arrays hold the units, and need a width that no record reaches.
+_WIDTH = 2**31 - 1
+
+
+class RecordScorer(Scorer):
+    fields: tuple[Field, ...]
+    rarities: tuple[Rarity, ...]
+    relevance: Doubles
+    agreement: Agreement
+    overall: Overall
+    trust: float
+    """The share of a field's nats that counts as its own contribution."""
+    matches_a_row: float
+    """In training. It is where a new collection's estimate starts."""
+
+    @property
+    def needs_calibration(self) -> bool:
+        return False
+
+    def check(self, X: Rows, name: str) -> RecordRows:
+        """Columns go by name where both sides have names, and otherwise by position."""
+        table = read_records(X, name)
+        titles, names = column_names(table), self.columns.names
+        wanted = {own for field in self.fields for own in (*field.sources, *field.repeats)}
+        if not (names and table.names) and not (
+            table.names is None and wanted <= set(titles) and self.columns.count == table.shape[1]
+        ):
+            if table.shape[1] != (count := self.columns.count or 1):
+                raise ValueError(
+                    f"{name} has {table.shape[1]} features, but {self.columns.owner} is expecting "
+                    f"{count} features as input. Pass the columns it was fitted on, or fit and "
+                    "query with named columns."
+                )
+            titles = list(names or map(str, range(count)))
+        given = dict(zip(titles, table.columns, strict=True))
+        if table.shape[0] and not wanted & given.keys():
+            raise ValueError(
+                f"{name} has none of the columns that are compared, such as {sorted(wanted)[:5]}; "
+                f"it has {titles[:5]}. Rename them."
+            )
+        cells = {
+            own: Cells.of(given[own]) if own in given else Cells.gaps(table.shape[0])
+            for own in wanted
+        }
+        return RecordRows(cells, table.shape)
+
+    def dtype(self, rows: Rows) -> FloatType:
+        return FLOAT64
+
+    def _values(self, rows: RecordRows) -> list[Values]:
+        return [field.read(rows.cells) for field in self.fields]
+
+    def keys(self, rows: RecordRows) -> Doubles:
+        return np.asarray(contents(self._values(rows), rows.shape[0]) >> np.uint64(11), np.float64)
+
+    def encode(self, rows: RecordRows, dtype: FloatType) -> Items:
+        values, n_rows = self._values(rows), rows.shape[0]
+        starts, units = packed(values, self.rarities, n_rows)
+        kind = np.int32 if len(units) < _WIDTH else np.int64
+        places = np.arange(len(units), dtype=kind)
+        places -= starts[:-1].astype(kind).repeat(np.diff(starts))
+        record = scipy.sparse.csr_array((units, places, starts.astype(kind)), (n_rows, _WIDTH))
+        keys = [own for own, key in zip(values, self.overall.keys, strict=True) if key]
+        hashes = np.column_stack([contents(own, n_rows) for own in (values, keys)])
+        return Items({"record": record, "hashes": hashes})
+
+    def _records(self, items: Items) -> Records:
+        def checked() -> Records:
+            record = items["record"]
+            return Records(record.indptr.astype(np.int64), record.data, len(self.fields))
+
+        return items.remember("records", checked)
+
+    def _comparer(self, queries: Items, entries: Items) -> Comparer:
+        sides = self._records(queries), self._records(entries)
+        return comparer(sides, self.fields, self.relevance, self.overall.unit)
+
+    def raw_scores(self, queries: Items, entries: Items, dtype: FloatType) -> Scores:
+        form = Levels(self._comparer(queries, entries), self.agreement.evidence, self.overall)
+        return Compiled(form, dtype)
+
+    def neighbours(self, queries: Items, entries: Items) -> Neighbours:
+        finder = entries.remember(
+            "finder", partial(Finder, self._records(entries), self.fields, self.relevance)
+        )
+
+        def nearest(
+            rows: Indices, k: int, groups: tuple[Indices, Indices], advance: Advance
+        ) -> Array:
+            return finder.nearest(self._records(queries), rows, k, groups, advance)
+
+        contents, keys = entries["hashes"].T
+        return Neighbours(nearest, contents, keys, self.matches_a_row)
+
+    def field_terms(self, queries: Items, entries: Items, pairs: Indices) -> Doubles:
+        """``(pairs, fields)``: each field's share of the scores."""
+        both = self._comparer(queries, entries)
+        compared = Compared.of(both, pairs, silent)
+        nats = self.agreement.nats(compared)
+        terms = self.trust * nats + self.overall.learnt_terms(compared, nats) - 0.0
+        terms -= VETO * (self.overall.keys & compared.differ())
+        return terms

@@ -1,0 +1,174 @@
+"""A table's likely pairs, what its fields say of them, and the classes that follow."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Self
+
+import numpy as np
+
+from cdm._core.forms.levels import TRAITS
+from cdm._core.text.comparators import SUMS
+from cdm._core.text.records import Records
+from cdm._graph.graph import Graph
+from cdm._graph.knowledge import Knowledge
+from cdm._graph.linkage import average_linkage
+from cdm._graph.neighbours import neighbour_graph, pairs_beyond
+from cdm._graph.rivals import in_context
+from cdm._measures.records.agreement import Compared
+from cdm._measures.records.candidates import Finder
+from cdm._measures.records.em import Guess, Mixture
+from cdm._measures.records.encoding import comparer, contents, packed
+from cdm._measures.records.fields import Field, Values
+from cdm._measures.records.levels import EQUAL, MISSING, N_LEVELS
+from cdm._measures.records.overall import Overall
+from cdm._measures.records.rarity import Census, Rarity, value_chances
+from cdm._measures.records.task_prior import described, match_rates, task_prior
+from cdm._util.progress import Advance
+from cdm._util.types import Doubles, Floats, Indices
+
+# They give the rates of the common levels among strangers. The listed pairs give the rare ones'.
+_RANDOM_PAIRS = 20_000
+# A text of this many words counts half in the whole record. Longer ones are mostly boilerplate.
+_PROSE = 12
+# With fewer classes, a rare word weighs as it would among this many.
+_LEAST_CLASSES_FOR_THE_UNIT = 500
+
+
+@dataclass(frozen=True)
+class Survey:
+    fields: Sequence[Field]
+    censuses: Sequence[Census]
+    knowledge: Knowledge
+    rarities: Sequence[Rarity]
+    relevance: Doubles
+    """Of each field to the whole record, from 0 to 1."""
+    unit: float
+    mixture: Mixture
+    guess: Guess
+    sample: Graph
+    """Of the pairs that are not listed."""
+    sampled: Compared
+    sample_weight: float
+
+    @classmethod
+    def of(
+        cls,
+        fields: Sequence[Field],
+        values: Sequence[Values],
+        knowledge: Knowledge,
+        seed: int,
+        advance: Advance,
+    ) -> Self:
+        """Twice: how rare a word is depends on the classes, which depend on the words."""
+        censuses, n_rows = [Census(own) for own in values], len(knowledge.labels)
+        copies = np.unique(contents(values, n_rows), return_inverse=True)[1]
+        alone = np.bincount(knowledge.units)[knowledge.units] == 1
+        classes = np.where(alone & (knowledge.labels < 0), n_rows + copies, knowledge.units)
+        brevity = 1 / (1 + (_mean_words(fields, values) / _PROSE) ** 2)
+        brevity /= brevity.max(initial=0)
+
+        def encoded(classes: Indices) -> tuple[list[Rarity], Records, float]:
+            rarities = [own.rarity(classes) for own in censuses]
+            unit = np.log(
+                2 * max(np.count_nonzero(np.bincount(classes)), _LEAST_CLASSES_FOR_THE_UNIT)
+            )
+            return rarities, Records(*packed(values, rarities, n_rows), len(fields)), float(unit)
+
+        def looked_at(
+            graph: Graph, encoding: tuple[list[Rarity], Records, float], relevance: Doubles
+        ) -> Self:
+            rarities, records, unit = encoding
+            both = comparer((records, records), fields, relevance, unit)
+            sample, weight = graph.unlisted_sample(_RANDOM_PAIRS, seed)
+            listed, sampled = (Compared.of(both, own.pairs, advance) for own in (graph, sample))
+            answers = knowledge.answers(graph)
+            mixture = Mixture(fields, graph, listed, weight * sampled.counts(), answers)
+            known = fields, censuses, knowledge, rarities, relevance, unit
+            return cls(*known, mixture, mixture.first_guess(), sample, sampled, weight)
+
+        encoding = encoded(classes)
+        nearest = partial(Finder(encoding[1], fields, brevity).within, advance=advance)
+        graph = neighbour_graph(nearest, knowledge.sources).joined(knowledge.listed())[0]
+        first = looked_at(graph, encoding, brevity)._improved(recount=True)
+        classes = first.classes(first.overall.of(first.mixture.listed, first.guess.nats)[0])
+        graph = graph.joined(pairs_beyond(nearest, graph, classes))[0]
+        relevance = brevity * first._reliability()
+        del first, nearest, encoding
+        return looked_at(graph, encoded(classes), relevance)._improved(recount=False)
+
+    @property
+    def graph(self) -> Graph:
+        return self.mixture.graph
+
+    def classes(self, log_odds: Floats, leaning: float = 0.0) -> Indices:
+        log_odds = in_context(self.graph, log_odds) + leaning
+        return average_linkage(self.graph, log_odds, self.knowledge.units, self.knowledge.marks)
+
+    def _improved(self, recount: bool) -> Self:
+        """By EM. A value seems common until its rows are seen to be of one class."""
+        guess, listed, known = self.guess, self.mixture.listed, self.knowledge
+        for _ in range(2):
+            guess = self.mixture.improved(guess, dependence=False)
+            if recount:
+                classes = average_linkage(self.graph, guess.log_odds, known.units, known.marks)
+                for place, census in enumerate(self.censuses):
+                    equal = listed.levels[:, place] == EQUAL
+                    chances = value_chances(census.of_values(classes), census.values)
+                    listed.chances[equal, place] = chances[
+                        census.values.codes[self.graph.left[equal]]
+                    ]
+            guess = self.mixture.improved(guess, dependence=True)
+        return replace(self, guess=self.mixture.improved(guess, dependence=False))
+
+    def _reliability(self) -> Doubles:
+        """How much more alike each field is in matches than by chance; 1 from four fifths up."""
+        listed, sampled, chances = self.mixture.listed, self.sampled, self.guess.chances
+        usual = sampled.likeness.sum(axis=0) / ((sampled.levels != MISSING).sum(axis=0) + 10)
+        of_matches = (chances @ listed.likeness + 4) / (chances @ (listed.levels != MISSING) + 5)
+        return np.asarray(np.clip(1.25 * (of_matches - usual) / (1 - usual), 0, 1))
+
+    @cached_property
+    def _nats_of_cells(self) -> tuple[Doubles, Doubles]:
+        """For each field, as far as it is relevant: the mean over all rows, and over its cells."""
+        totals, counts = np.zeros((2, len(self.fields)))
+        for place, (census, rarity) in enumerate(zip(self.censuses, self.rarities, strict=True)):
+            codes = census.values.codes[census.values.row_hashes != 0]
+            totals[place] = -np.log(value_chances(rarity.of_values, census.values))[codes].sum()
+            counts[place] = len(codes)
+        totals = np.maximum(totals, 0) * self.relevance
+        return totals / self.graph.n_rows, totals / np.maximum(counts, 1)
+
+    @cached_property
+    def description(self) -> Doubles:
+        found, lost = (self.mixture.listed.sums[..., SUMS[own]] for own in ("found", "lost"))
+        coverage = (found / (found + lost + 0.05 * self.unit)).mean(axis=1)
+        words = _mean_words(self.fields, [own.values for own in self.censuses])
+        return described(self.graph, coverage, self._nats_of_cells[0], words)
+
+    @cached_property
+    def overall(self) -> Overall:
+        """As the prior over tasks has it for such a table, before any answer is learnt from."""
+        prior, shares = task_prior(), self._nats_of_cells[1] ** 2
+        shift = float(np.log(self.graph.n_rows + 30))
+        overall = Overall(
+            self.unit,
+            shift,
+            shares / (shares.sum() + 1e-9),
+            np.array([field.kind == "key" for field in self.fields], bool),
+            self.mixture.households,
+            *prior.for_table(self.description),
+            np.zeros(len(TRAITS)),
+            np.zeros((len(self.fields), N_LEVELS + 2)),
+            prior_log_odds=-shift,
+        )
+        rates = match_rates(self.graph, overall.of(self.mixture.listed, self.guess.nats)[0])
+        return replace(overall, lift=float(prior.by_matches @ np.append(rates, 1)))
+
+
+def _mean_words(fields: Sequence[Field], values: Sequence[Values]) -> Doubles:
+    words = np.ones(len(fields))
+    for place, (field, own) in enumerate(zip(fields, values, strict=True)):
+        if field.kind == "text" and len(codes := own.codes[own.row_hashes != 0]):
+            words[place] = np.diff(own.word_starts)[codes].mean()
+    return words

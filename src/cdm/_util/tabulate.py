@@ -1,0 +1,8 @@
+"""Tables of text, for the summaries of fits."""
+
+from collections.abc import Sequence
+
+
+def tabulated(rows: Sequence[Sequence[str]]) -> str:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
