@@ -121,3 +121,26 @@ def products(count, share=0.3, seed=0):
 
     table, entities = with_duplicates(rng, pd.DataFrame(rows), share, spoil)
     return table.assign(price=table["price"].round(2)), entities
+
+
+def editions(count, share=0.15, seed=0):
+    """Names of yearly events. Every word is common, and only the year tells most of them apart."""
+    rng = np.random.default_rng(seed)
+    places, kinds = vocabulary(rng, count // 25), vocabulary(rng, 12)
+    drawn = zip(
+        skewed(rng, places, count),
+        skewed(rng, kinds, count),
+        rng.integers(1950, 2020, count),
+        strict=True,
+    )
+    names = dict.fromkeys(
+        f"{year} {place} national {kind} championship" for place, kind, year in drawn
+    )
+
+    def spoil(row):
+        year, *words = row["name"].split()
+        words.pop(rng.choice([1, 3]))
+        words[0] = mistyped(rng, words[0]) if rng.random() < 0.2 else words[0]
+        return {"name": " ".join([*words, year])}
+
+    return with_duplicates(rng, pd.DataFrame({"name": list(names)}), share, spoil)

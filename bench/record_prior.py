@@ -16,6 +16,7 @@ from unittest import mock
 import numpy as np
 import torch
 
+from cdm._core.forms.levels import TRAITS
 from cdm._graph import rivals
 from cdm._graph.copies import Copies
 from cdm._graph.exclusion import exclusive
@@ -35,7 +36,7 @@ IMPORTANCE = {"whole": 4, "none": 2, "few duplicates": 2}
 # Penalties. There are few tables and many pairs, so what depends on the table is held tightest.
 OF_EXPERTS, OF_LINES, OF_RATES, OF_RIVALS = 2e-4, (1e-3, 2e-2, 1e-3, 5e-4), 4e-3, 2e-3
 # The experts start to divide by the redundancy of the fields and against their wordiness.
-USUAL_GATE = [3.0, -3.0, 0, 0, 0, 0, 0]
+USUAL_GATE = [3.0, -3.0, 0, 0, 0, 0, 0, 0]
 # The share of the loss that is judged at even odds, which keeps the scores of strangers low.
 AT_EVEN_ODDS = 0.1
 MISLABELLED = 0.003
@@ -144,6 +145,8 @@ def fit_experts(lessons):
     free = torch.full((2, traits.shape[1]), 0.5, requires_grad=True)
     lines = usual_lines.clone().requires_grad_()
 
+    in_series = torch.ones((), requires_grad=True)
+
     def experts():
         """No weight is negative, so more likeness never lowers a score."""
         return torch.column_stack([torch.nn.functional.softplus(free[:, :-1], 3), free[:, -1]])
@@ -152,6 +155,10 @@ def fit_experts(lessons):
         gate, log_scale, offset, log_knee = lines @ tables.T
         mixed = torch.column_stack([gate.sigmoid(), (-gate).sigmoid()]) @ experts()
         line = (traits * (log_scale.exp()[:, None] * mixed)[owners]).sum(1) + offset[owners]
+        line = (
+            line
+            + in_series * descriptions[owners, -1] * traits[:, TRAITS.index("clashing numbers")]
+        )
         knee = log_knee.exp()[owners]
         bent = line.clamp(max=0) + knee * torch.log1p(line.clamp(min=0) / knee)
         log_odds = -torch.logaddexp(-bent, -ceilings)
@@ -160,9 +167,10 @@ def fit_experts(lessons):
         penalty = torch.tensor(OF_LINES) @ ((lines - usual_lines) ** 2).sum(1)
         return fit + penalty + OF_EXPERTS * ((experts()[:, :-1] - 0.5) ** 2).sum()
 
-    minimise([free, lines], loss)
+    minimise([free, lines, in_series], loss)
     found = (
-        own.detach().numpy().astype(float) for own in (usual_table, usual_match, experts(), lines)
+        own.detach().numpy().astype(float)
+        for own in (usual_table, usual_match, experts(), lines, in_series)
     )
     return TaskPrior(*found, np.zeros(3))
 
@@ -228,6 +236,11 @@ def write(prior, weights):
     (SOURCE / "_graph/rivals.json").write_text(json.dumps(weights.round(3).tolist()) + "\n")
 
 
+def lessons_of(tasks):
+    every = (tasks | generated_tasks()).items()
+    return [Lesson.of(name, *variant) for name, task in every for variant in variants(task)]
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="the folder of tables")
@@ -237,11 +250,7 @@ def main():
     tasks = {
         n: own for n, own in read_tasks(arguments.folder).items() if n not in arguments.without
     }
-    lessons = [
-        Lesson.of(name, *variant)
-        for name, task in (tasks | generated_tasks()).items()
-        for variant in variants(task)
-    ]
+    lessons = lessons_of(tasks)
     if arguments.judge:
         judge(tasks, lessons)
     else:

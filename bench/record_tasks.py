@@ -53,6 +53,7 @@ def generated_tasks():
     return {
         "generated people": Task(*made_up.people(4000, noise=0.2)),
         "generated firms": Task(*made_up.firms(1500)),
+        "generated editions": Task(*made_up.editions(1500)),
         "generated products": Task(*made_up.products(2000)),
     }
 

@@ -30,7 +30,8 @@ CASES = [
     Case("fused", fused),
     Case("fused-columns", fused_by_columns, dense=False),
     Case("auto", cdm.AutoCDM, curved=True),
-    Case("auto-table", cdm.AutoCDM, people, dense=False, curved=True),
+    Case("records", cdm.RecordCDM, people, dense=False),
+    Case("auto-text", cdm.AutoCDM, names, dense=False),
     Case(
         "smoothed",
         lambda: cdm.Smoothed(cdm.GaussianCDM(shrinkage=0.1), classes()[0][-45:]),

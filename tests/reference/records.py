@@ -159,7 +159,7 @@ def counted(weight, share, length, rare, digit):
     return [
         found,
         weight - found,
-        lost * digit,
+        (share == 0) * digit,
         found * rare,
         lost * rare,
         found * code,
@@ -206,7 +206,7 @@ def measured_level(a, b, x, y, kind, step):
         used = 1 if kind == "date" else len(x)
         grades = -math.log(math.dist(x[:used], y[:used]) ** 2 + 1e-300) / (2 * step)
     grades = grades if grades > 0 else 0
-    likeness = grades / (grades + 3)
+    likeness = grades**2 / (grades**2 + 9)
     one_slip = min(len(a.letters), len(b.letters)) >= 3 and edits(a.letters, b.letters) == 1
     if one_slip and grades < {"date": 4.5, "number": 1}.get(kind, 0):
         return SLIP, max(likeness, _by_edits(1, a, b))
@@ -238,8 +238,8 @@ def compare(left, right, kinds, steps, relevance, unit, weigh, chance_of):
         for side, own in enumerate(cells if kind != "text" and level != MISSING else ()):
             first, share = own.words[0], likeness * (level != UNLIKE)
             flags = (weigh(first)[1], has_digit(first)) if kind == "code" else (False, False)
-            sums[side] = counted(-math.log(chance_of(own.value)), share, len(own.letters), *flags)
-        outcomes.append((level, likeness, chance_of(cells[0].value) if level == EQUAL else 1))
+            sums[side] = counted(min(-math.log(chance_of(own.value)), unit), share, len(own.letters), *flags)
+        outcomes.append((level, likeness, max(chance_of(c.value) for c in cells) if level < UNLIKE else 1))
         damping = relevance[f] / math.hypot(1, max(own[0] + own[1] for own in sums) / (8 * unit))
         for total, own in zip(totals, sums, strict=True):
             for k, name in enumerate(SUMS):
@@ -260,7 +260,7 @@ def _level(cells, x, y, kind, step, sums):
 
 
 def nats(levels, chances, same, different, linked, rates):
-    alone = [chances[f] if own == EQUAL else different[f][own] for f, own in enumerate(levels)]
+    alone = [max(chances[f] * (own < UNLIKE), different[f][own] * (own != EQUAL)) for f, own in enumerate(levels)]
     agreeing = [(f, 14 * place + levels[f]) for place, f in enumerate(linked) if levels[f] < UNLIKE]
     raised = list(alone)
     for rarer, a in agreeing:
@@ -307,7 +307,7 @@ def score(levels, likeness, sums, evidence, model):
         min(least["information"], 2),
         -math.log1p(least["lost"]),
         -math.log1p(least["lost rare"]),
-        -math.log1p(2 * least["lost numbers"]),
+        -math.log1p(2 * least["lost numbers"] * model.unit),
     ]
     guess = model.offset + sum(w * t for w, t in zip(model.weights, traits, strict=True))
     guess = model.knee * math.log1p(guess / model.knee) if guess > 0 else guess
@@ -316,7 +316,8 @@ def score(levels, likeness, sums, evidence, model):
     for f, terms in enumerate(model.terms):
         odds += terms[levels[f]] + terms[14] * evidence[f] + terms[15] * likeness[f]
     birth = model.households.field
-    if birth >= 0 and levels[birth] == UNLIKE and list(levels).count(UNLIKE) > 1:
+    others = [own for f, own in enumerate(levels) if f != birth]
+    if birth >= 0 and FIRST_GRADE <= levels[birth] <= UNLIKE and UNLIKE in others:
         odds = -math.log(math.exp(-odds) + math.exp(-model.households.most_log_odds))
     held = min(max((max(own[6] + own[1] for own in sums) / model.unit - 0.5) / 0.3, 0), 1)
     result = held * (odds - model.prior_log_odds) + (1 - held) * sum(evidence)

@@ -15,7 +15,7 @@ from cdm._graph.graph import Graph
 from cdm._graph.knowledge import Knowledge
 from cdm._graph.linkage import average_linkage
 from cdm._graph.neighbours import neighbour_graph, pairs_beyond, pairs_within
-from cdm._graph.rivals import LEANING, in_context
+from cdm._graph.rivals import best_cut, in_context
 from cdm._util.progress import Advance
 from cdm._util.types import FLOAT64, Array, Doubles, Floats, Indices
 
@@ -94,7 +94,8 @@ class Listing:
         prior = self._prior(graph, scores) if prior is None else prior
         log_odds, known = in_context(graph, scores + logit(prior)), self.knowledge
         log_odds[scores <= -VETO] = -np.inf
-        labels = average_linkage(graph, log_odds + LEANING, known.units, known.marks)
+        above = log_odds - best_cut(graph, log_odds)
+        labels = average_linkage(graph, above, known.units, known.marks)
         return Weighed(graph, scores, prior, log_odds, labels)
 
     def _prior(self, graph: Graph, scores: Floats) -> float:

@@ -22,21 +22,25 @@ def neighbour_graph(nearest: Nearest, sources: Indices) -> Graph:
 
 
 def pairs_beyond(nearest: Nearest, graph: Graph, labels: Indices) -> Graph:
-    """New pairs for the rows whose cluster is so large that it took most of their neighbours."""
-    rows = np.flatnonzero(np.bincount(labels)[labels] > NEIGHBOURS // 2)
+    """New pairs for the rows whose cluster is so large that it could take all of their neighbours."""
+    rows = _in_large_clusters(labels)
     found = nearest(rows, _BEYOND, labels) if len(rows) else np.empty((0, 1), np.int64)
     further = Graph.of(graph.sources, rows[:, None], found)
     return further.where(~graph.holds(further))
 
 
 def pairs_within(graph: Graph, labels: Indices) -> Graph:
-    """New pairs of each row with a few others of its cluster, drawn by chance.
+    """New pairs of each row of a large cluster with a few others of it, drawn by chance.
 
     Neighbours are the best of a cluster's pairs, so by themselves they would hold a chain together.
     """
-    shuffled = np.random.default_rng(0).permutation(len(labels))
+    shuffled = np.random.default_rng(0).permutation(_in_large_clusters(labels))
     rows = shuffled[np.argsort(labels[shuffled], kind="stable")]
     others = np.column_stack([np.roll(rows, step + 1) for step in range(_WITHIN)])
     others[labels[others] != labels[rows, None]] = -1
     drawn = Graph.of(graph.sources, rows[:, None], others)
     return drawn.where(~graph.holds(drawn))
+
+
+def _in_large_clusters(labels: Indices) -> Indices:
+    return np.flatnonzero(np.bincount(labels)[labels] > NEIGHBOURS)

@@ -5,7 +5,7 @@ from functools import cache
 from importlib.resources import files
 
 import numpy as np
-from scipy.special import expit
+from scipy.special import expit, logit
 
 from cdm._graph.exclusion import exclusive
 from cdm._graph.graph import Graph
@@ -15,9 +15,9 @@ from cdm._util.types import Doubles, Floats
 _LEAST_CHANCE = 0.03
 # A row with no other pair has a rival of these log odds.
 _NO_RIVAL = -12.0
-# Pair F1 is highest at a threshold below one half, the more so the harder the table. With these
-# log odds it is 0.4; more merges the near misses of a table that has no duplicates.
-LEANING = 0.4
+# The cut is chosen as if one row in ten also had a certain match. Without those, a table with no
+# duplicates would expect an F1 near 0, and would merge its near misses to raise it.
+_CERTAIN_A_ROW = 0.1
 
 
 @cache
@@ -33,6 +33,16 @@ def in_context(graph: Graph, log_odds: Floats) -> Doubles:
     log_odds = exclusive(graph, log_odds)
     signs = circumstances(graph, log_odds)
     return np.asarray(log_odds + np.where(of_sources, signs @ by_sources, signs @ alone))
+
+
+def best_cut(graph: Graph, log_odds: Doubles) -> float:
+    """The log odds from which pairs are joined. Pair F1 is highest at a chance of half its value."""
+    levels, counts = np.unique_counts(log_odds[log_odds > -8].clip(max=8).round(2))
+    chances, certain, cut = expit(levels), _CERTAIN_A_ROW * graph.n_rows + 3, 0.5
+    for _ in range(8):
+        joined = counts * (chances > cut)
+        cut = (joined @ chances + certain) / (joined.sum() + counts @ chances + 2 * certain)
+    return float(logit(cut))
 
 
 def circumstances(graph: Graph, log_odds: Doubles) -> Floats:

@@ -9,7 +9,7 @@ from cdm._core.forms.form import Form
 from cdm._engine import sinks
 from cdm._engine.scores import Best, Diagonal, Pairs, Scores, best_of
 from cdm._util.progress import Advance, silent
-from cdm._util.types import Array, Floats, Indices
+from cdm._util.types import Array, Floats, Indices, Mask
 
 # Queries that are also answered exactly, to see how many candidates the recall takes.
 _CHECKED = 64
@@ -63,16 +63,18 @@ class Proposed(Scores):
         own = diagonal and Diagonal(diagonal.own[checked])
         due = sinks.above(self._of_rows(checked), threshold, 2**62, own)
         assert due
+        counts = np.bincount(due[0], minlength=len(checked))
 
         def enough(scores: Floats) -> bool:
-            return bool((scores >= threshold).sum() >= (1 + self._recall) / 2 * len(due[0]))
+            found = (scores >= threshold).sum(axis=1)
+            found = np.where(_are_crowded(scores >= threshold), counts, found)
+            return bool(found.sum() >= (1 + self._recall) / 2 * counts.sum())
 
         if not (width := self._width(checked, _FEWEST, diagonal, enough)):
             return None
         scores, columns = self._scored(np.arange(self.shape[0]), width, diagonal)
         reached = scores >= threshold
-        # A query whose candidates mostly reach it may have any number more.
-        crowded = np.flatnonzero(2 * reached.sum(axis=1) > width)
+        crowded = np.flatnonzero(_are_crowded(reached))
         reached[crowded] = False
         if diagonal and diagonal.later_only:
             reached &= columns > diagonal.own[:, None]
@@ -111,3 +113,8 @@ class Proposed(Scores):
         pairs = np.column_stack([rows[np.nonzero(new)[0]], columns[new]])
         scores[new] = self._exact.at(pairs, silent)
         return scores, columns
+
+
+def _are_crowded(reached: Mask) -> Mask:
+    """A query whose candidates often reach the threshold may have any number more, so it scans."""
+    return np.asarray(3 * reached.sum(axis=1) > reached.shape[1])

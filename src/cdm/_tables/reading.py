@@ -89,8 +89,8 @@ def read_records(X: Rows, name: str) -> Table:
             f"{name} must be a list of strings or a table, not a {type(X).__name__}. "
             f"For one string, pass [{name}]."
         )
-    if hasattr(X, "__array__") and np.ndim(X) != 1:
-        return read_table(X, name)
+    if hasattr(X, "__array__") and (np.ndim(X) != 1 or (type(X) is np.ndarray and X.dtype == float)):
+        return read_table(X, name)  # It says how to reshape one row of measurements.
     column = replace(read_column(X, name), name=None)
     return Table([column], (len(column.present), 1), FLOAT64)
 

@@ -41,6 +41,10 @@ cdef double veto = VETO
 cdef double SPARSE = 0.5, FULL = 0.8
 
 
+cdef inline bint differ(uint8_t level) noexcept nogil:
+    return FIRST_GRADE <= level <= UNLIKE
+
+
 @cython.final
 cdef class Weighing(Holder):
     """From what the comparators and `Evidence` say of a pair to its score; see `Overall`."""
@@ -91,7 +95,7 @@ cdef class Weighing(Holder):
         traits[6], traits[7] = log1p(least[FOUND_RARE]), log1p(least[FOUND_CODES])
         traits[8] = min(least[INFORMATION], 2)
         traits[9], traits[10] = -log1p(least[LOST]), -log1p(least[LOST_RARE])
-        traits[11] = -log1p(2 * least[LOST_NUMBERS])
+        traits[11] = -log1p(2 * least[LOST_NUMBERS] * self.unit)
 
     cdef double score(self, const Outcome* pair, const double* nats, double* traits) noexcept nogil:
         cdef double total = 0, guessed = self.offset, learnt = self.lift, held = 0, score
@@ -103,8 +107,8 @@ cdef class Weighing(Holder):
             total += nats[f]
             learnt += terms[pair.levels[f]] + terms[N_LEVELS] * nats[f]
             learnt += terms[N_LEVELS + 1] * pair.likeness[f]
-            n_unlike += pair.levels[f] == UNLIKE
-            if self.keys[f] and FIRST_GRADE <= pair.levels[f] <= UNLIKE:
+            n_unlike += pair.levels[f] == UNLIKE and f != self.birth
+            if self.keys[f] and differ(pair.levels[f]):
                 vetoed = True
         self.describe(pair, total, traits)
         for k in range(N_TRAITS):
@@ -113,7 +117,7 @@ cdef class Weighing(Holder):
         if guessed > 0:
             guessed = self.knee * log1p(guessed / self.knee)
         score = self.gain * guessed + learnt
-        if self.birth >= 0 and pair.levels[self.birth] == UNLIKE and n_unlike > 1:
+        if self.birth >= 0 and differ(pair.levels[self.birth]) and n_unlike:
             score = min(score, self.ceiling) - log1p(exp(-abs(score - self.ceiling)))
         for k in range(2):
             held = max(held, pair.sums[k][INFORMATION] + pair.sums[k][LOST])

@@ -16,6 +16,8 @@ cdef enum:
 cdef class Evidence(Holder):
     """``log(same[f, level] / chance)``, where the chance is ``different[f, level]``, or the value's.
 
+    Equal values have their own chance, and no near miss of one is rarer than it is.
+
     Among the ``linked`` fields, another that agrees at level a raises the chance of level b to
     ``max(r[0], r[1] / (r[2] + its own chance))``, with ``r = rates[a, b]``. There a and b count the
     levels of one linked field after another.
@@ -38,7 +40,9 @@ cdef class Evidence(Holder):
         cdef double alone[MOST_LINKED]
         cdef const float* rate
         for f in range(self.n_fields):
-            out[f] = chances[f] if levels[f] == EQUAL else self.different[f * N_LEVELS + levels[f]]
+            out[f] = 0 if levels[f] == EQUAL else self.different[f * N_LEVELS + levels[f]]
+            if levels[f] < UNLIKE:
+                out[f] = max(out[f], chances[f])
         for a in range(self.n_linked):
             f = self.linked[a]
             if levels[f] < UNLIKE:

@@ -20,7 +20,7 @@ cdef enum:
 cdef enum:
     FOUND
     LOST
-    LOST_NUMBERS
+    LOST_NUMBERS   # a count: a common number, such as a year, tells a series apart all the same
     FOUND_RARE
     LOST_RARE
     FOUND_CODES
@@ -31,7 +31,7 @@ cdef enum:
 cdef struct Outcome:
     uint8_t* levels    # one a field, as are the next two
     float* likeness    # from 0 to 1
-    float* chances     # of the value, where the two are equal
+    float* chances     # of the commoner value, where the two agree at all
     double sums[2][N_SUMS]
 
 

@@ -32,7 +32,7 @@ LEVELS = {
     "equal": EQUAL, "slip": SLIP, "part": PART, "first grade": FIRST_GRADE, "unlike": UNLIKE,
     "missing": MISSING,
 }
-SUMS = {"found": FOUND, "lost": LOST}
+SUMS = {"found": FOUND, "lost": LOST, "lost numbers": LOST_NUMBERS}
 
 cdef enum:
     # Edits are counted in one machine word. Longer cells are judged by their words alone.
@@ -142,7 +142,7 @@ cdef inline void count_word(double* sums, const Word* word, double share) noexce
     else:
         sums[INFORMATION] += found
     if word.flags & HAS_DIGIT:
-        sums[LOST_NUMBERS] += word.weight if share == 0 else 0
+        sums[LOST_NUMBERS] += share == 0
         sums[FOUND_CODES] += found if word.length >= 4 and word.flags & RARE else 0
 
 
@@ -175,9 +175,11 @@ cdef void find_words(
             count_word(sums, word, share)
 
 
-cdef inline void count_whole(double* sums, const Cell* cell, int kind, double share) noexcept nogil:
+cdef inline void count_whole(
+    double* sums, const Cell* cell, int kind, double unit, double share
+) noexcept nogil:
     """A cell that is one value counts as one word."""
-    cdef Word word = Word(0, -log(cell.chance), 0, cell.n_letters, 0)
+    cdef Word word = Word(0, min(-log(cell.chance), unit), 0, cell.n_letters, 0)
     if kind == CODE and cell.n_words:
         word.flags = words_of(cell).flags
     count_word(sums, &word, share)
@@ -248,7 +250,7 @@ cdef int measured_level(
         grades = -log(total + 1e-300) / (2 * step)
     if not grades > 0:  # also where a cell could not be read as a number
         grades = 0
-    likeness[0] = grades / (grades + N_GRADES / 3.0)
+    likeness[0] = grades * grades / (grades * grades + N_GRADES)
     if (kind == DATE or kind == NUMBER) and grades < N_GRADES / 2.0:
         if min(a.n_letters, b.n_letters) >= 3 and 1 == edits(
             letters_of(a), a.n_letters, letters_of(b), b.n_letters, masks
@@ -309,10 +311,10 @@ cdef class Comparer(Holder):
                 else:
                     level = measured_level(a, b, kind, self.steps[f], masks, &likeness)
                 if kind != TEXT:
-                    count_whole(sums[0], a, kind, 0 if level == UNLIKE else likeness)
-                    count_whole(sums[1], b, kind, 0 if level == UNLIKE else likeness)
+                    count_whole(sums[0], a, kind, self.unit, 0 if level == UNLIKE else likeness)
+                    count_whole(sums[1], b, kind, self.unit, 0 if level == UNLIKE else likeness)
             out.levels[f], out.likeness[f] = level, likeness
-            out.chances[f] = max(a.chance, b.chance) if level == EQUAL else 1
+            out.chances[f] = max(a.chance, b.chance) if level < UNLIKE else 1
             weight = max(sums[0][FOUND] + sums[0][LOST], sums[1][FOUND] + sums[1][LOST])
             weight = self.relevance[f] / sqrt(1 + (weight / (SATURATION * self.unit)) ** 2)
             for side in range(2):

@@ -10,7 +10,7 @@ import numpy as np
 from cdm._core.rows.dependence import Evidence
 from cdm._core.text.comparators import Comparer
 from cdm._engine.threads import threads_for
-from cdm._measures.records.levels import FIRST_GRADE, MISSING, N_LEVELS
+from cdm._measures.records.levels import EQUAL, UNLIKE, FIRST_GRADE, MISSING, N_LEVELS
 from cdm._util.progress import Advance
 from cdm._util.types import Array, Doubles, Floats, Indices, Mask
 
@@ -45,10 +45,6 @@ class Compared:
     def stacked(cls, parts: Sequence[Self]) -> Self:
         return cls(*map(np.concatenate, zip(*(vars(own).values() for own in parts), strict=True)))
 
-    def differ(self) -> Mask:
-        """Where two cells are further apart than a slip."""
-        return np.asarray((self.levels >= FIRST_GRADE) & (self.levels != MISSING))
-
     def counts(self, weights: Floats | None = None) -> Doubles:
         """``(fields, levels)``: the pairs at each level."""
         each = [np.bincount(column, weights, N_LEVELS) for column in self.levels.T]
@@ -67,7 +63,9 @@ class Agreement:
     @classmethod
     def independent(cls, same: Doubles, different: Doubles) -> Self:
         """From the rates of the levels that are not missing."""
-        rates = (np.column_stack([own, np.ones(len(own))]) for own in (same, different))
+        rates = [np.column_stack([own, np.ones(len(own))]) for own in (same, different)]
+        # Even where matches are seldom equal, no near miss may count for more than equality.
+        rates[0][:, EQUAL] = np.maximum(same[:, EQUAL], 1.1 * same[:, EQUAL + 1 : UNLIKE].max(axis=1))
         return cls(*rates, np.empty(0, np.int32), np.empty((0, 0, 3), np.float32))
 
     @cached_property

@@ -87,7 +87,7 @@ def _ignore_constants(table: Mapping[str, Cells], kinds: dict[str, str]) -> None
 def _joined(
     table: Mapping[str, Cells], blanks: dict[str, tuple[str, ...]], kinds: dict[str, str]
 ) -> Chosen:
-    """With latitude and longitude as one field."""
+    """With latitude and longitude as one field, and so year, month and day."""
     joined: Chosen = {(name,): kind for name, kind in kinds.items()}
 
     def degrees(pattern: re.Pattern[str], most: float) -> list[str]:
@@ -104,7 +104,27 @@ def _joined(
         if len(set(both)) == 2 and all((name,) in joined for name in both):
             del joined[both[:1]], joined[both[1:]]
             joined[both] = "position"
+    order = list(table)
+    for three in zip(order, order[1:], order[2:], strict=False):
+        if all(joined.get((name,)) == "number" for name in three):
+            parts = {_part_of_a_date(sample_of(table[name], blanks[name])): name for name in three}
+            if parts.keys() == {"year", "month", "day"}:
+                joined = {names: kind for names, kind in joined.items() if names[0] not in three}
+                joined[parts["year"], parts["month"], parts["day"]] = "date"
     return joined
+
+
+def _part_of_a_date(sample: list[str]) -> str | None:
+    numbers = as_numbers(sample, ".")
+    whole = numbers[numbers % 1 == 0]
+    if len(whole) < 0.9 * len(numbers):
+        return None
+    low, high = np.quantile(whole, [0.05, 0.95])  # Slips lie outside.
+    if low >= 1000 and high <= 2100:
+        return "year"
+    if not 1 <= low <= 3:
+        return None
+    return "month" if 11 <= high <= 12 else "day" if 27 <= high <= 31 else None
 
 
 def _measured(field: Field, table: Mapping[str, Cells]) -> Field:

@@ -27,6 +27,8 @@ _VOUCHING = 3
 # A level is telling if matches show it this many times as often as strangers. A field is noise as
 # far as its telling levels are rarer than this share where the other fields agree.
 _TELLING, _LEAST_AGREEING = 20, 0.15
+# Such a field has values that fewer other rows than this share, on average.
+_MOST_SHARING = 1
 # EM takes a table to have at least this many matches a row. From none, it could never find any.
 _LEAST_A_ROW = 0.01
 # The table of dependence grows as the square of the fields that it links.
@@ -93,7 +95,11 @@ class Mixture:
         telling = np.append(same > _TELLING * different, np.zeros((len(same), 1), bool), axis=1)
         agreeing = (weights * telling[np.arange(len(same)), levels]).sum(axis=0) + 0.5
         seen = (weights * (levels != MISSING)).sum(axis=0) + 0.5
-        trust = np.where(telling.any(axis=1), np.minimum(agreeing / seen / _LEAST_AGREEING, 1), 1)
+        # A field whose values recur, as first names do, is what tells relatives apart.
+        unique = different[:, EQUAL] * self.graph.n_rows < _MOST_SHARING
+        trust = np.where(
+            telling.any(axis=1) & unique, np.minimum(agreeing / seen / _LEAST_AGREEING, 1), 1
+        )
         return np.asarray(trust[:, None] * same + (1 - trust[:, None]) * different)
 
     @cached_property

@@ -11,7 +11,7 @@ from typing import Self
 import numpy as np
 
 from cdm._measures.records.fields import Field
-from cdm._measures.records.levels import UNLIKE
+from cdm._measures.records.levels import SLIP, UNLIKE, differ
 from cdm._util.types import Array, Doubles, Floats, Mask
 
 # Dates of birth spread over decades, so fewer strangers' than this are within about a year.
@@ -23,7 +23,7 @@ _SLACK = 2
 
 @dataclass(frozen=True)
 class Households:
-    """The pairs that differ outright in a date of birth and in another field."""
+    """The pairs that differ by more than a slip in a date of birth, and outright in another field."""
 
     field: int = -1
     """The date's, or -1 if there is none."""
@@ -39,18 +39,23 @@ class Households:
         if near.min(initial=1) > _MOST_NEAR:
             return cls()
         weights, level = without[:, place := int(near.argmin())], levels[:, place]
-        unlike, alike = level == UNLIKE, level < UNLIKE
-        more = (levels == UNLIKE).sum(axis=1) - unlike > 0
-        due = weights[unlike & ~more].sum() * (weights[alike & more].sum() + 0.5)
-        due /= weights[alike & ~more].sum() + 3
+        unlike, alike = differ(level), level <= SLIP
+        more = _others_unlike(levels, place)
+        # Twins are alike in it and differ in more, so they would inflate this without a bound.
+        odds_of_more = (weights[alike & more].sum() + 0.5) / (weights[alike & ~more].sum() + 3)
+        due = weights[unlike & ~more].sum() * min(odds_of_more, 1)
         share = (_SLACK * due + 0.1) / (weights[unlike & more].sum() + 1)
         return cls(place, min(float(share), 1.0))
 
     def hold(self, levels: Array) -> Mask:
         if self.field < 0:
             return np.zeros(len(levels), bool)
-        return np.asarray((levels[:, self.field] == UNLIKE) & ((levels == UNLIKE).sum(axis=1) > 1))
+        return np.asarray(differ(levels[:, self.field]) & _others_unlike(levels, self.field))
 
     @property
     def most_log_odds(self) -> float:
         return float(np.log(self.share / (1 - self.share))) if self.share < 1 else np.inf
+
+
+def _others_unlike(levels: Array, place: int) -> Mask:
+    return np.asarray((levels == UNLIKE).sum(axis=1) > (levels[:, place] == UNLIKE))

@@ -6,10 +6,10 @@ import numpy as np
 
 from cdm._core.text.comparators import LEVELS
 from cdm._measures.records.fields import Field
-from cdm._util.types import Doubles
+from cdm._util.types import Array, Doubles, Mask
 
-EQUAL, FIRST_GRADE, UNLIKE, MISSING = (
-    LEVELS[name] for name in ("equal", "first grade", "unlike", "missing")
+EQUAL, SLIP, FIRST_GRADE, UNLIKE, MISSING = (
+    LEVELS[name] for name in ("equal", "slip", "first grade", "unlike", "missing")
 )
 N_LEVELS = MISSING + 1
 
@@ -49,3 +49,8 @@ def prior_rates(fields: Sequence[Field]) -> tuple[Doubles, Doubles]:
 
 def shares(counts: Doubles) -> Doubles:
     return np.asarray(counts / counts.sum(axis=1, keepdims=True))
+
+
+def differ(levels: Array) -> Mask:
+    """Where two cells are further apart than a slip."""
+    return np.asarray((levels >= FIRST_GRADE) & (levels != MISSING))

@@ -17,6 +17,8 @@ LEAST_CLASSES = 5
 IMAGINED_CLASSES = 10
 # A value that is new to a small table is taken to be as rare as one that is new to this many.
 _WORLD = 1000
+# The other classes that have even the rarest value. Lower, a wrong merge would prove itself right.
+_RAREST = 0.05
 
 
 @dataclass(frozen=True)
@@ -43,7 +45,7 @@ class Frequencies:
         rare = np.append(self.hashes, self.hashes.dtype.type(0))[places] != hashes
         others = np.where(rare, self.others, np.append(self.counts, 1)[places] - 1)
         n_classes = self.n_classes + IMAGINED_CLASSES
-        unseen = (3.0 ** -lengths.astype(float)).clip(0.5 / max(n_classes, _WORLD), 0.5 / n_classes)
+        unseen = (3.0 ** -lengths.astype(float)).clip(_RAREST / max(n_classes, _WORLD), 0.5 / n_classes)
         return others / n_classes + unseen, rare
 
     def within(self, other: Self) -> Self:
@@ -64,7 +66,9 @@ class Rarity:
         words = values.words.copy()
         lengths = np.where(words["flags"] & FLAGS["dense"], 3, words["length"])
         chances, rare = self.of_words.chances(words["hash"], lengths)
-        words["weight"] = -np.log(chances)
+        # Two words' chances are far from independent, so none weighs as much as it could.
+        n_classes = max(self.of_words.n_classes + IMAGINED_CLASSES, _WORLD)
+        words["weight"] = -np.log(np.maximum(chances, 0.5 / n_classes))
         words["flags"] |= (FLAGS["rare"] * rare).astype(np.uint16)
         return (
             values.hashes,

@@ -15,6 +15,7 @@ from cdm._measures.records.agreement import Agreement, Compared
 from cdm._measures.records.candidates import Finder
 from cdm._measures.records.encoding import RecordRows, column_names, comparer, contents, packed
 from cdm._measures.records.fields import Field, Values
+from cdm._measures.records.levels import differ
 from cdm._measures.records.overall import Overall
 from cdm._measures.records.rarity import Rarity
 from cdm._tables.cells import Cells
@@ -121,6 +122,6 @@ class RecordScorer(Scorer):
         both = self._comparer(queries, entries)
         compared = Compared.of(both, pairs, silent)
         nats = self.agreement.nats(compared)
-        terms = self.trust * nats + self.overall.learnt_terms(compared, nats) - 0.0
-        terms -= VETO * (self.overall.keys & compared.differ())
+        terms = self.trust * nats + self.overall.learnt_terms(compared, nats)
+        terms -= VETO * (self.overall.keys & differ(compared.levels))
         return terms

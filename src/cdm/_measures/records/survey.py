@@ -14,13 +14,13 @@ from cdm._graph.graph import Graph
 from cdm._graph.knowledge import Knowledge
 from cdm._graph.linkage import average_linkage
 from cdm._graph.neighbours import neighbour_graph, pairs_beyond
-from cdm._graph.rivals import in_context
+from cdm._graph.rivals import best_cut, in_context
 from cdm._measures.records.agreement import Compared
 from cdm._measures.records.candidates import Finder
 from cdm._measures.records.em import Guess, Mixture
 from cdm._measures.records.encoding import comparer, contents, packed
 from cdm._measures.records.fields import Field, Values
-from cdm._measures.records.levels import EQUAL, MISSING, N_LEVELS
+from cdm._measures.records.levels import MISSING, N_LEVELS, UNLIKE
 from cdm._measures.records.overall import Overall
 from cdm._measures.records.rarity import Census, Rarity, value_chances
 from cdm._measures.records.task_prior import described, match_rates, task_prior
@@ -31,6 +31,7 @@ from cdm._util.types import Doubles, Floats, Indices
 _RANDOM_PAIRS = 20_000
 # A text of this many words counts half in the whole record. Longer ones are mostly boilerplate.
 _PROSE = 12
+_PARTS_OF_A_VECTOR = 4
 # With fewer classes, a rare word weighs as it would among this many.
 _LEAST_CLASSES_FOR_THE_UNIT = 500
 
@@ -102,7 +103,8 @@ class Survey:
         return self.mixture.graph
 
     def classes(self, log_odds: Floats, leaning: float = 0.0) -> Indices:
-        log_odds = in_context(self.graph, log_odds) + leaning
+        log_odds = in_context(self.graph, log_odds)
+        log_odds += leaning - best_cut(self.graph, log_odds)
         return average_linkage(self.graph, log_odds, self.knowledge.units, self.knowledge.marks)
 
     def _improved(self, recount: bool) -> Self:
@@ -113,11 +115,10 @@ class Survey:
             if recount:
                 classes = average_linkage(self.graph, guess.log_odds, known.units, known.marks)
                 for place, census in enumerate(self.censuses):
-                    equal = listed.levels[:, place] == EQUAL
+                    agree = listed.levels[:, place] < UNLIKE
                     chances = value_chances(census.of_values(classes), census.values)
-                    listed.chances[equal, place] = chances[
-                        census.values.codes[self.graph.left[equal]]
-                    ]
+                    of_ends = chances[census.values.codes[self.graph.pairs[agree]]]
+                    listed.chances[agree, place] = of_ends.max(axis=1)
             guess = self.mixture.improved(guess, dependence=True)
         return replace(self, guess=self.mixture.improved(guess, dependence=False))
 
@@ -125,7 +126,9 @@ class Survey:
         """How much more alike each field is in matches than by chance; 1 from four fifths up."""
         listed, sampled, chances = self.mixture.listed, self.sampled, self.guess.chances
         usual = sampled.likeness.sum(axis=0) / ((sampled.levels != MISSING).sum(axis=0) + 10)
-        of_matches = (chances @ listed.likeness + 4) / (chances @ (listed.levels != MISSING) + 5)
+        imagined = 5 + self.graph.n_rows / 200
+        of_matches = chances @ listed.likeness + 0.8 * imagined
+        of_matches /= chances @ (listed.levels != MISSING) + imagined
         return np.asarray(np.clip(1.25 * (of_matches - usual) / (1 - usual), 0, 1))
 
     @cached_property
@@ -144,7 +147,11 @@ class Survey:
         found, lost = (self.mixture.listed.sums[..., SUMS[own]] for own in ("found", "lost"))
         coverage = (found / (found + lost + 0.05 * self.unit)).mean(axis=1)
         words = _mean_words(self.fields, [own.values for own in self.censuses])
-        return described(self.graph, coverage, self._nats_of_cells[0], words)
+        clashes = self.mixture.listed.sums[..., SUMS["lost numbers"]].min(axis=1) > 0
+        # The many numbers of a vector vouch for each other, as several fields do.
+        parts = [_PARTS_OF_A_VECTOR if own.kind == "vector" else 1 for own in self.fields]
+        nats, words = (np.repeat(own, parts) for own in (self._nats_of_cells[0], words))
+        return described(self.graph, coverage, clashes, nats, words)
 
     @cached_property
     def overall(self) -> Overall:

@@ -13,8 +13,9 @@ from importlib.resources import files
 import numpy as np
 from scipy.special import expit
 
+from cdm._core.forms.levels import TRAITS
 from cdm._graph.graph import Graph
-from cdm._util.types import Doubles, Floats
+from cdm._util.types import Doubles, Floats, Mask
 
 # Beyond this many rows, near misses seem to grow no more common for each row.
 _MOST_ROWS = 3000
@@ -30,6 +31,8 @@ class TaskPrior:
     """``(2, traits + 1)``: weights and an offset for tables of fields, and for tables of text."""
     lines: Doubles
     """``(4, description + 1)``: for the first expert's log odds, and log scale, offset, log knee."""
+    in_series: Doubles
+    """What a clash of numbers weighs more if all close pairs have one, as in a numbered series."""
     by_matches: Doubles
     """Weights on `match_rates`, and an offset."""
 
@@ -39,6 +42,7 @@ class TaskPrior:
             description - self.usual_table, 1
         )
         mixed = np.exp(log_scale) * (np.array([expit(gate), expit(-gate)]) @ self.experts)
+        mixed[TRAITS.index("clashing numbers")] += self.in_series * description[-1]
         offset += mixed[-1] - mixed[:-1] @ self.usual_match
         return mixed[:-1], float(offset), float(np.exp(log_knee))
 
@@ -49,13 +53,17 @@ def task_prior() -> TaskPrior:
     return TaskPrior(**{name: np.array(own) for name, own in saved.items()})
 
 
-def described(graph: Graph, likeness: Floats, nats: Doubles, words: Doubles) -> Doubles:
-    """A table, by the likeness of its listed pairs and each field's mean nats and words."""
+def described(
+    graph: Graph, likeness: Floats, clashes: Mask, nats: Doubles, words: Doubles
+) -> Doubles:
+    """A table, by its listed pairs' likeness and clashes of numbers, and each field's mean nats and words."""
     redundancy = (nats.sum() - nats.max(initial=0)) / np.log(graph.n_rows + 10)
     wordiness = (words.clip(1, _MOST_WORDS) @ nats + 1e-9) / (nats.sum() + 1e-9)
     size = np.log(np.clip(graph.n_rows, 10, _MOST_ROWS))
     crowding = [2 * own.mean() for own in graph.ranked(likeness, (0, 2, 7), 0)]
-    return np.array([np.tanh(redundancy / 1.5), np.log(wordiness) / 2, size / 4, *crowding])
+    close = likeness**4
+    series = close @ clashes / (close.sum() + 3)
+    return np.array([np.tanh(redundancy / 1.5), np.log(wordiness) / 2, size / 4, *crowding, series])
 
 
 def match_rates(graph: Graph, log_odds: Floats) -> Doubles:
