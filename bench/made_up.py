@@ -126,7 +126,7 @@ def products(count, share=0.3, seed=0):
 def editions(count, share=0.15, seed=0):
     """Names of yearly events. Every word is common, and only the year tells most of them apart."""
     rng = np.random.default_rng(seed)
-    places, kinds = vocabulary(rng, count // 25), vocabulary(rng, 12)
+    places, kinds = vocabulary(rng, count // 10), vocabulary(rng, 12)
     drawn = zip(
         skewed(rng, places, count),
         skewed(rng, kinds, count),
@@ -139,8 +139,19 @@ def editions(count, share=0.15, seed=0):
 
     def spoil(row):
         year, *words = row["name"].split()
-        words.pop(rng.choice([1, 3]))
+        words[rng.choice([1, 3])] = rng.choice(["cup", "open", "finals", "the", ""])
         words[0] = mistyped(rng, words[0]) if rng.random() < 0.2 else words[0]
         return {"name": " ".join([*words, year])}
 
     return with_duplicates(rng, pd.DataFrame({"name": list(names)}), share, spoil)
+
+
+def embeddings(count, share=0.5, seed=0):
+    """A column of vectors on a few topics, and a category that says nothing."""
+    rng = np.random.default_rng(seed)
+    centres = 0.5 * rng.normal(size=(20, 64))[rng.integers(20, size=count)]
+    rows = pd.DataFrame({"vector": list(centres + rng.normal(size=(count, 64)))})
+    table, entities = with_duplicates(rng, rows, share, lambda row: row)
+    noisy = np.stack(table["vector"]) + 0.7 * rng.normal(size=(len(table), 64))
+    channels = rng.choice(["web", "app", "phone"], len(table))
+    return pd.DataFrame({"vector": list(noisy), "channel": channels}), entities

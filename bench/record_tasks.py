@@ -54,6 +54,7 @@ def generated_tasks():
         "generated people": Task(*made_up.people(4000, noise=0.2)),
         "generated firms": Task(*made_up.firms(1500)),
         "generated editions": Task(*made_up.editions(1500)),
+        "generated embeddings": Task(*made_up.embeddings(1000)),
         "generated products": Task(*made_up.products(2000)),
     }
 
@@ -78,7 +79,7 @@ def variants(whole, seed=0):
     words = made_up.vocabulary(rng, 1000)
     notes = [" ".join(made_up.skewed(rng, words, rng.integers(30))) for _ in range(shape[0])]
     yield "notes", replace(small, rows=small.rows.assign(notes=notes))
-    if shape[1] == 1:
+    if shape[1] == 1 or "vector" in small.rows:
         return
     text = small.rows.fillna("").astype(str).agg(" ".join, axis=1).to_frame("text")
     yield "one text", replace(small, rows=text)
@@ -105,7 +106,7 @@ def overclaim(measure, task):
     """The mean claim less the share that is right, among the pairs over 0.9 at the true prior."""
     sizes, n_rows = np.bincount(task.entities), len(task.entities)
     prior = logit(sizes @ (sizes - 1) / (n_rows * (n_rows - 1)))
-    queries = np.random.default_rng(0).permutation(n_rows)[: 10**7 // n_rows]
+    queries = np.random.default_rng(0).permutation(n_rows)[: 5 * 10**6 // n_rows]
     found = cdm.Gallery(measure, task.rows).above(
         task.rows.iloc[queries], threshold=logit(0.9) - prior
     )

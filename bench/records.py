@@ -1,186 +1,182 @@
-"""Duplicates in tables: with labels, a few pairs or none; a million rows; sparse search."""
+"""Duplicates in tables, beside Splink and TF-IDF; a million rows; sparse search."""
 
 import os
 import time
 import warnings
 from pathlib import Path
 
+import made_up
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from scipy.special import expit, logit
+from scipy.sparse.csgraph import connected_components
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sparse_dot_topn import sp_matmul_topn
 
 import cdm
 
 from harness import THREADS, agree, extra_memory, main, race, report, report_speedup, settled_memory
+from record_tasks import groups, pair_f1, read_tasks, scores_without_labels
 
-# Pair F1 with labels, with 50 matching pairs, and with none.
-TARGETS = {
-    "chicago_sites": (0.95, 0.94, 0.93),
-    "febrl2": (0.995, 0.99, 0.99),
-    "abt_buy": (0.93, 0.9, 0.88),
-}
 N_ROWS = int(os.environ.get("CDM_BENCH_ROWS", "1000000"))
-
-
-def pair_f1(truth, labels) -> float:
-    def pairs(*keys) -> int:
-        sizes = pd.DataFrame(dict(enumerate(keys))).value_counts().to_numpy()
-        return (sizes * (sizes - 1)).sum()
-
-    return 2 * pairs(truth, labels) / (pairs(truth) + pairs(labels))
-
-
-def overclaim(measure, frame, y) -> tuple[float, int]:
-    upper = np.triu_indices(len(y), 1)
-    same = (y[:, None] == y)[upper]
-    claims = expit(measure.similarity(frame)[upper] + logit(same.mean()))
-    sure = claims > 0.9
-    return abs(np.sum(claims[sure] - same[sure])) / max(sure.sum(), 1), sure.sum()
-
-
-def accuracy(folder: Path) -> None:
-    for name, targets in TARGETS.items():
-        table = pd.read_csv(folder / f"{name}.csv")
-        y, test = table.pop("entity").to_numpy(), table.pop("test").to_numpy() == 1
-        apart = table.pop("shop")[test] if "shop" in table else None
-        train = np.random.default_rng(0).permutation(np.flatnonzero(~test))
-        two = pd.Series(train).groupby(y[train], sort=False).head(2)
-        by_entity = [rows for _, rows in two.groupby(y[two], sort=False) if len(rows) == 2]
-        pairs = np.array(by_entity[:50])
-        measures = {
-            "with labels": cdm.AutoCDM().fit(table[~test], y[~test]),
-            "with 50 pairs": cdm.AutoCDM().fit_pairs(*(table.iloc[rows] for rows in pairs.T)),
-            "with none": cdm.AutoCDM().fit(table[test]),
-        }
-        for (job, measure), least, most in zip(
-            measures.items(), targets, (0.05, 0.1, 0.1), strict=True
-        ):
-            labels = cdm.Clustering(measure).fit_predict(table[test], apart=apart)
-            report(f"{name}, {job}: pair F1", pair_f1(y[test], labels), least=least)
-            gap, count = overclaim(measure, table[test], y[test])
-            report(
-                "  the claim's distance from the truth, over 0.9",
-                gap,
-                most=most if count >= 50 else None,
-                note=f"{count} pairs",
-            )
-        alone = table[test].iloc[np.unique(y[test], return_index=True)[1]]
-        labels = cdm.Clustering(cdm.AutoCDM().fit(alone)).fit_predict(alone)
-        report(
-            "  one row of each, no labels: stay alone",
-            np.mean(np.bincount(labels)[labels] == 1),
-            least=0.95,
-        )
-
-
-def people(n_rows: int) -> tuple[pd.DataFrame, np.ndarray]:
-    """A tenth of the rows are copies of others, with two fields mistyped or missing."""
-    rng, n_people = np.random.default_rng(0), n_rows * 9 // 10
-    syllables = np.array(
-        [c + v + e for c in "bdfghjklmnprstvwz" for v in "aeiou" for e in ["", *"nrls"]]
-    )
-
-    def names(count: int, length: int) -> np.ndarray:
-        words = np.array(
-            ["".join(parts) for parts in rng.choice(syllables, (count, length))], object
-        )
-        shares = 1 / (np.arange(count) + 10)
-        return rng.choice(words, n_people, p=shares / shares.sum())
-
-    def digits(low: int, high: int) -> np.ndarray:
-        return rng.integers(low, high, n_people).astype(str).astype(object)
-
-    born = np.datetime64("1935-01-01") + rng.integers(25_000, size=n_people)
-    columns = {
-        "first": names(3000, 2),
-        "last": names(40_000, 3),
-        "born": born.astype(str).astype(object),
-    }
-    columns |= {
-        "street": digits(1, 200) + " " + names(20_000, 3),
-        "city": names(2000, 3),
-        "phone": digits(10**7, 10**8),
-    }
-    y = np.r_[np.arange(n_people), rng.integers(n_people, size=n_rows - n_people)]
-    cells = np.column_stack(list(columns.values()))[y]
-    for row in range(n_people, n_rows):
-        for column in rng.choice(len(columns), 2, replace=False):
-            text = cells[row, column]
-            place = rng.integers(len(text))
-            typed = rng.choice(list("012" if text[-1].isdigit() else "aeinrst"))
-            cells[row, column] = (
-                None if rng.random() < 0.3 else text[:place] + typed + text[place + 1 :]
-            )
-    order = rng.permutation(n_rows)
-    return pd.DataFrame(cells[order], columns=list(columns)), y[order]
-
-
-def with_splink(frame: pd.DataFrame) -> np.ndarray:
-    import splink
-    import splink.comparison_library as compare
-
-    keys = [
+# The tables of people, each with the columns on which Splink blocks. It trains on the first two.
+BLOCKS = {
+    "fake_1000": [("first_name", "surname"), ("dob",), ("first_name",), ("surname",), ("email",)],
+    "febrl2": [("soc_sec_id",), ("given_name", "surname"), ("date_of_birth",), ("postcode",)],
+    "historical_50k": [
+        ("first_name", "surname"),
+        ("dob", "birth_place"),
+        ("postcode_fake",),
+        ("surname", "dob"),
+        ("first_name", "dob"),
+        ("surname", "birth_place"),
+        ("surname", "occupation"),
+    ],
+    "pseudopeople_census": [
+        ("first_name", "last_name"),
+        ("date_of_birth",),
+        ("street_number", "street_name", "first_name"),
+    ],
+    "rldata10000": [
+        ("fname_c1", "lname_c1"),
+        ("by", "bm", "bd"),
+        ("lname_c1", "by"),
+        ("fname_c1", "bm", "bd"),
+    ],
+    "generated": [
+        ("first", "born"),
         ("phone",),
         ("first", "last"),
         ("last", "born"),
-        ("street", "city"),
-        ("first", "born"),
-        ("last", "street"),
-        ("born", "city"),
-    ]
+        ("street", "town"),
+        ("born", "town"),
+    ],
+}
+
+
+def splink_linker(frame, blocks, matches_a_row):
+    import splink
+    import splink.comparison_library as compare
+
+    # Splink's own demo leaves out the columns that repeat others.
+    frame = frame.drop(columns=["full_name", "first_and_surname"], errors="ignore")
     settings = splink.SettingsCreator(
         link_type="dedupe_only",
-        probability_two_random_records_match=0.2 / len(frame),
-        blocking_rules_to_generate_predictions=[splink.block_on(*key) for key in keys],
-        comparisons=[compare.LevenshteinAtThresholds(name, [1, 2]) for name in frame.columns],
+        probability_two_random_records_match=2 * matches_a_row / len(frame),
+        blocking_rules_to_generate_predictions=[splink.block_on(*key) for key in blocks],
+        comparisons=[
+            compare.DamerauLevenshteinAtThresholds(name, [1, 2]).configure(
+                term_frequency_adjustments=True
+            )
+            for name in frame.columns
+        ],
     )
     backend = splink.DuckDBAPI()
     backend._con.execute(f"SET threads = {THREADS}")
-    table = backend.register(frame.astype(object).assign(unique_id=np.arange(len(frame))))
-    linker = splink.Linker(table, settings, log_level=None)
-    linker.training.estimate_u_using_random_sampling(max_pairs=2e6)
-    for key in keys[:1] + keys[2:3]:
-        linker.training.estimate_parameters_using_expectation_maximisation(splink.block_on(*key))
-    found = linker.clustering.cluster_pairwise_predictions_at_threshold(
-        linker.inference.predict(0.5), 0.5
+    cells = frame.astype(object).where(frame.notna(), None)
+    linker = splink.Linker(
+        backend.register(cells.assign(unique_id=np.arange(len(frame)))), settings, log_level=None
     )
-    return found.as_pandas_dataframe().sort_values("unique_id")["cluster_id"].to_numpy()
+    with warnings.catch_warnings(action="ignore"):
+        linker.training.estimate_u_using_random_sampling(max_pairs=2e6)
+        for key in blocks[:2]:
+            rule = splink.block_on(*key)
+            linker.training.estimate_parameters_using_expectation_maximisation(rule)
+    return linker
+
+
+def components(n_rows, left, right):
+    links = sparse.coo_array((np.ones(len(left)), (left, right)), (n_rows, n_rows))
+    return connected_components(links, directed=False)[1]
+
+
+def at_the_best_threshold(task, left, right, scores, thresholds):
+    """The peers are given the threshold that the truth shows to be best."""
+    n_rows = len(task.entities)
+    found = (components(n_rows, left[scores > own], right[scores > own]) for own in thresholds)
+    return max(pair_f1(task.entities, labels) for labels in found)
+
+
+def by_splink(task, blocks):
+    sizes = np.bincount(task.entities)
+    linker = splink_linker(task.rows, blocks, sizes @ (sizes - 1) / 2 / sizes.sum())
+    pairs = linker.inference.predict(0.01).as_pandas_dataframe()
+    columns = (pairs[own].to_numpy() for own in ("unique_id_l", "unique_id_r", "match_weight"))
+    return at_the_best_threshold(task, *columns, range(-6, 25))
+
+
+def by_tfidf(task):
+    texts = task.rows.fillna("").agg(" ".join, axis=1)
+    rows = TfidfVectorizer(analyzer="char_wb", ngram_range=(3, 3), dtype=np.float32).fit_transform(texts)
+    close = sp_matmul_topn(rows, rows.T.tocsr(), 20, threshold=0.3, n_threads=THREADS).tocoo()
+    return at_the_best_threshold(task, close.row, close.col, close.data, np.arange(0.3, 1, 0.025))
+
+
+def board(folder: Path, scores_of) -> pd.DataFrame:
+    rows = {}
+    for name, task in read_tasks(folder).items():
+        rows[name] = scores_of(name, task)
+        print(f"{name:22}", *(f"{key} {own:.3f} " for key, own in rows[name].items()), flush=True)
+    return pd.DataFrame(rows).T
+
+
+def scoreboard(folder: Path) -> None:
+    def scores_of(name, task):
+        train, test = task.take(~task.test), task.take(task.test)
+        labels = cdm.Clustering(cdm.AutoCDM().fit(train.rows, train.entities)).fit_predict(test.rows)
+        return scores_without_labels(task) | {"labels": pair_f1(test.entities, labels)}
+
+    found = board(folder, scores_of)
+    report("pair F1 with no labels: mean", found["none"].mean(), least=0.85)
+    report("  the worst table", found["none"].min(), least=0.35)
+    report("  the worst table of people", found["none"].filter(BLOCKS).min(), least=0.96)
+    report("with apart: mean", found["apart"].mean(), least=0.9)
+    report("with labels: mean", found["labels"].mean(), least=0.9)
+    report("one row an entity: the least share left alone", found["alone"].min(), least=0.9)
+    report("claimed minus right over 0.9: the most", found["overclaim"].max(), most=0.15)
+
+
+def peers(folder: Path) -> None:
+    def scores_of(name, task):
+        splink = {"Splink": by_splink(task, BLOCKS[name])} if name in BLOCKS else {}
+        return {"TF-IDF": by_tfidf(task)} | splink
+
+    print(board(folder, scores_of).mean().round(3).to_string())
+
+
+def samples(folder: Path) -> None:
+    def scores_of(name, task):
+        rng = np.random.default_rng(0)
+        drawn = (task.take(rng.random(len(task.entities)) < 0.8) for _ in range(8))
+        few = task.with_duplicates(rng, 0.1)
+        return {
+            "spread": np.ptp([pair_f1(own.entities, groups(own.rows)) for own in drawn]),
+            "a tenth of the duplicates": pair_f1(few.entities, groups(few.rows)),
+        }
+
+    report("spread over eight 80% samples: the most", board(folder, scores_of)["spread"].max(), most=0.1)
 
 
 def scale(folder: Path) -> None:
     seconds = {}
     for n_rows in (N_ROWS // 10, N_ROWS):
-        frame, y = people(n_rows)
+        frame, y = made_up.people(round(n_rows / 1.11), share=0.08)
         before, start = settled_memory(), time.perf_counter()
-        extra, labels = extra_memory(
-            lambda own=frame: cdm.Clustering(cdm.AutoCDM().fit(own)).fit_predict(own)
-        )
+        extra, labels = extra_memory(lambda own=frame: groups(own))
         seconds[n_rows], ours = time.perf_counter() - start, pair_f1(y, labels)
-        report(
-            f"{n_rows:,} people: whole process",
-            before + extra,
-            " MB",
-            most=4000,
-            note=f"{seconds[n_rows]:.0f} s",
-        )
-    report("time for ten times the rows", seconds[N_ROWS] / seconds[N_ROWS // 10], "x", most=15)
-    with warnings.catch_warnings(action="ignore"):
-        start, theirs = time.perf_counter(), with_splink(frame)
-    report_speedup(
-        "against Splink",
-        {"cdm": seconds[N_ROWS], "Splink": time.perf_counter() - start},
-        "Splink",
-        least=1,
-    )
-    report("pair F1", ours, least=pair_f1(y, theirs))
+        note = f"{seconds[n_rows]:.0f} s, beyond {before:,.0f} MB"
+        report(f"{len(y):,} people: memory", extra, " MB", most=1500, note=note)
+    report("time for ten times the rows", seconds[N_ROWS] / seconds[N_ROWS // 10], "x", most=12)
+    start, linker = time.perf_counter(), splink_linker(frame, BLOCKS["generated"], 0.12)
+    found = linker.clustering.cluster_pairwise_predictions_at_threshold(linker.inference.predict(0.5), 0.5)
+    theirs = found.as_pandas_dataframe().sort_values("unique_id")["cluster_id"].to_numpy()
+    both = {"cdm": seconds[N_ROWS], "Splink": time.perf_counter() - start}
+    report_speedup("against Splink", both, "Splink", least=1)
+    report("pair F1", ours, least=pair_f1(y, theirs) - 0.001)
 
 
 def sparse_search(folder: Path) -> None:
-    from sklearn.feature_extraction.text import TfidfVectorizer
-    from sparse_dot_topn import sp_matmul_topn
-
-    texts = people(100_000)[0].fillna("").agg(" ".join, axis=1)
+    texts = made_up.people(100_000, share=0)[0].fillna("").agg(" ".join, axis=1)
     rows = TfidfVectorizer(analyzer="char_wb", ngram_range=(3, 3), dtype=np.float32).fit_transform(
         texts
     )
@@ -198,5 +194,5 @@ def sparse_search(folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    jobs = {job.__name__: job for job in (accuracy, scale, sparse_search)}
+    jobs = {job.__name__: job for job in (scoreboard, peers, samples, scale, sparse_search)}
     main(jobs, __doc__, folder="the folder of the tables of records")

@@ -47,11 +47,11 @@ print(table.iloc[members[:4]].to_string(max_colwidth=32))
 # %%
 # See why two rows match
 # ----------------------
-# The score of a pair is a sum with one term for each column. A positive term speaks for a match,
-# and a missing value gives 0.
+# The score of a pair is a sum with one term for each column, and one for the two records as wholes.
+# A positive term speaks for a match, and a missing value gives 0. :doc:`/records` explains them.
 
 pair = table.iloc[members[:1]], table.iloc[members[-1:]]
-for column, evidence in measure.measure_.contributions(*pair).items():
+for column, evidence in measure.contributions(*pair).items():
     print(f"{column:<14}{evidence.item():6.1f}")
 
 # %%
@@ -98,8 +98,7 @@ if truth is not None:
 # ----------------
 # - With labels for some rows, call ``fit(table, labels)``, and give ``None`` for the others.
 # - With a list of matching pairs, call ``fit_pairs(left, right)``.
-# - If your table is a clean register, the fit has no duplicates to learn from, and warns. Give it
-#   some pairs of a record and its variant before you look up new records.
+# - If a column is read wrongly, or must agree, say so: ``cdm.RecordCDM({"ssn": "key"})``.
 # - To link two tables that each have no duplicates, stack them and pass
 #   ``fit_predict(table, apart=source)``, where ``source`` says which table each row came from.
 #
@@ -107,5 +106,5 @@ if truth is not None:
 # -------------------
 # - An exact key, such as an e-mail address, already settles the question. Use ``groupby``.
 # - You have millions of clean records and know good blocking rules. Splink is then faster.
-# - Different entities share most fields, as the people of one household do, and you have no labels.
+# - Different entities differ in one word, as editions of a product do, and you have no labels.
 # - Matches share no spelling, as with translations. Add a column of sentence embeddings first.

@@ -308,6 +308,7 @@ def score(levels, likeness, sums, evidence, model):
         -math.log1p(least["lost"]),
         -math.log1p(least["lost rare"]),
         -math.log1p(2 * least["lost numbers"] * model.unit),
+        -math.log1p(sum(max(-own, 0) for own in evidence) / 2),
     ]
     guess = model.offset + sum(w * t for w, t in zip(model.weights, traits, strict=True))
     guess = model.knee * math.log1p(guess / model.knee) if guess > 0 else guess

@@ -68,7 +68,7 @@ class Listing:
         kept = items.take(copies.kept)
         neighbours, scores = scorer.neighbours(kept, kept), scorer.scores(kept, kept, FLOAT64)
         assert neighbours
-        known = knowledge.of_rows(copies.kept)
+        known = copies.knowledge
         return cls(copies, known, neighbours, lambda pairs: scores.at(pairs, advance), advance)
 
     def _nearest(self, rows: Indices, k: int, groups: Indices) -> Array:

@@ -1,6 +1,6 @@
 """Rows that are exact copies. A few stand for the rest, so that a thousand cost no more."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -15,9 +15,8 @@ class Copies:
     """The rows that are compared, in an order that follows from their contents alone."""
     stand_ins: Indices
     """For every row, the place among those of itself or of a copy."""
-    turns: Indices
-    """For every row, how many of its copies come before it and after its stand-in."""
-    in_sources: Array
+    given: Knowledge
+    """Of every row."""
 
     @classmethod
     def of(cls, contents: Array, knowledge: Knowledge) -> Self:
@@ -26,20 +25,31 @@ class Copies:
         asked[knowledge.pairs] = 1 + knowledge.pairs
         keys = np.array([asked, knowledge.labels, knowledge.sources, contents.astype(np.int64)])
         order = np.lexsort(keys)
-        firsts = np.r_[True, np.diff(keys[:, order]).any(axis=0)][: len(order)]
-        ranks = np.arange(len(order)) - np.flatnonzero(firsts)[np.cumsum(firsts) - 1]
-        turns = np.maximum(ranks - (knowledge.sources[order] < 0), 0)
-        back = np.argsort(order)
-        stand_ins = np.cumsum(turns == 0) - 1
-        return cls(order[turns == 0], stand_ins[back], turns[back], knowledge.sources >= 0)
+        compared = _ranks(keys[:, order]) <= (knowledge.sources[order] < 0)
+        return cls(order[compared], (np.cumsum(compared) - 1)[np.argsort(order)], knowledge)
+
+    @property
+    def knowledge(self) -> Knowledge:
+        """Of the kept rows. One that stands for several of a source may have several matches."""
+        known = self.given.of_rows(self.kept)
+        return replace(known, sources=np.where(np.bincount(self.stand_ins) > 1, -1, known.sources))
 
     def spread(self, labels: Indices) -> Indices:
         """From the labels of the kept rows to those of all.
 
-        The second copies in several sources go together as the first do, and so on.
+        A cluster's first rows in each source go together, then its second ones, and so on.
         """
-        own = labels[self.stand_ins]
-        follows = (self.turns == 0) | (~self.in_sources & (own == labels[self.stand_ins - 1]))
-        alone = np.where(self.in_sources, own, len(labels) + self.stand_ins)
-        keys = np.where(follows, own, alone + 2 * len(labels) * self.turns)
-        return np.unique(keys, return_inverse=True)[1]
+        own, given, rows = labels[self.stand_ins], self.given, np.arange(len(self.stand_ins))
+        unmatched = (self.kept[self.stand_ins] != rows) & (own != labels[self.stand_ins - 1])
+        known = (given.labels >= 0) | np.isin(rows, given.pairs)
+        counts = np.bincount(self.stand_ins)[self.stand_ins]
+        order = np.lexsort((self.stand_ins, -counts, ~known, given.sources, own))
+        turns = _ranks(np.array([own, given.sources])[:, order])[np.argsort(order)]
+        turns = np.where(given.sources >= 0, turns, unmatched * (len(rows) + rows))
+        return np.unique(turns * len(labels) + own, return_inverse=True)[1]
+
+
+def _ranks(keys: Array) -> Indices:
+    """Of each column within its run of equal columns."""
+    firsts = np.r_[True, np.diff(keys).any(axis=0)][: keys.shape[1]]
+    return np.arange(len(firsts)) - np.flatnonzero(firsts)[np.cumsum(firsts) - 1]

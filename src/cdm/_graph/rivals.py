@@ -48,7 +48,7 @@ def best_cut(graph: Graph, log_odds: Doubles) -> float:
 def circumstances(graph: Graph, log_odds: Doubles) -> Floats:
     """For each pair: its own odds, and whether its rows' other matches support it or rival it."""
     if not len(graph):
-        return np.empty((0, 6), np.float32)
+        return np.empty((0, 8), np.float32)
     ends, chances = np.array([graph.left, graph.right]), expit(log_odds)
     chances[chances < _LEAST_CHANCE] = 0
     matches = graph.matrix(chances)
@@ -58,6 +58,9 @@ def circumstances(graph: Graph, log_odds: Doubles) -> Floats:
     leads = log_odds >= best[ends]
     rival = np.where(leads, second[ends], best[ends])
     beaten = expit(rival) * (1 - shared / (others + 0.1)) * _squashed(rival - log_odds).clip(min=0)
+    # Where most classes have two rows, a third is suspect however well it fits them both.
+    matched = expit(best)
+    in_twos = matched @ (1 - expit(second)) / (matched.sum() + 3)
     signs = [
         np.ones(len(graph)),
         _squashed(log_odds),
@@ -65,6 +68,8 @@ def circumstances(graph: Graph, log_odds: Doubles) -> Floats:
         np.log1p(others.min(axis=0) - shared),
         beaten.sum(axis=0),
         leads.all(axis=0),
+        in_twos * _squashed(best[ends] - log_odds).clip(min=0).min(axis=0),
+        in_twos * np.log1p(others.min(axis=0)),
     ]
     return np.array(signs, np.float32).T
 

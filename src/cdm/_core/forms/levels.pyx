@@ -29,11 +29,12 @@ import numpy as np
 TRAITS = (
     "fields", "fields against", "likeness", "close likeness", "coverage", "shared", "shared rare",
     "shared codes", "information", "unexplained", "unexplained rare", "clashing numbers",
+    "disagreement",
 )
 VETO = 100.0
 
 cdef enum:
-    N_TRAITS = 12
+    N_TRAITS = 13
 
 cdef double veto = VETO
 # Two records that hold less than these shares of a rare word between them score the plain sum of
@@ -71,10 +72,10 @@ cdef class Weighing(Holder):
         if self.birth >= n:
             raise ValueError("The date of birth is not among the fields.")
 
-    cdef void describe(self, const Outcome* pair, double total, double* traits) noexcept nogil:
+    cdef void describe(self, const Outcome* pair, const double* nats, double* traits) noexcept nogil:
         """Each rises with the likeness of the records, and none depends on which is which."""
         cdef double least[N_SUMS]
-        cdef double likeness = 0, close = 0, compared = 0.05, coverage = 0
+        cdef double likeness = 0, close = 0, compared = 0.05, coverage = 0, total = 0, against = 0
         cdef Py_ssize_t f, k
         for k in range(N_SUMS):
             least[k] = min(pair.sums[0][k], pair.sums[1][k]) / self.unit
@@ -85,6 +86,7 @@ cdef class Weighing(Holder):
             )
         for f in range(self.n_fields):
             if pair.levels[f] != MISSING:
+                total, against = total + nats[f], against + max(-nats[f], 0)
                 compared += self.shares[f]
                 likeness += self.shares[f] * pair.likeness[f]
                 close += self.shares[f] * pair.likeness[f] * pair.likeness[f] * pair.likeness[f]
@@ -96,6 +98,7 @@ cdef class Weighing(Holder):
         traits[8] = min(least[INFORMATION], 2)
         traits[9], traits[10] = -log1p(least[LOST]), -log1p(least[LOST_RARE])
         traits[11] = -log1p(2 * least[LOST_NUMBERS] * self.unit)
+        traits[12] = -log1p(against / 2)
 
     cdef double score(self, const Outcome* pair, const double* nats, double* traits) noexcept nogil:
         cdef double total = 0, guessed = self.offset, learnt = self.lift, held = 0, score
@@ -110,7 +113,7 @@ cdef class Weighing(Holder):
             n_unlike += pair.levels[f] == UNLIKE and f != self.birth
             if self.keys[f] and differ(pair.levels[f]):
                 vetoed = True
-        self.describe(pair, total, traits)
+        self.describe(pair, nats, traits)
         for k in range(N_TRAITS):
             guessed += self.weights[k] * traits[k]
             learnt += self.corrections[k] * traits[k]

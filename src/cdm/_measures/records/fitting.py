@@ -52,7 +52,7 @@ def fit_records(
     values = [field.read(rows.cells) for field in fields]
     copies = Copies.of(contents(values, rows.shape[0]), knowledge)
     values = [own.of_rows(copies.kept) for own in values]
-    survey = Survey.of(fields, values, knowledge.of_rows(copies.kept), seed, advance)
+    survey = Survey.of(fields, values, copies.knowledge, seed, advance)
 
     overall, graph, answers = corrected(survey, seed), survey.graph, survey.mixture.answers
     log_odds = overall.of(survey.mixture.listed, survey.guess.nats)[0]
