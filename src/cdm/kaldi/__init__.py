@@ -5,6 +5,6 @@ Text is UTF-8, or UTF-16 with a byte-order mark, with any line endings, tabs or 
 in a file is ever run or unpickled. A writer that fails leaves the earlier file intact.
 """
 
-from cdm._util.exports import lazy_exports as _lazy_exports
+import lazy_loader as _lazy_loader
 
-__getattr__, __dir__, __all__ = _lazy_exports(__name__)
+__getattr__, __dir__, __all__ = _lazy_loader.attach_stub(__name__, __file__)
