@@ -23,7 +23,7 @@ TRIALS = kaldi.Trials(tuple(ENROL), tuple(TEST), PAIRS, np.array([True, False, T
         b"1 bob z\n0 ann x\n1 bob x\n",
         b"1.0 bob z\n0.0 ann x\n1.0 bob x\n",
         b"label enrol test\n1 bob z\n0 ann x\n1 bob x\n",
-        b"modelid segmentid side targettype\nbob z a target\nann x a nontarget\nbob x b target\n",
+        b"modelid segmentid side targettype\nbob z a target\nann x a nontarget\nbob x a target\n",
         "bob\xa0 z 1\n\ufeffann x\u200b 0\nbob x 1\xa0\n\x1a".encode(),
         b"bob.wav z.flac 1\nann x 0\nbob.wav x 1\n",
         b"TGT bob z\nimp ann x\nTrue bob x\n",
@@ -246,3 +246,25 @@ def test_lines_that_a_spreadsheet_quoted_whole_are_refused(read, tmp_path):
     (tmp_path / "table").write_text('"a b"\n"c d"\n')
     with pytest.raises(ValueError, match="quotation marks"):
         read(tmp_path / "table")
+
+
+SIDES = "modelid segmentid side targettype\nann call a target\nann call B nontarget\nann solo b 0\n"
+
+
+@pytest.mark.parametrize(
+    "keys", ["call_b solo call_a", "call-B solo-B call-A", "call:b solo call:a"]
+)
+def test_the_sides_of_a_call_are_different_trials(keys, tmp_path):
+    (tmp_path / "key").write_text(SIDES)
+    trials = kaldi.read_trials(tmp_path / "key", ["ann"], keys.split())
+    assert trials.pairs.tolist() == [[0, 2], [0, 0], [0, 1]]
+    scores = "modelid segmentid side LLR\nann solo b 3.5\nann call b 2.5\nann call a 1.5\n"
+    (tmp_path / "scores").write_text(scores)
+    assert kaldi.read_scores(tmp_path / "scores", trials).scores.tolist() == [1.5, 2.5, 3.5]
+    assert kaldi.read_scores(tmp_path / "scores").test_keys == ("solo_b", "call_b", "call_a")
+
+
+def test_one_vector_cannot_stand_for_both_sides(tmp_path):
+    (tmp_path / "key").write_text(SIDES)
+    with pytest.raises(ValueError, match="'call_a' is not among the test keys"):
+        kaldi.read_trials(tmp_path / "key", ["ann"], ["call", "solo"])

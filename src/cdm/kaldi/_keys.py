@@ -15,6 +15,7 @@ from cdm.kaldi._files import without_unseen
 KEY = rb"[^\0- ]+"
 
 _NOT_IN_A_KEY = re.compile(r"[\0- \ud800-\udfff]")
+_SIDE = re.compile(r"[-_:.]([A-Za-z0-9])$")
 _AUDIO = re.compile(r"\.(?:wav|flac|mp3|m4a|ogg|opus|sph|aac)$", re.IGNORECASE)
 
 
@@ -45,6 +46,25 @@ def find_keys(words: list[bytes], keys: Sequence[str]) -> Indices:
         lone = {stem: row for row, stem in enumerate(offered) if held[stem] == asked[stem] == 1}
         rows[unknown] = [lone.get(wanted[code], -1) for code in unknown]
     return rows
+
+
+def find_sides(sides: list[tuple[bytes, bytes]], keys: Sequence[str]) -> Indices:
+    """As `find_keys`, for recordings with a side, which a key spells as in ``call_a``.
+
+    The bare name of a recording serves only where just one of its sides is asked for.
+    """
+    spelt = [_SIDE.sub(lambda found: f"_{found[1].lower()}", _stem(key)) for key in keys]
+    held = Counter(spelt)
+    row_of = {key: row for row, key in enumerate(spelt) if held[key] == 1}
+    n_sides = Counter(recording for recording, _ in sides)
+    bare = dict(zip(n_sides, find_keys(list(n_sides), keys).tolist(), strict=True))
+    rows = [
+        row_of.get(
+            f"{_stem(name.decode())}_{side.decode()}", bare[name] if n_sides[name] == 1 else -1
+        )
+        for name, side in sides
+    ]
+    return np.array(rows, np.int64)
 
 
 def _stem(key: str) -> str:

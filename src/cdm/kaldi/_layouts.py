@@ -15,6 +15,7 @@ Layout: TypeAlias = Sequence[str | None]
 _HEADINGS = {
     "enrol": re.compile(rb"(?:enroll?(?:ment)?|model)[-_]?(?:id|key)?", re.IGNORECASE),
     "test": re.compile(rb"(?:test|segment|evaluation-file)[-_]?(?:id|key)?", re.IGNORECASE),
+    "side": re.compile(rb"side|channel", re.IGNORECASE),
     "label": re.compile(rb"label|target[-_]?type|is[-_]?target|same|key", re.IGNORECASE),
     "score": re.compile(rb"score|llr", re.IGNORECASE),
 }
@@ -55,7 +56,7 @@ def _check(columns: Layout, needed: Sequence[str]) -> None:
     if not (set(needed) <= set(roles) <= set(_HEADINGS) and len(set(roles)) == len(roles)):
         raise ValueError(
             f"columns must list the role of each column: {', '.join(map(repr, needed))}, perhaps "
-            f"'label', each once, and None for a column to ignore. It is {columns!r}."
+            f"'label' and 'side', each once, and None for a column to ignore. It is {columns!r}."
         )
 
 
@@ -82,7 +83,7 @@ def layout_of_scores(block: Block, name: str) -> Layout:
 def unclear(name: str, block: Block) -> ValueError:
     return ValueError(
         f"{name}, line {block.lines[0]}: it is not clear which column of {block.quote_line(0)} is "
-        "which. Name them, as in columns=['enrol', 'test', None, 'label']."
+        "which. Name them, as in columns=['enrol', 'test', 'side', 'label']."
     )
 
 

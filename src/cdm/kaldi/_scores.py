@@ -114,8 +114,8 @@ def read_scores(
         Return the scores of these trials, in their order and with their labels. They are matched
         by key, so a line that a scorer dropped is an error and cannot shift the labels.
     columns : sequence of str or None, optional
-        For any other layout, the role of each column: "enrol", "test", "score", "label", or None
-        to ignore it. A header is then skipped.
+        For any other layout, the role of each column: "enrol", "test", "side", "score", "label",
+        or None to ignore it. A header is then skipped.
 
     Returns
     -------
@@ -148,6 +148,8 @@ def read_scores(
         numbers.append(_parse_scores(block, list(layout).index("score"), name))
         lines.append(block.lines)
     sides, scores = [builders["enrol"].finish(), builders["test"].finish()], np.concatenate(numbers)
+    if "side" in builders:
+        sides[1] = sides[1].with_sides(builders["side"].finish())
     same = None
     if "label" in builders:
         same = read_labels(builders["label"].finish(), np.concatenate(lines), name)

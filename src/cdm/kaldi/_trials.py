@@ -10,7 +10,7 @@ from cdm._util.types import Indices, Mask
 from cdm._util.warn import warn
 from cdm.kaldi._columns import ColumnBuilder, WordColumn
 from cdm.kaldi._files import FilePath, file_name
-from cdm.kaldi._keys import check_keys, encode_keys, find_keys
+from cdm.kaldi._keys import check_keys, encode_keys
 from cdm.kaldi._labels import label_comes_first, read_labels
 from cdm.kaldi._layouts import Layout, open_list, unclear
 
@@ -63,7 +63,9 @@ def read_trials(
     Lines are ``enrol test``, ``enrol test label`` or ``label enrol test``, alike throughout the
     file, or follow a header such as ``modelid segmentid side targettype``. Labels are
     target/nontarget, 1/0, tgt/imp or true/false, in any letter case. A name that is not a key is
-    also tried with or without an audio extension, and with hyphens for slashes.
+    also tried with or without an audio extension, and with hyphens for slashes. Side a of the test
+    recording ``call`` has the key ``call_a``, ``call-A`` or the like. It may be just ``call`` if
+    the list never asks for side b.
 
     Parameters
     ----------
@@ -77,7 +79,7 @@ def read_trials(
         Leave out a trial that names an unknown key, and its label, instead of raising.
         Leaving out most of the trials gives a warning, and all of them an error.
     columns : sequence of str or None, optional
-        For any other layout, the role of each column: "enrol", "test", "label", or None
+        For any other layout, the role of each column: "enrol", "test", "side", "label", or None
         to ignore it. A header is then skipped.
 
     Returns
@@ -131,12 +133,7 @@ def find_pairs(
 ) -> Indices:
     """The rows that two columns of keys name, (lines, 2), with -1 for an unknown key."""
     enrol, test = columns
-    return np.column_stack(
-        [
-            find_keys(enrol.words, enrol_keys)[enrol.codes],
-            find_keys(test.words, test_keys)[test.codes],
-        ]
-    )
+    return np.column_stack([enrol.rows_among(enrol_keys), test.rows_among(test_keys)])
 
 
 def _read_columns(
@@ -159,6 +156,8 @@ def _read_columns(
         layout = ("label", "enrol", "test") if label_first else ("enrol", "test", "label")
     by_role = dict(zip(filter(None, layout), found, strict=False))
     same = read_labels(by_role["label"], lines, name) if "label" in by_role else None
+    if "side" in by_role:
+        by_role["test"] = by_role["test"].with_sides(by_role["side"])
     return [by_role["enrol"], by_role["test"]], same, lines
 
 
