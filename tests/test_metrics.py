@@ -191,6 +191,10 @@ def test_a_threshold_meets_one_rate_and_spares_the_other(trials, rate):
 
     possible = [rates(threshold) for threshold in [*scores, 100]]
     for kind, name in enumerate(["miss", "false_alarm"]):
+        if 0 < rate * (same, ~same)[kind].sum() < 1:
+            with pytest.raises(ValueError, match=f"at least {round(1 / rate)} "):
+                metrics.threshold(same, scores, **{name: rate})
+            continue
         found = rates(metrics.threshold(same, scores, **{name: rate}))
         assert found[kind] <= rate
         assert found[1 - kind] == min(pair[1 - kind] for pair in possible if pair[kind] <= rate)
@@ -206,3 +210,10 @@ def test_distances_are_noticed(name):
     with pytest.warns(UserWarning, match="fall with likeness") as caught:
         getattr(metrics, name)(same, -scores)
     assert caught[0].filename == __file__
+
+
+def test_a_threshold_takes_as_many_trials_as_its_rate_needs():
+    same, scores = np.arange(10_100) < 100, -np.arange(10_100.0)
+    assert metrics.threshold(same, scores, false_alarm=1e-4) == -100
+    with pytest.raises(ValueError, match=r"at least 10,000 different-class trials.* 100\."):
+        metrics.threshold(same[:200], scores[:200], false_alarm=1e-4)

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from cdm._calibration.roc import Costs, ScoreCounts, check_trials
+from cdm._util.types import Mask
 from cdm._util.validation import check_fraction
 
 __all__ = [
@@ -216,7 +217,8 @@ def threshold(
         Higher is more alike. Infinities are allowed, NaN is not.
     false_alarm, miss : float, optional
         The highest rate allowed of one kind of error; the other is then as low as it can be.
-        With neither, the two rates are as near equal as they get.
+        With neither, the two rates are as near equal as they get. A rate of 1 in n takes at least
+        n trials of its kind, or it is an error. 0 asks only for no such error on these trials.
 
     Returns
     -------
@@ -235,14 +237,27 @@ def threshold(
     counts = ScoreCounts.from_similarities(is_same, values)
     misses, false_alarms = counts.error_rates()
     if false_alarm is not None:
-        place = int((false_alarms > check_fraction(false_alarm, "false_alarm")).sum())
+        place = int((false_alarms > _shown_by(false_alarm, "false_alarm", ~is_same)).sum())
     elif miss is not None:
-        place = int((misses <= check_fraction(miss, "miss")).sum()) - 1
+        place = int((misses <= _shown_by(miss, "miss", is_same)).sum()) - 1
     else:
         place = int(np.abs(misses - false_alarms).argmin())
     if place < len(counts.scores):
         return float(counts.scores[place])
     return float(np.nextafter(values.max(), values.dtype.type(np.inf)))
+
+
+def _shown_by(rate: float, name: str, of_its_kind: Mask) -> float:
+    """The rate, if there are trials enough to show it."""
+    rate, count = check_fraction(rate, name), int(of_its_kind.sum())
+    if rate and count * rate < 1 - 1e-9:
+        kind = "same" if name == "miss" else "different"
+        raise ValueError(
+            f"{name}={rate:g} takes at least {np.ceil(1 / rate - 1e-6):,.0f} {kind}-class trials, "
+            f"and there are {count:,}. A threshold beyond them all would still err about once in "
+            f"{count + 1:,}. Add trials, or ask for a higher rate."
+        )
+    return rate
 
 
 def cross_entropy(same: ArrayLike, scores: ArrayLike, *, prior: float) -> float:
