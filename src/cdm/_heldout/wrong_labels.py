@@ -24,6 +24,10 @@ _LEAST_ROWS = 30
 _MOST_ROUNDS = 3
 # Real classes have odd members. The share must exceed this, and more where the scores are weak.
 _LEAST_SHARE, _PER_SQUARED_ERROR = 0.007, 4
+# Among few classes, one with an odd corner makes a share as large as the error rate, or a little
+# larger. Among more than this many, such corners even out. A higher count would miss wrong labels
+# where there are few classes, and a lower one would leave out rows of clean data.
+_CLASSES_TO_EVEN_OUT, _MOST_PER_ERROR = 20, 1.5
 # Beyond this share the labels say too little to be judged by.
 _MOST_SHARE = 0.35
 # Even alone, a row is suspect with a log ratio below this, if it scores as strangers often do.
@@ -31,9 +35,11 @@ _SURE, _STRANGERS_ABOVE = -20.0, 0.15
 # Scores with more errors than this show only a share that is well above their error rate.
 _WEAK = 0.1
 # A wrong label leaves the row at home in another class. One in a heavy tail is at home nowhere.
-_ROWS_TRACED, _SHARE_AT_HOME = 48, 0.3
+# At home is with more support than this share of the rows have in their own class.
+_ROWS_TRACED, _SHARE_AT_HOME, _SUPPORT_AT_HOME = 48, 0.3, 0.25
 # A row that is at home nowhere must be this many times as unlikely as the next, or as `_SURE`.
-_GAP = 4
+# Even so it is suspect only under scores that err less than this: in others, such rows are common.
+_GAP, _SHARP = 4, 0.01
 # In a class of this size, a majority of suspects only shows that the class is wide.
 _ROWS_FOR_A_MAJORITY = 5
 
@@ -103,14 +109,15 @@ def _verdict(score: Callable[[Indices], Floats], codes: Indices, n_classes: int)
     error = trials.equal_error(line.wrong)[0]
     if line.useless or line.wrong > _MOST_SHARE or error > max(_WEAK, line.wrong / 2):
         return None
-    typical, median = trials.same.hardest(line.wrong + (1 - line.wrong) * np.array([0.1, 0.5]))
+    shares = line.wrong + (1 - line.wrong) * np.array([0.1, _SUPPORT_AT_HOME])
+    typical, homely = trials.same.hardest(shares)
 
     def at_home_elsewhere(cut: float) -> bool:
-        traced, everyone = rows[home < cut], np.arange(len(codes))
+        traced, hosts = rows[home < cut], np.arange(len(sizes))
         traced = traced[:: len(traced) // _ROWS_TRACED + 1]
-        pairs = np.column_stack([traced.repeat(len(codes)), np.tile(everyone, len(traced))])
-        homes = (score(pairs) >= median) & (own[pairs[:, 0]] != own[pairs[:, 1]])
-        found = homes.reshape(len(traced), len(codes)).any(axis=1).sum()
+        visits = traced.repeat(len(hosts)), np.tile(hosts, len(traced))
+        support = _support(score, codes, *visits, _MATES).reshape(len(traced), len(hosts))
+        found = (support >= homely).any(axis=1).sum()
         return bool(found >= _SHARE_AT_HOME * len(traced) * len(sizes) / n_classes - 0.25)
 
     likelier_wrong = (np.log(line.wrong) - line.offset) / line.scale
@@ -119,10 +126,16 @@ def _verdict(score: Callable[[Indices], Floats], codes: Indices, n_classes: int)
     sure = min(
         (_SURE - line.offset) / line.scale, float(trials.different.hardest(_STRANGERS_ABOVE))
     )
-    widespread = line.wrong > _LEAST_SHARE + _PER_SQUARED_ERROR * error**2 + 1 / len(rows)
+    of_clean_data = max(
+        _LEAST_SHARE + _PER_SQUARED_ERROR * error**2,
+        error * min(_CLASSES_TO_EVEN_OUT / n_classes, _MOST_PER_ERROR),
+    )
+    widespread = line.wrong - 2 * np.sqrt(line.wrong / len(rows)) > of_clean_data
     for cut in [likelier_wrong, sure] if widespread else [sure]:
         if home.min() < cut and at_home_elsewhere(cut):
             return _Verdict(cut, typical)
+    if error > _SHARP:
+        return None
     lowest = np.sort(home)
     ratios = line.scale * lowest + line.offset
     gaps = np.flatnonzero(
