@@ -174,3 +174,16 @@ def test_curved(seed, n, m, n_knots, dtype, machine):
     exact = [reference.curved(float(score), knots, 0.5, slopes) for score in inner.flat]
     with machine.running():
         check_every_route(Bent(Compiled(Dense(inner), dtype), knots, values, slopes), exact, rng)
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_a_curve_finds_the_piece_of_scores_at_every_edge(dtype):
+    knots = np.array([-1e6, -3, -2, -1e-30, 0, 1, 1.01, 1.02, 1.03, 1.5, 2, 1e5])
+    slopes = np.r_[1e-9, 1e-6, np.arange(1, 10), 1e-5, 1e-9]
+    values = np.array([reference.curved(knot, knots, 0.5, slopes) for knot in knots])
+    edges = np.r_[knots, -0.0, 1e30, -1e30].astype(dtype)
+    scores = np.sort([*edges, *np.nextafter(edges, -np.inf), *np.nextafter(edges, np.inf)])
+    inner = np.r_[-np.inf, scores, np.inf].astype(dtype)[None]
+    found = sinks.matrix(Bent(Compiled(Dense(inner), np.dtype(dtype)), knots, values, slopes))[0]
+    assert_precise(found, [reference.curved(float(x), knots, 0.5, slopes) for x in inner.flat])
+    assert (np.diff(found) >= 0).all()

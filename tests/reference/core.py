@@ -1,6 +1,7 @@
 """The forms and sinks of the core, one score at a time."""
 
 import math
+from decimal import Decimal, localcontext
 
 
 def bilinear(queries, entries, row_bias, column_bias, weights, groups):
@@ -73,3 +74,10 @@ def curved(score, knots, first_value, slopes):
     ends = [*knots[1:], math.inf]
     walked = zip(slopes[1:], knots, ends, strict=True)
     return first_value + sum(slope * (min(score, b) - a) for slope, a, b in walked if score > a)
+
+
+def discounted(score):
+    """The lower root of ``x * (x - score) = 0.05**2``."""
+    with localcontext(prec=60):
+        exact = Decimal(float(score))
+        return float((exact - (exact**2 + Decimal("0.01")).sqrt()) / 2)

@@ -42,7 +42,7 @@ directives = [
 modules = {
   '.': ['isa', 'loops', 'sieve'],
   'forms': [
-    'form', 'bilinear', 'logsumexp', 'rescaled', 'curved', 'bounds', 'screen',
+    'form', 'bilinear', 'logsumexp', 'rescaled', 'curved', 'discounted', 'bounds', 'screen',
     'per_task', 'lookup', 'local', 'counts', 'spreads', 'sparse',
   ],
   'sinks': ['sink', 'topk', 'threshold', 'softmax', 'histogram'],

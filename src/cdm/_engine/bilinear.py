@@ -24,7 +24,7 @@ from cdm._core.sinks.topk import TopK
 from cdm._engine import screening, sieving, sinks
 from cdm._engine.items import Items
 from cdm._engine.projection import squares
-from cdm._engine.scores import Bent, Best, Compiled, Diagonal, Scores, Selection, best_of
+from cdm._engine.scores import Best, Compiled, Diagonal, Scores, Selection, best_of
 from cdm._engine.threads import split, threads_for
 from cdm._util.progress import Advance, silent
 from cdm._util.types import FLOAT32, FLOAT64, Array, Doubles, Floats, FloatType, Indices, Mask
@@ -190,8 +190,8 @@ class Term:
 
 def lone_scores(scores: Scores) -> "BilinearScores | None":
     """The scores before any curve, if they are inner products."""
-    scores = scores.inner if isinstance(scores, Bent) else scores
-    return scores if isinstance(scores, BilinearScores) and len(scores.terms) == 1 else None
+    plain = scores.plain
+    return plain if isinstance(plain, BilinearScores) and len(plain.terms) == 1 else None
 
 
 def lone_term(scores: Scores) -> Term | None:

@@ -63,6 +63,15 @@ class Scores(ABC):
     def at(self, pairs: Indices, advance: Advance) -> Floats:
         """The scores of ``(p, 2)`` positions."""
 
+    @property
+    def plain(self) -> "Scores":
+        """The scores before any curve or discount, which a search may need to see as they are."""
+        return self
+
+    def around(self, plain: "Scores") -> "Scores":
+        """The same curve and discount, on scores that were derived from its own `plain` ones."""
+        return plain
+
     def screened(self, k: int) -> Form | None:
         """A faster form for sinks with floors, which may halt; or None if none would pay.
 
@@ -216,10 +225,13 @@ class Bent(Scores):
     def at(self, pairs: Indices, advance: Advance) -> Floats:
         return self._bent(self.inner.at(pairs, advance))
 
-    def around(self, inner: Scores) -> "Bent":
-        """The same curve, on scores that were derived from its own inner ones."""
+    @property
+    def plain(self) -> Scores:
+        return self.inner
+
+    def around(self, plain: Scores) -> Scores:
         twin = copy(self)
-        twin.inner, twin.shape = inner, inner.shape
+        twin.inner, twin.shape = plain, plain.shape
         return twin
 
     def among(self, selection: Selection) -> Scores | None:

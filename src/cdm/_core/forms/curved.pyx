@@ -1,8 +1,9 @@
 """A strictly increasing, piecewise-linear map after any form."""
 
 cimport cython
-from libc.math cimport fabs, isfinite
-from libc.stdint cimport uint64_t
+from libc.math cimport NAN, fabs, isfinite
+from libc.stdint cimport int32_t, uint32_t, uint64_t
+from libc.string cimport memcpy
 
 from cdm._core.forms.form cimport Form, Tile, read, real, whole_lines, write
 from cdm._core.isa cimport MR, NR, lowest_bit
@@ -17,26 +18,60 @@ cdef struct Floors:
     bint known
 
 
-cdef void bend_row(
-    real* scores, const double* knots, const double* slopes, int count, double first_value
+cdef enum:
+    # A float's sign, exponent and next bit: two buckets for each power of two.
+    BUCKET_SHIFT = 22
+    BUCKETS = 1 << (32 - BUCKET_SHIFT)
+    # Of a segment's row in the table of pieces.
+    START = 0
+    END = 1
+    VALUE = 2
+    SLOPE = 3
+
+
+cdef void bend_row(real* scores, const real* pieces, const int32_t* first_piece) noexcept nogil:
+    """The time does not grow with the knots: a score's leading bits all but name its piece."""
+    cdef const real* piece
+    cdef float narrow
+    cdef uint32_t bits
+    cdef int c
+    for c in range(NR):
+        narrow = <float>scores[c]
+        memcpy(&bits, &narrow, 4)
+        piece = pieces + 4 * first_piece[bits >> BUCKET_SHIFT]
+        piece += 4 * (scores[c] >= piece[END])
+        while scores[c] >= piece[END]:
+            piece += 4
+        scores[c] = piece[VALUE] + piece[SLOPE] * (scores[c] - piece[START])
+
+
+cdef void lay_out(
+    real* pieces, const double* knots, const double* slopes, int count, double first_value
 ) noexcept nogil:
-    """A sum of terms that each never fall, so that rounding cannot swap two scores."""
-    cdef real sums[NR]
-    cdef real part, width, knot = <real>knots[0], slope = <real>slopes[0]
-    cdef int c, k
-    for c in range(NR):
-        part = scores[c] - knot
-        sums[c] = <real>first_value + slope * (part if part < 0 else 0)
-    for k in range(1, count):
-        knot, slope, width = <real>knots[k - 1], <real>slopes[k], <real>(knots[k] - knots[k - 1])
-        for c in range(NR):
-            part = scores[c] - knot
-            part = part if part > 0 else 0
-            sums[c] += slope * (part if part < width else width)
-    knot, slope = <real>knots[count - 1], <real>slopes[count]
-    for c in range(NR):
-        part = scores[c] - knot
-        scores[c] = sums[c] + slope * (0 if part < 0 else part)
+    """Each piece starts at the rounded end of the last, so that rounding cannot swap two scores."""
+    cdef real value = <real>first_value
+    cdef int k
+    for k in range(count + 1):
+        pieces[START] = <real>knots[max(k - 1, 0)]
+        pieces[END] = <real>knots[k] if k < count else NAN
+        pieces[VALUE], pieces[SLOPE] = value, <real>slopes[k]
+        value = pieces[VALUE] + pieces[SLOPE] * (pieces[END] - pieces[START])
+        pieces += 4
+
+
+cdef void find_first_pieces(int32_t* first_piece, const double* knots, int count) noexcept nogil:
+    """For each bucket, the knots that lie safely below all of it."""
+    cdef uint32_t bits, bucket
+    cdef float lowest
+    cdef int place, below = 0
+    for place in range(BUCKETS):
+        # In ascending order. The negative buckets come last in memory, and fall as they go.
+        bucket = BUCKETS - 1 - place if place < BUCKETS // 2 else place - BUCKETS // 2
+        bits = (bucket + (place < BUCKETS // 2)) << BUCKET_SHIFT
+        memcpy(&lowest, &bits, 4)
+        while place and below < count and knots[below] < lowest - 1e-6 * fabs(lowest):
+            below += 1
+        first_piece[bucket] = below
 
 
 cdef inline int segment(const double* edges, int count, double position) noexcept nogil:
@@ -55,6 +90,8 @@ cdef class Curved(Form):
     cdef const double* values
     cdef const double* slopes
     cdef int count
+    cdef void* pieces
+    cdef int32_t first_piece[BUCKETS]
 
     def __init__(self, Form inner not None, knots, values, slopes):
         dtype = np.float64 if inner.wide else np.float32
@@ -64,6 +101,12 @@ cdef class Curved(Form):
         self.knots = <const double*>self.hold(knots, np.float64, (self.count,))
         self.values = <const double*>self.hold(values, np.float64, (self.count,))
         self.slopes = <const double*>self.hold(slopes, np.float64, (self.count + 1,))
+        self.pieces = self.make((self.count + 1, 4), dtype)
+        if self.wide:
+            lay_out(<double*>self.pieces, self.knots, self.slopes, self.count, self.values[0])
+        else:
+            lay_out(<float*>self.pieces, self.knots, self.slopes, self.count, self.values[0])
+        find_first_pieces(self.first_piece, self.knots, self.count)
         self.panel_bytes = inner.panel_bytes
         self.work_bytes = inner.work_bytes + whole_lines(sizeof(Floors))
 
@@ -89,9 +132,9 @@ cdef class Curved(Form):
         for r in range(tile.rows):
             row = tile.out + r * tile.stride * self.itemsize
             if self.wide:
-                bend_row(<double*>row, self.knots, self.slopes, self.count, self.values[0])
+                bend_row(<double*>row, <double*>self.pieces, self.first_piece)
             else:
-                bend_row(<float*>row, self.knots, self.slopes, self.count, self.values[0])
+                bend_row(<float*>row, <float*>self.pieces, self.first_piece)
 
     cdef bint select(self, Tile* tile, const double* floors) noexcept nogil:
         cdef Floors* last = <Floors*>(tile.work + self.inner.work_bytes)

@@ -13,7 +13,7 @@ from cdm._engine.bilinear import BilinearScores, lone_scores
 from cdm._engine.partitions.lists import Lists
 from cdm._engine.partitions.partitions import Partitions
 from cdm._engine.partitions.probe import Probe
-from cdm._engine.scores import Bent, Best, Diagonal, Pairs, Scores, best_of
+from cdm._engine.scores import Best, Diagonal, Pairs, Scores, best_of
 from cdm._engine.threads import threads_for
 from cdm._util.progress import Advance
 from cdm._util.types import Floats, Indices
@@ -35,11 +35,7 @@ class Goal:
         inner = lone_scores(scores)
         if not inner or not all(inner.shape) or not inner.terms[0].can_be_screened():
             return scores
-        return (
-            scores.around(_Probed(inner, self))
-            if isinstance(scores, Bent)
-            else _Probed(inner, self)
-        )
+        return scores.around(_Probed(inner, self))
 
 
 class _Probed(Scores):
