@@ -1,4 +1,4 @@
-"""The public surface, and the direction of imports. Run this file to record a larger API."""
+"""The public surface, and the direction of imports. Run this file to record today's API."""
 
 import ast
 import dataclasses
@@ -60,22 +60,7 @@ def surface(module):
 
 
 def test_the_public_signatures_are_on_record():
-    assert set(surface(cdm)) <= set(RECORD.read_text().splitlines())
-
-
-def parameters(line):
-    """Those that can be passed by position, and those that cannot."""
-    by_position, _, by_name = line.partition("(")[2][:-1].partition("*, ")
-    return [[name for name in part.split(", ") if name] for part in (by_position, by_name)]
-
-
-def test_every_call_on_record_still_works():
-    today = {line.partition("(")[0]: line for line in surface(cdm)}
-    for line in RECORD.read_text().splitlines():
-        (positions, names), now = parameters(line), parameters(today[line.partition("(")[0]])
-        assert positions == now[0][: len(positions)], line
-        assert set(names) <= set(now[1]), line
-        assert all("=" in new or new[0] == "*" for new in {*now[0], *now[1]} - {*positions, *names})
+    assert sorted(surface(cdm)) == RECORD.read_text().splitlines()
 
 
 def test_nothing_is_public_by_accident():
@@ -124,6 +109,4 @@ def test_imports_point_one_way():
 
 
 if __name__ == "__main__":
-    earlier = RECORD.read_text().splitlines()
-    added = [line for line in surface(cdm) if line not in earlier]
-    RECORD.write_text("".join(f"{line}\n" for line in earlier + added))
+    RECORD.write_text("".join(f"{line}\n" for line in sorted(surface(cdm))))

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 import cdm
+from cdm._base.suspects import find_suspects
 
 from support import families
 from support.data import draw, random_model
@@ -122,3 +123,17 @@ def test_pairs_with_a_wild_cell_are_left_out():
         measure = cdm.PairCDM(penalty=np.inf).fit_pairs(first, second, same)
     assert measure.suspects_.tolist() == [8]
     assert cost(measure) < 0.05
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_the_odd_corners_of_a_few_clean_classes_are_not_suspect(seed):
+    rng, labels = np.random.default_rng(seed), np.arange(16).repeat(10)
+    noise = rng.normal(size=(160, 8)) / np.sqrt(rng.chisquare(4, (160, 1)) / 4)
+    rows = 2.5 * rng.normal(size=(16, 8))[labels] + noise * rng.uniform(0.4, 1.6, (16, 8))[labels]
+    assert not len(find_suspects(rows, labels).mislabelled)
+
+
+def test_suspects_are_counted_among_all_rows_when_some_have_no_label():
+    rows, labels = np.vstack([X[-9:], with_sentinel(X)]), np.r_[[-1] * 9, y[TRAIN]]
+    with pytest.warns(UserWarning, match=suspect):
+        assert cdm.GaussianCDM().fit(rows, labels).suspects_.tolist() == [9 + 17]

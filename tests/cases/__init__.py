@@ -22,7 +22,6 @@ class Case:
     data: Callable = classes  # () -> (X, y): at least 90 rows, and several classes in the last 60
     dense: bool = True  # X is a float64 array with fixed columns, and NaN is an error
     saves: bool = True  # it holds nothing of the user's own
-    curved: bool = False  # its calibration has a curve
 
     def fitted(self):
         """Shared between tests, so never change it."""

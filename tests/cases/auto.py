@@ -29,11 +29,10 @@ CASES = [
     Case("network", lambda: cdm.NetworkCDM(calibrate=False)),
     Case("fused", fused),
     Case("fused-columns", fused_by_columns, dense=False),
-    Case("auto", cdm.AutoCDM, curved=True),
-    Case("auto-table", cdm.AutoCDM, people, dense=False, curved=True),
+    Case("auto", cdm.AutoCDM),
+    Case("auto-table", cdm.AutoCDM, people, dense=False),
     Case(
         "smoothed",
         lambda: cdm.Smoothed(cdm.GaussianCDM(shrinkage=0.1), classes()[0][-45:]),
-        curved=True,
     ),
 ]

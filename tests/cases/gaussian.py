@@ -15,7 +15,7 @@ class OwnFamily(cdm.EvidenceMeasure):
 
 CASES = [
     Case("gaussian", cdm.GaussianCDM),
-    Case("gaussian-curve", lambda: cdm.GaussianCDM(calibrate="curve"), curved=True),
+    Case("gaussian-affine", lambda: cdm.GaussianCDM(calibrate="affine")),
     Case("gaussian-paper", lambda: cdm.GaussianCDM(**PAPER)),
     Case("gaussian-kaldi", lambda: cdm.GaussianCDM(shrinkage=0.2, length_norm="kaldi")),
     Case("gaussian-yianilos", lambda: cdm.GaussianCDM(marginal=False, rank=2)),

@@ -7,9 +7,8 @@ import cdm
 from cdm._base.measure import scorer_of
 
 from cases import every, take
-from support.checks import assert_precise, assert_top_k, may_pool_strangers
+from support.checks import assert_precise, assert_top_k
 
-pytestmark = may_pool_strangers
 LABELS = np.array([0, 1, 2, 0, 3, 1, 4, 0, 5, 2, 6, 7])
 
 

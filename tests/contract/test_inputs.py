@@ -1,7 +1,6 @@
 """Awkward inputs, for every measure that they apply to."""
 
 import copy
-import warnings
 
 import dask.dataframe as dd
 import ml_dtypes
@@ -13,9 +12,10 @@ import pytest
 from sklearn.utils import get_tags
 
 import cdm
+from cdm._base.measure import scorer_of
 
 from cases import every, take
-from support.checks import assert_precise
+from support.checks import assert_precise, may_be_unusual
 from support.data import layouts
 
 dense = every(lambda case: case.dense)
@@ -89,6 +89,7 @@ def test_wrong_shapes_and_columns(case):
 
 
 @dense
+@may_be_unusual
 def test_a_row_a_million_deviations_away(case):
     measure, (X, _) = case.fitted(), case.rows(0, 6)
     for dtype in ("f4", "f8"):
@@ -96,6 +97,8 @@ def test_a_row_a_million_deviations_away(case):
         assert np.isfinite(measure.similarity(rows)).all()
         if hasattr(measure, "p_same"):
             assert ((measure.p_same(rows) >= 0) & (measure.p_same(rows) <= 1)).all()
+        if getattr(scorer_of(measure).usual, "limits", None) is not None:
+            assert (measure.similarity(rows)[-2:] < 0).all()
 
 
 @every()
@@ -179,18 +182,33 @@ def test_a_cell_that_is_no_such_vector_is_named(container, odd):
         measure.similarity(container([[1.0, 2.0], [3.0, 4.0], odd, [5.0, 6.0]]))
 
 
-@every(lambda case: get_tags(case.make()).target_tags.required and "own" not in case.name)
-def test_a_large_class_of_minus_one_is_warned_of(case):
-    X, y = case.data()
-    codes = np.unique(y, return_inverse=True)[1]
-    with warnings.catch_warnings(action="ignore"):
-        warnings.filterwarnings("error", "y has -1")
-        with pytest.raises(UserWarning, match="unlabelled=-1"):
-            case.make().fit(X, np.where(np.arange(len(y)) % 4, -1, codes))
-
-
 def test_a_fit_too_large_for_memory_fails_at_once(monkeypatch):
     monkeypatch.setattr("cdm._util.memory._memory_limit", lambda: 3e9)
     X = np.broadcast_to(np.uint8(1), (12_500, 12_000))
     with pytest.raises(MemoryError, match=r"12,500 x 12,000 rows needs over 7.5 GiB.*PCA"):
         cdm.GaussianCDM().fit(X, np.arange(12_500) // 5)
+
+
+@every(lambda case: get_tags(case.make()).target_tags.required and "own" not in case.name)
+def test_rows_labelled_minus_one_are_left_out(case):
+    X, y = case.data()
+    # They come first, so that every position moves.
+    rows, labels = take(X, [*range(0, 90, 3), *range(len(y))]), np.r_[np.full(30, -1, object), y]
+    measure, queries = case.make().fit(rows, labels), case.rows(0, 6)[0]
+    assert_precise(measure.similarity(queries), case.fitted().similarity(queries))
+    assert measure.score(rows, labels) == case.fitted().score(X, y)
+
+
+@every(lambda case: get_tags(case.make()).target_tags.required and "own" not in case.name)
+def test_the_prior_is_the_share_of_matches_in_training(case):
+    measure, y, X = case.fitted(), case.data()[1], case.rows(0, 6)[0]
+    assert hasattr(measure, "prior_") == (scorer_of(measure).kind == "ratio")
+    if hasattr(measure, "prior_"):
+        assert measure.prior_ == pytest.approx((y[:, None] == y)[np.triu_indices(len(y), 1)].mean())
+        expected = measure.p_same(X, prior=measure.prior_)
+        for found in (
+            measure.p_same(X),
+            1 - measure.distance(X),
+            cdm.Gallery(measure, X).p_same(X),
+        ):
+            assert_precise(found, expected)

@@ -111,8 +111,10 @@ def test_a_label_is_one_entry_however_its_rows_arrive(case):
     )
     if not scorer_of(measure).pooling:
         sets = [np.flatnonzero(label == LABELS) for label in at_once.labels]
-        rows = [[i] for i in range(5)]
-        assert_precise(exact, reference.best_of_sets(measure.similarity(X, Y), rows, sets))
+        rows, by_best = [[i] for i in range(5)], cdm.Gallery(measure, Y, LABELS, pool="set")
+        assert_precise(
+            by_best.similarity(X), reference.best_of_sets(measure.similarity(X, Y), rows, sets)
+        )
 
 
 @every()
@@ -133,19 +135,18 @@ def test_evaluate_agrees_with_the_metrics_of_the_matrix(case, monkeypatch):
 
 
 @every()
-@pytest.mark.filterwarnings("ignore:y has only . classes")
 def test_recalibrate_is_an_increasing_map_of_a_copy(case):
     measure, (X, y) = case.fitted(), case.rows(0, 24)
     assert hasattr(measure, "recalibrate") == (scorer_of(measure).kind in ("ratio", "raw"))
     if hasattr(measure, "recalibrate"):
         before = measure.similarity(X).ravel()
-        after = measure.recalibrate(X, y).similarity(X).ravel()
-        curved = measure.recalibrate(X, y, method="curve")
+        after = measure.recalibrate(X, y, method="affine").similarity(X).ravel()
+        curved = measure.recalibrate(X, y)
         bent = curved.similarity(X).ravel()
         for rising in (before, bent):
             assert (np.diff(rising[np.argsort(after)]) > -1e-7).all()
-        assert_precise(curved.recalibrate(X, y).similarity(X), after)
-        if not case.curved:
+        assert_precise(curved.recalibrate(X, y, method="affine").similarity(X), after)
+        if not scorer_of(measure).curved:
             assert_precise(after, np.polyval(np.polyfit(before, after, 1), before))
         found = cdm.Gallery(curved, X).search(X, k=3)
         assert_top_k(found.similarity, found.index, bent.reshape(24, 24))

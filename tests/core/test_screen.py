@@ -215,6 +215,6 @@ def test_a_search_under_a_curve_is_screened_and_exact():
     assert_top_k(found.similarity, found.index, exact)
     assert_above(listed.query, listed.index, listed.similarity, exact, 1)
     products = gallery.query_vectors(rows[:9]) @ gallery.vectors().T
-    straight = cdm.GaussianCDM().fit(X[:500], y[:500]).similarity(rows[:9], rows)
+    straight = cdm.GaussianCDM(calibrate="affine").fit(X[:500], y[:500]).similarity(rows[:9], rows)
     np.testing.assert_allclose(products, straight, rtol=1e-4, atol=1e-2)
     assert np.abs(exact - straight).max() > 0.1

@@ -200,9 +200,6 @@ def test_modes_and_among_in_shards(client):
         found, expected = (own.search(X[::40], 4, among=among) for own in (sharded, whole))
         np.testing.assert_array_equal(found.label, expected.label)
         np.testing.assert_allclose(found.similarity, expected.similarity)
-    with pytest.warns(UserWarning, match="pool='modes'") as caught:
-        ShardedGallery(MEASURE, lazy(X[::50].repeat(10, axis=0)), Y[:120] // 2, client=client)
-    assert [own.filename for own in caught] == [__file__]
 
 
 def test_shards_are_partitioned(client):

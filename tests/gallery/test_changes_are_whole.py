@@ -12,7 +12,7 @@ import pytest
 
 import cdm
 
-from support.checks import assert_precise, may_pool_strangers
+from support.checks import assert_precise
 from support.data import classes
 
 X, y = classes(200, 2)
@@ -93,7 +93,6 @@ def _eager_switching():
     sys.setswitchinterval(before)
 
 
-@may_pool_strangers
 @pytest.mark.usefixtures("_eager_switching")
 @pytest.mark.parametrize("shared_labels", [False, True])
 def test_no_add_of_any_thread_is_lost(shared_labels):

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import cdm
+from cdm._storage import container
 
 from support.checks import assert_above, assert_precise, assert_top_k
 from support.data import draw, random_model
@@ -120,3 +121,33 @@ def test_a_file_of_format_1_does_not_know_its_pooled_rows():
         gallery.discard([[1, 0, 2]], "a")
     gallery.discard([[0, 3, 1]], "b")
     assert gallery.labels.tolist() == ["a", "c"]
+
+
+def numbered_people():
+    measure = cdm.GaussianCDM.from_params([0], [[9]], [[1]])
+    return cdm.Gallery(measure, np.arange(20.0)[:, None], [f"p{i}" for i in range(20)])
+
+
+def test_a_label_stays_enrolled_through_later_merges():
+    gallery = numbered_people()
+    gallery.merge("p0", into="p1")
+    gallery.merge("p2", into="p3")
+    assert gallery.index(gallery.labels).tolist() == list(range(18))
+    gallery.add([[0.5]], ["p1"])
+    assert gallery.labels.tolist()[:3] == ["p1", "p3", "p4"]
+    assert len(gallery) == 18
+
+
+def test_twins_in_an_old_file_can_be_joined_or_removed(tmp_path):
+    cdm.save(numbered_people(), tmp_path / "file")
+    _, root, arrays = container.read(tmp_path / "file", False, True)
+    next(array for array in arrays if array.dtype.kind == "U")[19] = "p1"
+    container.write(tmp_path / "file", root, arrays)
+    joined, removed, expected = *(cdm.load(tmp_path / "file") for _ in "ab"), numbered_people()
+    assert np.array_equal(joined.similarity([[1]]), expected.similarity([[1]]))
+    joined.merge("p1", into="p1")
+    expected.merge("p19", into="p1")
+    assert joined.labels.tolist() == expected.labels.tolist()
+    assert np.array_equal(joined.similarity([[1]]), expected.similarity([[1]]))
+    removed.remove("p1")
+    assert "p1" not in removed.labels

@@ -12,7 +12,7 @@ from cdm._index import grouped, index, scans
 from cdm._measures.gaussian.scorer import GaussianScorer
 
 from reference import core as reference
-from support.checks import assert_precise, assert_top_k, may_pool_strangers
+from support.checks import assert_precise, assert_top_k
 from support.data import draw, random_model
 from support.inside import index_of
 from support.machine import entry_counts, machines, query_counts, seeds
@@ -23,7 +23,6 @@ X = draw(np.random.default_rng(1), MODEL, np.full(100, 3))[0]
 dtypes = st.sampled_from([np.float32, np.float64])
 
 
-@may_pool_strangers
 @given(machines, seeds, query_counts, entry_counts.filter(bool), dtypes, st.booleans())
 def test_search_equals_a_sorted_matrix(machine, seed, n, m, dtype, as_sets):
     rng = np.random.default_rng(seed)
@@ -38,7 +37,6 @@ def test_search_equals_a_sorted_matrix(machine, seed, n, m, dtype, as_sets):
     assert np.array_equal(found.label, gallery.labels[found.index])
 
 
-@may_pool_strangers
 def test_blocks_and_batches_change_nothing(monkeypatch):
     rows = np.tile(X, (12, 1)) + np.random.default_rng(0).normal(size=(3600, 5))
     labels = np.random.default_rng(1).integers(900, size=3600)
@@ -169,7 +167,10 @@ def test_identify_and_posterior(machine, seed, m, dtype, prior_new, equal):
     assert_precise(posterior, exact, dtype)
     assert_precise(found.p_new, exact[:, -1], dtype)
     assert_precise(found.probability, exact[:, :-1].max(axis=1), dtype)
-    assert np.array_equal(found.label[:8], gallery.labels[exact[:8, :-1].argmax(axis=1)])
+    assert np.array_equal(found.nearest[:8], gallery.labels[exact[:8, :-1].argmax(axis=1)])
+    likeliest = exact[:8].argmax(axis=1)
+    assert found.label[:8].tolist() == [[*gallery.labels, None][place] for place in likeliest]
+    assert np.array_equal(found.index[:8], np.where(likeliest == len(gallery), -1, likeliest))
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])

@@ -1,7 +1,5 @@
 """Labels with copies and with several modes."""
 
-import warnings
-
 import numpy as np
 import pytest
 from hypothesis import given
@@ -10,8 +8,9 @@ import cdm
 from cdm._gallery import modes as modes_module
 
 from reference import core, gaussian, modes
-from support.checks import assert_above, assert_precise, assert_top_k, may_pool_strangers
-from support.data import draw, random_model
+from support.checks import assert_above, assert_precise, assert_top_k
+from support.data import classes, draw, random_model
+from support.inside import index_of
 from support.machine import machines, seeds
 from support.records import names
 
@@ -74,7 +73,6 @@ def test_a_large_search_through_the_best_modes_is_exact(dtype):
     assert_above(listed.query, listed.index, listed.similarity, exact, -5)
 
 
-@may_pool_strangers
 def test_a_broad_label_accepts_its_own():
     model = random_model(np.random.default_rng(0), 40)
     measure = cdm.GaussianCDM.from_params(*model)
@@ -90,27 +88,6 @@ def test_a_broad_label_accepts_its_own():
     assert accepted(Y // 10, "set") < accepted(Y, "set") - 0.3
 
 
-@pytest.mark.parametrize(
-    ("rows", "labels", "cause"),
-    [(X[:1].repeat(10, 0), "a", "copies"), (X[:200], Y[:200] // 10, "not of one class")],
-)
-def test_sets_warn_once_when_they_are_the_wrong_choice(rows, labels, cause):
-    with pytest.warns(UserWarning, match=f"{cause}.*pool='modes'") as caught:
-        gallery = cdm.Gallery(MEASURE, rows, labels)
-    assert [own.filename for own in caught] == [__file__]
-    with warnings.catch_warnings(action="error"):
-        gallery.add(rows, labels)
-        cdm.Gallery(MEASURE, X, Y)
-
-
-def test_copies_that_come_one_at_a_time_are_noticed():
-    gallery = cdm.Gallery(MEASURE, X[:1], "a")
-    gallery.add(X[:1], "a")
-    gallery.add(X[:1], "a")
-    with pytest.warns(UserWarning, match="copies"):
-        gallery.add(X[:1], "a")
-
-
 def test_modes_need_ratios():
     with pytest.raises(TypeError, match="needs evidence ratios"):
         cdm.Gallery(cdm.PosteriorCDM().fit(X[:40], Y[:40] % 2), X[:3], pool="modes")
@@ -118,10 +95,56 @@ def test_modes_need_ratios():
         cdm.Gallery(MEASURE, X[:3], pool="mean")
 
 
-def test_identifying_by_the_best_of_many_rows_is_warned_of():
+def test_by_default_copies_count_once_however_they_arrive():
+    rows, y = classes(120, 5)
+    measure = cdm.GaussianCDM().fit(rows[:500], y[:500])
+    once, labels, queries = rows[500::5], y[500::5], rows[501::5]
+    gallery = cdm.Gallery(measure, once, labels)
+    expected = gallery.similarity(queries)
+    for _ in range(3):
+        gallery.add(once, labels)
+    assert_precise(gallery.similarity(queries), expected)
+    copies = cdm.Gallery(measure, once.repeat(10, axis=0), labels.repeat(10))
+    assert_precise(copies.similarity(queries), expected)
+
+
+def test_clear_matches_are_no_copies_where_the_curve_is_level():
+    rng, y = np.random.default_rng(0), np.arange(60).repeat(4)
+    rows = 2 * rng.normal(size=(60, 40))[y] + rng.normal(size=(240, 40))
+    gallery = cdm.Gallery(cdm.GaussianCDM().fit(rows[:200], y[:200]), rows[200:], y[200:])
+    assert index_of(gallery).table.items.sizes.tolist() == [4] * 10
+
+
+def test_by_default_the_best_of_many_rows_does_not_stand_for_them_all():
     texts, people = names()
     measure = cdm.CosineCDM().fit(texts, people)
-    with pytest.warns(UserWarning, match="p_new is too low"):
-        by_best = cdm.Gallery(measure, texts, people // 10).identify(texts[:3], prior_new=0.2)
-    gallery = cdm.Gallery(measure, texts, people // 10, pool="modes")
-    assert (by_best.p_new < gallery.identify(texts[:3], prior_new=0.2).p_new).all()
+    by_best, default = (
+        cdm.Gallery(measure, texts, people // 10, pool=pool).identify(texts[:3], prior_new=0.2)
+        for pool in ("set", "auto")
+    )
+    assert (by_best.p_new < default.p_new).all()
+
+
+@pytest.mark.parametrize(
+    "measure",
+    [
+        cdm.GaussianCDM.from_params([0, 0], 9 * np.eye(2), np.eye(2)),
+        cdm.MixtureCDM.from_params([0.5, 0.5], [[-1, 0], [1, 0]], 9 * np.eye(2), np.eye(2)),
+        cdm.BernoulliCDM.from_params([1, 1], [1, 1]),
+    ],
+    ids=lambda measure: type(measure).__name__,
+)
+def test_a_given_model_takes_sets_by_default(measure):
+    rows = [[1, 0], [1, 0], [0, 1]]
+    auto, sets, modes = (
+        cdm.Gallery(measure, rows, "a", pool=pool).similarity(rows)
+        for pool in ("auto", "set", "modes")
+    )
+    assert np.array_equal(auto, sets)
+    assert not np.allclose(auto, modes)
+
+
+def test_entries_of_one_row_are_kept_once(tmp_path):
+    for pool in ("set", "modes"):
+        cdm.save(cdm.Gallery(MEASURE, X, pool=pool), tmp_path / pool)
+    assert (tmp_path / "modes").stat().st_size <= (tmp_path / "set").stat().st_size + 64

@@ -3,8 +3,8 @@
 import pickle
 import shutil
 import tempfile
-import warnings
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 from hypothesis import settings
@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 
 import cdm
+from cdm._gallery import edits
 
 from reference import gaussian, modes
 from support.checks import assert_precise, assert_top_k
@@ -34,8 +35,12 @@ class GalleryMachine(RuleBasedStateMachine):
         dtype=st.sampled_from(["f4", "f8"]),
         named=st.booleans(),
         pool=st.sampled_from(["set", "modes"]),
+        keeps_gaps=st.booleans(),
     )
-    def start(self, dtype, named, pool):
+    def start(self, dtype, named, pool, keeps_gaps):
+        # So small a gallery would close its gaps at nearly every edit, as a large one does not.
+        self.patch = mock.patch.object(edits, "_MOST_WASTED", np.inf if keeps_gaps else 0.25)
+        self.patch.start()
         self.folder, self.saves = Path(tempfile.mkdtemp()), 0
         self.rng, self.named, self.issued, self.rows = np.random.default_rng(0), named, 0, {}
         self.pool, self.empty = pool, np.empty((0, DEPTH), dtype)
@@ -47,9 +52,7 @@ class GalleryMachine(RuleBasedStateMachine):
             [1, 2, 2, 200]
         )
         target = cdm.Gallery(MEASURE, self.empty, pool=self.pool) if by_extending else self.gallery
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "The rows labelled")
-            target.add(rows, labels if self.named else None)
+        target.add(rows, labels if self.named else None)
         if by_extending:
             self.gallery.extend(target)
         if not self.named:
@@ -120,6 +123,7 @@ class GalleryMachine(RuleBasedStateMachine):
 
     def teardown(self):
         if hasattr(self, "folder"):
+            self.patch.stop()
             del self.gallery
             shutil.rmtree(self.folder)
 

@@ -216,3 +216,10 @@ def test_a_loss_with_rewards_gives_negative_distances_and_no_graph():
     assert_precise(classifier.kneighbors(X)[0], np.sort(classifier.measure_.distance(X))[:, :3])
     with pytest.raises(ValueError, match="negative distances"):
         cdm.NeighborsTransformer(measure).fit_transform(X, y)
+
+
+def test_unlabelled_rows_do_not_vote_and_keep_their_places():
+    measure = FrozenEstimator(cdm.GaussianCDM.from_params([0], [[99]], [[1]]))
+    fitted = cdm.NeighborsClassifier(measure, 1).fit([[0], [1], [5], [9]], [-1, 2, -1, 3])
+    assert fitted.predict([[0], [6]]).tolist() == [2, 3]
+    assert fitted.kneighbors([[0], [6]], return_distance=False).tolist() == [[1], [3]]

@@ -294,9 +294,11 @@ class TestClassifier:
         classifier = ReconstructionClassifier(Logistic(), unlabelled=-1).fit(P, y)
         assert (classifier.measure_.n_rows_, len(classifier.references_)) == (40, 60)
 
-    def test_minus_one_is_a_class_by_default(self):
+    def test_minus_one_is_a_class_only_among_other_negative_labels(self):
         P, y = problem()
-        assert ReconstructionClassifier(exact).fit(P, y - 1).predict(P[:3]).tolist() == [-1, 0, 1]
+        assert ReconstructionClassifier(exact).fit(P, y - 2).predict(P[:3]).tolist() == [-2, -1, 0]
+        partly = np.where(np.arange(len(y)) % 5 == 4, -1, y)
+        assert ReconstructionClassifier(exact).fit(P, partly).classes_.tolist() == [0, 1, 2]
 
     def test_columns_are_checked_by_the_measure(self):
         P, y = problem()

@@ -4,8 +4,10 @@ import errno
 import json
 import os
 import pickle
+import re
 import struct
 import zlib
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -73,14 +75,6 @@ def test_foreign_and_newer_files_are_told_apart(folder, good):
     assert len(load(folder, rewritten(good, header_of(good)))) == 2
     with pytest.raises(ValueError, match=r"version 99, newer.*Upgrade"):
         load(folder, rewritten(good, header_of(good), version=99))
-
-
-def test_a_mapped_file_is_verified_only_on_request(folder, good):
-    last = len(good.rstrip(b"\0")) - 1
-    damaged = good[:last] + bytes([good[last] ^ 1]) + good[last + 1 :]
-    assert len(load(folder, damaged, mmap=True)) == len(load(folder, damaged, verify=False)) == 2
-    with pytest.raises(ValueError, match="checksum"):
-        load(folder, damaged, mmap=True, verify=True)
 
 
 def test_mapped_arrays_are_aligned_and_stay_in_the_file(folder, good):
@@ -152,3 +146,35 @@ def test_parameters_that_are_pandas_objects_are_saved(folder):
         loaded = cdm.load(folder / "pandas")
         assert np.array_equal(loaded.similarity(X), expected)
         assert np.array_equal(clone(loaded).fit(X, y).similarity(X), expected)
+
+
+@pytest.mark.parametrize("name", ["gaussian", "modes", "partitioned", "text"])
+def test_a_flipped_bit_is_found_and_without_verifying_can_only_be_in_a_float(name, folder):
+    path = Path(__file__).parent / "version2" / f"{name}.cdm"
+    good = path.read_bytes()
+    position = 36 + int.from_bytes(good[16:24], "little")
+    for array in container.read(path, False, True)[2]:
+        start = position + -position % 64
+        position = start + array.nbytes
+        if array.size:
+            # The highest byte of the first element, which makes a count the largest.
+            damaged = bytearray(good)
+            damaged[start + min(array.itemsize, 4) - 1] ^= 0x08
+            with pytest.raises(ValueError, match="checksum"):
+                load(folder, bytes(damaged), mmap=True)
+            if array.dtype.kind == "f":
+                assert load(folder, bytes(damaged), mmap=True, verify=False).labels.size
+            elif array.itemsize > 1:
+                with pytest.raises(ValueError, match="checksum"):
+                    load(folder, bytes(damaged), mmap=True, verify=False)
+
+
+def test_a_list_that_does_not_exist_is_refused_under_a_sound_checksum(folder):
+    _, root, arrays = container.read(
+        Path(__file__).parent / "version2/partitioned.cdm", False, True
+    )
+    number = int(re.search(r'"assigned": \["array", (\d+)', json.dumps(root))[1])
+    arrays[number][0] = 2**27
+    container.write(folder / "forged", root, arrays)
+    with pytest.raises(ValueError, match="disagree"):
+        cdm.load(folder / "forged")

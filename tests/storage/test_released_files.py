@@ -23,7 +23,7 @@ from cdm._measures.network.estimator import GaussianOnFeatures
 from cdm._storage.container import VERSION
 from cdm._storage.tags import TAGS
 
-from support.checks import assert_precise, may_pool_strangers
+from support.checks import assert_precise
 from support.inside import index_of
 
 HERE = Path(__file__).parent
@@ -118,7 +118,6 @@ def named(path):
     return f"{path.parent.name}-{path.stem}"
 
 
-@may_pool_strangers
 @pytest.mark.parametrize("mapped", [False, True])
 @pytest.mark.parametrize("path", sorted(HERE.glob("version*/*.cdm")), ids=named)
 def test_a_released_file_gives_its_scores(path, mapped, tmp_path):

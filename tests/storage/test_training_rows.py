@@ -2,10 +2,12 @@
 
 import pickle
 
+import numpy as np
 import pytest
 from sklearn.frozen import FrozenEstimator
 
 import cdm
+from cdm._measures.network.maps import Kernel, Ranks
 
 from support.data import classes
 
@@ -38,10 +40,6 @@ def measure(request):
     return getattr(cdm.GaussianCDM(), request.param)(TRAINING, y[:150])
 
 
-def test_a_partial_fit_keeps_its_sample_in_order_to_resume(tmp_path):
-    assert holds_training_rows(saved(cdm.GaussianCDM().partial_fit(TRAINING, y[:150]), tmp_path))
-
-
 @pytest.mark.parametrize("holder", HOLDERS)
 def test_no_wrapper_and_no_gallery_carries_them(measure, holder, tmp_path):
     wrapper = HOLDERS[holder](measure)
@@ -56,3 +54,37 @@ def test_no_wrapper_and_no_gallery_carries_them(measure, holder, tmp_path):
 def test_no_saved_classifier_carries_them(measure, task, tmp_path):
     fitted = task(FrozenEstimator(measure)).fit(OTHERS, LABELS)
     assert not holds_training_rows(saved(fitted, tmp_path))
+
+
+def test_a_file_resumes_only_if_it_was_saved_to(measure, tmp_path):
+    assert not holds_training_rows(saved(measure, tmp_path))
+    loaded = cdm.load(tmp_path / "file")
+    assert np.array_equal(loaded.similarity(OTHERS), measure.similarity(OTHERS))
+    with pytest.raises(ValueError, match="resumable=True"):
+        loaded.partial_fit(OTHERS, LABELS)
+    cdm.save(measure, tmp_path / "file", resumable=True)
+    resumed = cdm.load(tmp_path / "file").partial_fit(OTHERS, LABELS)
+    assert np.array_equal(resumed.similarity(X), measure.partial_fit(OTHERS, LABELS).similarity(X))
+
+
+def test_training_that_gives_no_model_yet_is_not_lost_in_silence(tmp_path):
+    with pytest.raises(ValueError, match="resumable=True"):
+        cdm.save(cdm.GaussianCDM().partial_fit(X[:5], y[:5]), tmp_path / "file")
+    assert not (tmp_path / "file").exists()
+
+
+def test_no_landmark_points_at_a_training_row():
+    rows = X[::5].repeat(5, axis=0)  # Any mean within a class is now a row.
+    kernel = Kernel.of(rows, y, 0)
+    landmarks, scaled = (
+        own / np.linalg.norm(own, axis=1, keepdims=True)
+        for own in (kernel.landmarks, kernel.scaling(rows))
+    )
+    assert (landmarks @ scaled.T).max() < 0.9999
+
+
+def test_ranks_hold_only_values_that_five_classes_share():
+    rows = X[::5].repeat(5, axis=0)
+    rows[:100, 0] = 0
+    quantiles = Ranks.of(rows, y).quantiles
+    assert np.intersect1d(quantiles, rows).tolist() == [0]

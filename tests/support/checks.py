@@ -9,7 +9,6 @@ import pytest
 # For tests on noise or on heavy tails, where these warnings are right.
 may_find_nothing = pytest.mark.filterwarnings("ignore:The calibration failed")
 may_be_unusual = pytest.mark.filterwarnings("ignore:.* is unlike the rows that the measure")
-may_pool_strangers = pytest.mark.filterwarnings("ignore:The rows labelled")
 may_find_suspects = pytest.mark.filterwarnings("ignore:Some of the .* rows are suspect")
 
 

@@ -12,6 +12,7 @@ from sklearn.utils import Tags
 from cdm._base.measure import Measure
 from cdm._base.scorer import Scorer
 from cdm._base.usual_rows import UsualRows
+from cdm._util.labels import match_share
 from cdm._util.types import Indices, Rows
 
 Record = TypeVar("Record")
@@ -54,6 +55,7 @@ class Estimator(BaseEstimator, ABC, Generic[Record]):  # type: ignore[misc]
         hidden = costly if ready else property
         names = object.__dir__(self)
         cheap = (name for name in names if not isinstance(getattr(type(self), name, 0), hidden))
+        cheap = (name for name in cheap if ready or name != "prior_")
         return [name for name in cheap if hasattr(self, name)]
 
 
@@ -72,9 +74,14 @@ class MeasureEstimator(Measure, Estimator[FittedScorer]):
         return self._fitted_record()
 
     def _adopt(self, scorer: FittedScorer, rows: Rows = None, codes: Indices | None = None) -> None:
-        """End a fit that can no longer fail. Later rows are compared with any that are given."""
+        """End a fit that can no longer fail.
+
+        Later rows are compared with any ``rows`` that are given, and ``codes`` give the prior.
+        """
         if rows is not None:
             scorer = replace(scorer, usual=UsualRows.of(rows, codes))
+        if codes is not None and scorer.prior is None:
+            scorer = replace(scorer, prior=match_share(codes))
         scorer.columns.record_on(self)
         self._use_record(scorer)
 

@@ -16,16 +16,14 @@ from cdm._util.labels import class_codes
 from cdm._util.progress import Advance, progress
 from cdm._util.types import FLOAT64, Floats, Indices, Labels, Mask, Rows
 from cdm._util.validation import check_option
-from cdm._util.warn import warn
 
-CalibrateSetting: TypeAlias = Literal["auto", "curve"] | bool
-
-# With fewer, a calibration is often worse than none.
-_FEW_CLASSES = 10
+CalibrateSetting: TypeAlias = Literal["auto", "curve", "affine"] | bool
 
 
 def check_calibrate(value: Any) -> CalibrateSetting:
-    setting: CalibrateSetting = check_option(value, "calibrate", ["auto", "curve", True, False])
+    setting: CalibrateSetting = check_option(
+        value, "calibrate", ["auto", "curve", "affine", True, False]
+    )
     return setting
 
 
@@ -46,10 +44,10 @@ def calibration_by_folds(
     if not calibrate:
         return None
     if not (folds := Sampler(codes, whole.keys(rows)).folds()[:most_folds]):
-        report_too_few_classes(calibrate, "The measure stays uncalibrated")
-        return None
+        report_too_few_classes(calibrate)
+        return calibration_on_rows(whole, rows, codes, calibrate != "affine", advance)
     parts = _held_out(lambda fold: refit(fold.kept(codes)), rows, folds, advance)
-    curve_for = int(codes.max()) + 1 if calibrate == "curve" else None
+    curve_for = None if calibrate == "affine" else int(codes.max()) + 1
     return fit_calibration(parts, sets=whole.pooling is not None, curve_for=curve_for)
 
 
@@ -57,24 +55,19 @@ def calibration_on(
     scorer: Scorer, X: Rows, y: Labels, method: str, verbose: bool
 ) -> tuple[Calibration, Suspects]:
     """The calibration of an uncalibrated scorer on a user's rows, of classes new to it."""
-    curved = check_option(method, "method", ["affine", "curve"]) == "curve"
+    curved = check_option(method, "method", ["curve", "affine"]) == "curve"
     rows = scorer.check(X, "X")
-    classes, codes = class_codes(y, rows.shape[0])
+    codes = class_codes(y, rows.shape[0])[1]
     rows, codes = (suspects := find_suspects(rows, codes, scorer).report()).without(rows)
     with progress(verbose, "calibrating", None, "sample") as advance:
         calibration = calibration_on_rows(scorer, rows, codes, curved, advance)
-    if len(classes) < _FEW_CLASSES:
-        warn(
-            f"y has only {len(classes)} classes, so the calibration is rough and may be worse "
-            "than the one it replaces. Use twenty classes or more."
-        )
     return calibration, suspects
 
 
 def calibration_on_rows(
     scorer: Scorer, rows: Rows, codes: Indices, curved: bool, advance: Advance
 ) -> Calibration:
-    """For a scorer that learnt nothing from these classes."""
+    """For a scorer that learnt nothing from these classes, or for too few to hold some out."""
     folds = Sampler(codes, scorer.keys(rows)).samples() if len(codes) else []
     return fit_calibration(
         _held_out(lambda fold: scorer, rows, folds, advance),

@@ -10,12 +10,28 @@ from cdm._base.scorer import Kind, Scorer
 from cdm._engine import sinks
 from cdm._engine.scores import Scores
 from cdm._util.types import FLOAT64, Floats, Labels, Rows
-from cdm._util.validation import check_pairs, is_instance, is_nothing, log_odds
+from cdm._util.unlabelled import on_labelled_rows
+from cdm._util.validation import check_pairs, is_instance, is_nothing
 
 # In the memo of a deep copy, this key asks whatever holds training rows to leave them behind.
 WITHOUT_TRAINING_ROWS = -1
 
 _T = TypeVar("_T")
+
+
+class _TrainingPrior:
+    """The share of matches among the training pairs, or 0.5 where none is known.
+
+    It is the default ``prior`` of `p_same` and `distance`. Only ratio measures have one.
+    """
+
+    # It is no property, since a family that a user wrote may set a `prior_` of its own.
+    def __get__(self, measure: "Measure | None", owner: type) -> float:
+        if measure is None:
+            return self  # type: ignore[return-value]
+        if (scorer := measure._fitted_scorer()).kind != "ratio":
+            raise AttributeError(f"This {owner.__name__} gives no log ratios, and has no prior_.")
+        return 0.5 if scorer.prior is None else scorer.prior
 
 
 class Measure:
@@ -36,6 +52,8 @@ class Measure:
         def fit(self, X: Rows, y: Labels) -> Self: ...
         def get_params(self, deep: bool = True) -> dict[str, Any]: ...
         def set_params(self, **params: Any) -> Self: ...
+
+    prior_ = _TrainingPrior()
 
     def _fitted_scorer(self) -> Scorer:
         """The scorer, or a ``NotFittedError``."""
@@ -77,8 +95,8 @@ class Measure:
         dtype = np.promote_types(scorer.dtype(query_rows), scorer.dtype(entry_rows))
 
         def scores() -> Scores:
-            queries = scorer.encode(query_rows, dtype)
-            entries = queries if Y is None else scorer.encode(entry_rows, dtype)
+            queries = scorer.items_of(query_rows, dtype)
+            entries = queries if Y is None else scorer.items_of(entry_rows, dtype)
             return scorer.scores(queries, entries, dtype)
 
         shape = query_rows.shape[0], entry_rows.shape[0]
@@ -88,7 +106,7 @@ class Measure:
     def p_same(self) -> Callable[..., Floats]:
         """``p_same(X, Y=None, *, pairs=None)``: the probability of the same class.
 
-        It takes ``prior=0.5`` if the similarity is a log ratio, and is absent if it has no meaning.
+        It takes a ``prior`` if the similarity is a log ratio, and is absent if it has no meaning.
         """
         if (kind := self._score_kind()) in ("ratio", "probability"):
             return self._p_same_of_ratios if kind == "ratio" else self._p_same_of_losses
@@ -99,7 +117,7 @@ class Measure:
     def distance(self) -> Callable[..., Floats]:
         """``distance(X, Y=None, *, pairs=None)``: minus the similarity.
 
-        If that is a log ratio, it is ``1 - p_same`` instead, and takes ``prior=0.5``.
+        If that is a log ratio, it is ``1 - p_same`` instead, and takes a ``prior``.
         """
         return self._distance_of_ratios if self._score_kind() == "ratio" else self._loss
 
@@ -109,15 +127,15 @@ class Measure:
         Y: Rows | None = None,
         *,
         pairs: Any = None,
-        prior: float = 0.5,
+        prior: float | None = None,
         verbose: bool = False,
     ) -> Floats:
         """The probability that two items are of the same class. Shapes as `similarity`.
 
         ``prior`` is that probability before looking at them: the share of your comparisons
-        that you expect to be matches.
+        that you expect to be matches. By default it is `prior_`, that of the training pairs.
         """
-        offset = log_odds(prior)
+        offset = self._fitted_scorer().prior_log_odds(prior)
         return sinks.to_probability(self.similarity(X, Y, pairs=pairs, verbose=verbose), 1, offset)
 
     def _distance_of_ratios(
@@ -126,14 +144,14 @@ class Measure:
         Y: Rows | None = None,
         *,
         pairs: Any = None,
-        prior: float = 0.5,
+        prior: float | None = None,
         verbose: bool = False,
     ) -> Floats:
         """The probability of different classes, ``1 - p_same``, accurate also when it is tiny.
 
         It rounds to 1 for most unrelated items, so rank by `similarity`.
         """
-        offset = -log_odds(prior)
+        offset = -self._fitted_scorer().prior_log_odds(prior)
         return sinks.to_probability(self.similarity(X, Y, pairs=pairs, verbose=verbose), -1, offset)
 
     def _p_same_of_losses(
@@ -155,6 +173,7 @@ class Measure:
         """
         return to_loss(self._fitted_scorer(), self.similarity(X, Y, pairs=pairs, verbose=verbose))
 
+    @on_labelled_rows
     def score(self, X: Rows, y: Labels, *, verbose: bool = False) -> float:
         """One minus the equal error rate over all pairs of rows, for model selection.
 

@@ -25,6 +25,10 @@ class OwnEvidenceScorer(EvidenceScorer):
     def needs_calibration(self) -> bool:
         return False  # Its author vouches for it.
 
+    @property
+    def takes_sets(self) -> bool:
+        return True
+
     def encode(self, rows: Rows, dtype: FloatType) -> Items:
         return self._as_items(np.array(rows, FLOAT64)[:, None], None)
 

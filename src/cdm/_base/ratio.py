@@ -8,16 +8,19 @@ from cdm._base.held_out import calibration_on
 from cdm._base.measure import Measure, scoring_copy
 from cdm._base.scorer import Kind
 from cdm._base.usual_rows import UsualRows
+from cdm._util.labels import match_share
 from cdm._util.types import Labels, Rows
+from cdm._util.unlabelled import on_labelled_rows
 
 
 class Recalibrates(MeasureEstimator[FittedScorer]):
+    @on_labelled_rows
     def recalibrate(
         self,
         X: Rows,
         y: Labels,
         *,
-        method: Literal["affine", "curve"] = "affine",
+        method: Literal["affine", "curve"] = "curve",
         verbose: bool = False,
     ) -> Self:
         """Return a copy whose scores are calibrated on these labelled rows.
@@ -31,18 +34,21 @@ class Recalibrates(MeasureEstimator[FittedScorer]):
         ----------
         X : array-like of shape (n, n_features)
         y : array-like of shape (n,)
-            At least two classes, one of them with two rows or more. Under ten gives a warning.
-        method : "affine" or "curve"
-            A scale and an offset, or a curve that also holds where matches are rare.
+            At least two classes, one of them with two rows or more. The fewer the classes, the
+            less the copy claims. Their share of matches becomes its ``prior_``.
+        method : "curve" or "affine"
+            A curve that also holds where matches are rare, or only a scale and an offset.
         verbose : bool
             Show a progress bar.
         """
         scorer = self._fitted_scorer()
         calibration, suspects = calibration_on(scorer.calibrated(None), X, y, method, verbose)
-        measure = scoring_copy(self)
+        measure, (rows, codes) = scoring_copy(self), suspects.without(scorer.check(X, "X"))
         # The new rows may be of another domain, which is now the usual one.
-        usual = scorer.usual and UsualRows.of(*suspects.without(scorer.check(X, "X")))
-        measure._use_record(replace(measure._fitted_scorer(), calibration=calibration, usual=usual))
+        usual, prior = scorer.usual and UsualRows.of(rows, codes), match_share(codes)
+        measure._use_record(
+            replace(measure._fitted_scorer(), calibration=calibration, usual=usual, prior=prior)
+        )
         measure.suspects_ = suspects.rows
         return measure
 

@@ -16,14 +16,15 @@ from cdm._base.usual_rows import UsualRows
 from cdm._calibration.calibration import Calibration
 from cdm._engine.bilinear import BilinearScores, Term, plain_entries, with_codes
 from cdm._engine.blocks import row_blocks
+from cdm._engine.discount import Discount
 from cdm._engine.items import Items
 from cdm._engine.scores import Bent, Scores
 from cdm._engine.store import collected
 from cdm._heldout.sampler import row_keys
 from cdm._util.columns import Columns
 from cdm._util.identity import identity
-from cdm._util.types import FLOAT64, Array, Doubles, FloatType, Indices, Rows
-from cdm._util.validation import answer_dtype
+from cdm._util.types import FLOAT32, FLOAT64, Array, Doubles, FloatType, Indices, Mask, Rows
+from cdm._util.validation import answer_dtype, log_odds
 
 # What a similarity is: a log evidence ratio; ``p_same - 1``; minus an expected loss; none of those.
 Kind: TypeAlias = Literal["ratio", "probability", "loss", "raw"]
@@ -58,6 +59,8 @@ class Scorer(_Frozen):
     usual: UsualRows | None = field(default=None, compare=False)
     prior: float | None = field(default=None, compare=False)
     """The share of matches among the training pairs, if that is known."""
+    given: bool = field(default=False, compare=False)
+    """Whether the user gave its parameters."""
 
     @property
     def kind(self) -> Kind:
@@ -83,6 +86,17 @@ class Scorer(_Frozen):
         return self.kind == "ratio" and self.calibration is None
 
     @property
+    def takes_sets(self) -> bool:
+        """Whether a gallery by default takes a label's rows for one set, as a given model does."""
+        return self.given
+
+    def prior_log_odds(self, prior: float | None) -> float:
+        """Of a user's ``prior``; by default of its own, or else of a half."""
+        if prior is None:
+            prior = self.prior if self.prior is not None and self.kind == "ratio" else 0.5
+        return log_odds(prior)
+
+    @property
     def curved(self) -> bool:
         return bool(self.calibration and self.calibration.curve)
 
@@ -94,6 +108,10 @@ class Scorer(_Frozen):
     def warn_if_unusual(self, rows: Rows, name: str, strictness: int = 0) -> None:
         if self.usual:
             self.usual.check(rows, name, strictness)
+
+    def unusual_rows(self, rows: Rows) -> Mask | None:
+        """Which checked rows are unlike those that it was fitted on; None if it cannot tell."""
+        return self.usual.unusual(rows) if self.usual else None
 
     def checked(self, X: Rows, name: str) -> Rows:
         """`check`, for rows that are about to be scored."""
@@ -116,6 +134,11 @@ class Scorer(_Frozen):
     def encode(self, rows: Rows, dtype: FloatType) -> Items:
         """One item a row, fit to be a query or an entry. It must share no memory with ``rows``."""
 
+    def items_of(self, rows: Rows, dtype: FloatType) -> Items:
+        """`encode` for a user's rows, with the unusual ones marked for `scores` to discount."""
+        items, unusual = self.encode(rows, dtype), self.unusual_rows(rows)
+        return items if unusual is None else items.extended(unusual=unusual.astype(FLOAT32))
+
     def enrol(self, items: Items) -> Items:
         """Add columns that pay only for entries that are searched again and again."""
         return items
@@ -125,7 +148,19 @@ class Scorer(_Frozen):
         """The similarities before calibration. The queries have one size; entries may have any."""
 
     def scores(self, queries: Items, entries: Items, dtype: FloatType) -> Scores:
-        """The similarities. This is the one place where a calibration is applied."""
+        """The similarities: calibrated, and negative wherever an item is unusual."""
+        scores = self.calibrated_scores(queries, entries, dtype)
+        rows, columns = _marked(queries), _marked(entries)
+        if rows is None and columns is None:
+            return scores
+        return Discount(
+            scores,
+            np.zeros(len(queries), bool) if rows is None else rows,
+            np.zeros(len(entries), bool) if columns is None else columns,
+        )
+
+    def calibrated_scores(self, queries: Items, entries: Items, dtype: FloatType) -> Scores:
+        """This is the one place where a calibration is applied."""
         scores = self.raw_scores(queries, entries, dtype)
         if self.calibration is None:
             return scores
@@ -137,7 +172,7 @@ class Scorer(_Frozen):
     def all_pairs(self, X: Rows) -> tuple[Scores, bool]:
         """Unchecked rows against each other, and whether one triangle of that says it all."""
         rows = self.checked(X, "X")
-        items = self.encode(rows, dtype := self.dtype(rows))
+        items = self.items_of(rows, dtype := self.dtype(rows))
         return self.scores(items, items, dtype), self.symmetric
 
     def calibrated(self, calibration: Calibration | None) -> Self:
@@ -150,7 +185,7 @@ class Scorer(_Frozen):
 
     @cached_property
     def identity(self) -> str:
-        return identity(self)
+        return identity((self, self.usual and self.usual.limits))
 
     def same_as(self, other: "Scorer") -> bool:
         return self is other or self.identity == other.identity
@@ -214,6 +249,25 @@ class EvidenceScorer(Scorer):
             return 0.0, 0.0
         pooled = self.pool(items, np.zeros(len(items), np.int64), 1, FLOAT64)
         return float(self.log_evidence(pooled)[0]), float(self.log_evidence(items).sum())
+
+
+def pooled(pooling: Pooling, items: Items, owners: Indices, n_sets: int, dtype: FloatType) -> Items:
+    """`Pooling.pool` for items from `Scorer.items_of`. A set keeps its share of unusual rows."""
+    sets = pooling.pool(items, owners, n_sets, dtype)
+    if "unusual" not in items.columns:
+        return sets
+    counts = np.bincount(owners, items["unusual"] * items.counts(), n_sets).round()
+    return sets.extended(unusual=(counts / sets.counts()).astype(FLOAT32))
+
+
+def _marked(items: Items) -> Mask | None:
+    """The items that are mostly of unusual rows, if there are any."""
+
+    def compute() -> Mask | None:
+        marked = items["unusual"] > 0.5
+        return marked if marked.any() else None
+
+    return items.remember("marked", compute) if "unusual" in items.columns else None
 
 
 def sums_of(parts: Sequence[Scorer]) -> tuple[str, ...] | None:

@@ -17,6 +17,7 @@ from cdm._util.columns import Columns
 from cdm._util.labels import accuracy, check_discrete, class_codes
 from cdm._util.progress import progress
 from cdm._util.types import Array, Doubles, Floats, Indices, Labels, Rows
+from cdm._util.unlabelled import on_labelled_rows
 from cdm._util.validation import (
     answer_dtype,
     check_count,
@@ -110,6 +111,7 @@ class BatchClassifier(ClassifierMixin, Estimator[StyleModel]):  # type: ignore[m
         classifier._use(StyleModel(basis, centres, prior), np.arange(len(centres)), (0.0, 0.0))
         return classifier
 
+    @on_labelled_rows
     def fit(self, X: Rows, y: Labels, *, batch: Labels = None) -> Self:
         """Learn the class means, the spread of styles and the noise.
 

@@ -3,6 +3,7 @@
 import numpy as np
 
 from cdm._calibration.calibration import Curve
+from cdm._calibration.caution import STRAIGHT, cautious
 from cdm._calibration.line import Line, with_imagined_errors
 from cdm._calibration.logistic import minimise, tolerant
 from cdm._calibration.trials import Trials
@@ -18,12 +19,17 @@ _CLASSES_FOR_HALF = 65
 _LEAST_SLOPE = 0.02
 
 
-def fit_curve(trials: Trials, line: Line, n_classes: float) -> Curve:
-    """The curve that follows ``line``. ``n_classes`` counts the distinct classes of the trials."""
+def fit_curve(trials: Trials, line: Line, n_classes: float, doubt: float = 0.0) -> Curve:
+    """The curve that follows ``line``.
+
+    ``n_classes`` counts the distinct classes of the trials, and `cautious` takes ``doubt``.
+    """
 
     def lined(scores: Doubles) -> Doubles:
         return np.clip(line.scale * scores + line.offset, -1e12, 1e12)
 
+    if line.useless:
+        return STRAIGHT
     wrong = line.tolerated
     knots = np.unique(lined(trials.same.hardest(wrong + (1 - wrong) * _KNOTS)).round(9))
     # No strangers at all among the best matches may only mean that too few were tried.
@@ -45,6 +51,7 @@ def fit_curve(trials: Trials, line: Line, n_classes: float) -> Curve:
     bends = np.diff(log_slopes, axis=0)
     penalty = _STIFFNESS / trials.n_classes * (bends.T @ bends + log_slopes.T @ log_slopes / 10)
     best = minimise(tolerant(curve, wrong), np.zeros(len(lows) + 1), weights, penalty, _PRIORS)
-    trust = 0 if line.useless else 1 / (1 + (_CLASSES_FOR_HALF / n_classes) ** 2)
+    trust = 1 / (1 + (_CLASSES_FOR_HALF / n_classes) ** 2)
     slopes = np.maximum(1 + trust * np.expm1(best[:-1]), _LEAST_SLOPE)
-    return Curve(knots, lengths(knots) @ slopes + trust * best[-1], slopes)
+    fitted = Curve(knots, lengths(knots) @ slopes + trust * best[-1], slopes)
+    return cautious(fitted, trials.same.counts.sum(), trials.different.counts.sum(), doubt)

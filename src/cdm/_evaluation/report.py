@@ -13,6 +13,7 @@ from cdm._heldout.all_pairs import all_pair_counts
 from cdm._util.labels import class_codes
 from cdm._util.progress import progress
 from cdm._util.types import Indices, Labels, Rows
+from cdm._util.unlabelled import on_labelled_rows
 from cdm._util.validation import check_count
 
 
@@ -90,6 +91,7 @@ class Report:
         return "\n".join(f"{name:<25}{value}" for name, value in lines)
 
 
+@on_labelled_rows
 def evaluate(
     measure: Measure,
     X: Rows,
@@ -127,7 +129,7 @@ def evaluate(
     costs, n_draws = Costs(prior), check_count(bootstrap, "bootstrap", 0)
     scorer = scorer_of(measure)
     rows = scorer.checked(X, "X")
-    items = scorer.encode(rows, dtype := scorer.dtype(rows))
+    items = scorer.items_of(rows, dtype := scorer.dtype(rows))
     codes = class_codes(y, rows.shape[0])[1]
     scores = scorer.scores(items, items, dtype)
     counts, nn_error = all_pair_counts(scores, scorer.symmetric, codes, verbose)

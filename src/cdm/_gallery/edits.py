@@ -1,13 +1,10 @@
 """The changes to a gallery, each from one state to the next."""
 
 from dataclasses import replace
-from itertools import chain
 
 import numpy as np
 
-from cdm._engine.items import Items
 from cdm._engine.store import collected
-from cdm._gallery import doubts
 from cdm._gallery.keepers.best_row import BestRow
 from cdm._gallery.keepers.by_modes import ByModes
 from cdm._gallery.keepers.by_sets import BySets
@@ -17,7 +14,6 @@ from cdm._gallery.state import State
 from cdm._util.labels import as_labels, by_first_appearance, check_labels
 from cdm._util.progress import progress, silent
 from cdm._util.types import FLOAT64, Array, Indices, Labels, Rows
-from cdm._util.warn import warn
 
 # The gaps are closed once they are this share of the memory.
 _MOST_WASTED = 0.25
@@ -52,32 +48,13 @@ def _placed(known: EntryLabels, labels: Labels | None, count: int) -> tuple[Indi
 
 
 def added(state: State, rows: Rows, labels: Labels | None, verbose: bool) -> State:
-    index, keeper = state.index, _keeper(state)
+    index = state.index
     if index.is_blank:
         state = replace(state, index=(index := replace(index, dtype=index.scorer.dtype(rows))))
     slots, extended = _placed(state.labels, labels, int(rows.shape[0]))
     with progress(verbose, "enrolling", len(slots), "row") as advance:
-        first = next(blocks := index.encoded(rows, advance))
-        new = replace(keeper.added(state, chain([first], blocks), slots), labels=extended)
-    if labels is not None and isinstance(keeper, BySets) and not state.warned:
-        new = _warned_of_misuse(state, new, first, slots[: len(first)])
-    return _tidied(state, new)
-
-
-def _warned_of_misuse(earlier: State, state: State, rows: Items, slots: Indices) -> State:
-    scorer = state.index.scorer
-    doubt = doubts.doubt_about(scorer, rows, slots) if len(slots) > 3 else None
-    if not doubt and len(known := slots[slots < earlier.index.n_slots][:64]):
-        doubt = doubts.repeated(
-            earlier.index.table.take(known), state.index.table.take(known), known
-        )
-    if not doubt or scorer.kind != "ratio":
-        return state
-    warn(
-        f"The rows labelled {state.labels.of_slots(np.array(doubt[:1])).tolist()[0]!r} {doubt[1]}. "
-        "Queries of that label will often be turned away. Enrol with pool='modes'."
-    )
-    return replace(state, warned=True)
+        new = _keeper(state).added(state, index.encoded(rows, advance), slots)
+    return _tidied(state, replace(new, labels=extended))
 
 
 def _without(state: State, slots: Indices) -> State:
@@ -86,7 +63,7 @@ def _without(state: State, slots: Indices) -> State:
 
 
 def removed(state: State, labels: Labels) -> State:
-    return _tidied(state, _without(state, np.unique(state.labels.slots(labels))))
+    return _tidied(state, _without(state, state.labels.with_twins(state.labels.slots(labels))))
 
 
 def merged(state: State, labels: Labels, into: Labels) -> State:
@@ -98,14 +75,15 @@ def merged(state: State, labels: Labels, into: Labels) -> State:
         raise ValueError(
             f"This gallery numbers its entries itself, so into={into!r} must be one of them."
         )
-    if not len(slots := np.union1d(known.slots(labels), host[host >= 0])):
+    if not len(slots := known.with_twins(np.r_[known.slots(labels), host[host >= 0]])):
         return state
     # The entry stands where its first row came. A running number must stay in its own place.
     kept = int(slots[0] if known.named else host[0])
     new = _keeper(state).merged(state, slots, kept) if len(slots) > 1 else state
+    new = _without(new, slots[slots != kept])
     if kept != host[0]:
-        new = replace(new, labels=known.renamed(kept, name))
-    return _tidied(state, _without(new, slots[slots != kept]))
+        new = replace(new, labels=new.labels.renamed(kept, name))
+    return _tidied(state, new)
 
 
 def discarded(state: State, rows: Rows, labels: Labels) -> State:
@@ -135,7 +113,7 @@ def extended(state: State, other: State) -> State:
     if state.pool == "modes" and (contents.items.counts() > 1).any():
         raise ValueError(
             "other no longer holds the rows that it pooled, so their modes cannot be found. "
-            "Add the rows instead, or enrol it with pool='modes'."
+            "Add the rows instead, or make this gallery with pool='set'."
         )
     names = other.labels.at(np.arange(len(other.labels))) if other.labels.named else None
     slots, labels = _placed(state.labels, names, len(other.labels))

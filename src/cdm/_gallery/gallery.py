@@ -14,12 +14,7 @@ from cdm._engine import sinks
 from cdm._engine.bilinear import Term, lone_term
 from cdm._engine.items import Items
 from cdm._gallery import edits
-from cdm._gallery.identification import (
-    class_priors,
-    identified,
-    posterior,
-    warn_if_best_rows_mislead,
-)
+from cdm._gallery.identification import class_priors, identified, posterior
 from cdm._gallery.labels import EntryLabels, is_one_label
 from cdm._gallery.results import AboveResult, Identification, SearchResult
 from cdm._gallery.state import Shared, State
@@ -36,7 +31,6 @@ from cdm._util.validation import (
     check_option,
     check_pairs,
     is_nothing,
-    log_odds,
 )
 
 
@@ -55,11 +49,12 @@ class Gallery:
         The first rows; there may be none. Their type fixes `dtype`.
     labels : array-like of shape (m,), optional
         Without labels, each row is an entry, labelled by a running integer that is never reused.
-    pool : "set" or "modes"
-        With "set", a label's rows are independent draws of one class: an evidence measure scores
-        them exactly as that, and any other takes the best row. "modes" counts near copies once and
-        lets a label have several modes, as a broad one does. It needs a ratio measure, and keeps
-        every row in memory.
+    pool : "auto", "modes" or "set"
+        How the rows of a label are combined. "modes" counts near copies once and lets a label have
+        several modes; it needs a ratio measure, and keeps the rows in memory. With "set" they are
+        independent draws of one class: an evidence measure scores them exactly as that, and any
+        other takes the best row. "auto" is "modes" for a ratio measure that learnt its model here,
+        and "set" for any other, such as one that was imported or made by ``from_params``.
     verbose : bool
         Show a progress bar.
 
@@ -79,14 +74,15 @@ class Gallery:
         Y: Rows,
         labels: Labels | None = None,
         *,
-        pool: Literal["set", "modes"] = "set",
+        pool: Literal["auto", "modes", "set"] = "auto",
         verbose: bool = False,
     ) -> None:
         own = scoring_copy(checked_measure(measure))
-        empty = Index.empty(own._fitted_scorer(), FLOAT64)
-        self._shared = Shared(
-            State(own, empty, EntryLabels(), check_option(pool, "pool", ["set", "modes"]))
-        )
+        scorer = own._fitted_scorer()
+        chosen = check_option(pool, "pool", ["auto", "modes", "set"])
+        if chosen == "auto":
+            chosen = "modes" if scorer.kind == "ratio" and not scorer.takes_sets else "set"
+        self._shared = Shared(State(own, Index.empty(scorer, FLOAT64), EntryLabels(), chosen))
         if pool == "modes":
             self._require_ratios("pool='modes'")
         self.add(Y, labels, verbose=verbose)
@@ -207,13 +203,15 @@ class Gallery:
                 return scans.listed(state.index, queries, positions, advance)
 
     def p_same(
-        self, X: Rows, *, pairs: Any = None, prior: float = 0.5, verbose: bool = False
+        self, X: Rows, *, pairs: Any = None, prior: float | None = None, verbose: bool = False
     ) -> Floats:
         """The probability that a query and an entry are of one class. Shapes as `similarity`.
 
-        ``prior`` is that probability before looking. Only ratio measures have one.
+        ``prior`` is that probability before looking; by default, the measure's ``prior_``. Only
+        ratio measures have one.
         """
-        offset, scorer = log_odds(prior), self._shared.latest.index.scorer
+        scorer = self._shared.latest.index.scorer
+        offset = scorer.prior_log_odds(prior)
         if scorer.kind in ("loss", "raw"):
             raise TypeError(f"This {scorer.columns.owner} has no p_same. Use similarity.")
         if offset and scorer.kind == "probability":
@@ -301,7 +299,6 @@ class Gallery:
         """
         self._require_ratios("identify")
         with self._reading(X) as (state, queries):
-            warn_if_best_rows_mislead(state)
             priors = class_priors(
                 prior_new, class_prior, len(state.labels), state.labels.chosen(among)
             )
@@ -323,7 +320,6 @@ class Gallery:
         """
         self._require_ratios("posterior")
         with self._reading(X) as (state, queries):
-            warn_if_best_rows_mislead(state)
             priors = class_priors(
                 prior_new, class_prior, len(state.labels), state.labels.chosen(among)
             )
@@ -334,8 +330,9 @@ class Gallery:
 
         ``query_vectors(X) @ vectors().T`` is ``similarity(X)``. There is a column more for each
         distinct size of set, so ask for both again after `add` or `remove`. The measure must be
-        bilinear, and each entry must be one set, one mode or one row. Under a
-        calibration curve, the products are the scores before the curve, which rank the same.
+        bilinear, and each entry must be one item, which ``pool="set"`` ensures. The equality needs
+        ``calibrate="affine"``: otherwise the products are the scores before the calibration's
+        curve, which rank the same. They take no account of rows unlike the training rows.
         """
         index = self._shared.read().index
         return _term(index, index.table.items.take(slice(0))).entry_vectors(index.dtype)
@@ -395,6 +392,11 @@ def _term(index: Index, queries: Items) -> Term:
     if index.is_blank:
         raise ValueError("This gallery has never had rows, so it has no vectors. Add some first.")
     entries = index.entries
+    if not isinstance(entries, Items) and index.layout.log_shares is not None:
+        raise TypeError(
+            "Some entries have several modes, so their scores are not inner products and there "
+            "are no vectors. Make the gallery with pool='set', or without labels."
+        )
     scores = isinstance(entries, Items) and index.scorer.scores(queries, entries, index.dtype)
     if not (term := scores and lone_term(scores)):
         raise TypeError(

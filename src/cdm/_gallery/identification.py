@@ -12,12 +12,10 @@ from cdm._gallery.state import State
 from cdm._index import scans
 from cdm._index.queries import Queries
 from cdm._index.scans import Selector
+from cdm._util.labels import as_objects
 from cdm._util.progress import progress
 from cdm._util.types import Doubles, Floats, Indices
 from cdm._util.validation import check_number
-from cdm._util.warn import warn
-
-_MANY_ROWS = 5
 
 
 @dataclass(frozen=True)
@@ -62,30 +60,30 @@ def class_priors(
         return ClassPriors(new, math.log1p(-prior_new), np.log(shares / shares.sum()), among, count)
 
 
-def warn_if_best_rows_mislead(state: State) -> None:
-    """The best of many rows overstates the evidence for their label."""
-    layout = state.index.layout
-    takes_best = layout.starts is not None and layout.log_shares is None
-    if takes_best and layout.n_items >= _MANY_ROWS * len(state.labels):
-        warn(
-            "Each label is scored by the best of its many rows, so p_new is too low. "
-            "Enrol with pool='modes'."
-        )
-
-
 def identified(
     state: State, queries: Queries, priors: ClassPriors, verbose: bool
 ) -> Identification:
     if not priors.count:
         zeros = np.zeros(n := queries.count, state.index.dtype)
-        return Identification(np.full(n, None), zeros, zeros + 1, np.full(n, -1))
-    with progress(verbose, "identifying", queries.count * priors.count, "pair") as advance:
-        selector = Selector(among=priors.among)
-        best, index, enrolled = scans.likeliest(state.index, queries, priors.own, selector, advance)
+        return Identification(np.full(n, None), zeros, zeros + 1, np.full(n, -1), np.full(n, None))
+    best, index, enrolled = _likeliest(state, queries, priors, verbose)
     new = priors.new - priors.shared
     total = np.logaddexp(enrolled, new)
     probability, p_new = (np.exp(part - total).astype(state.index.dtype) for part in (best, new))
-    return Identification(state.labels.at(index), probability, p_new, index)
+    nearest, is_new = state.labels.at(index), new > best
+    # The labels keep their own type only where a new class is ruled out.
+    label = nearest.copy() if new == -math.inf else as_objects(nearest)
+    if is_new.any():
+        label[is_new], index[is_new] = None, -1
+    return Identification(label, probability, p_new, index, nearest)
+
+
+def _likeliest(
+    state: State, queries: Queries, priors: ClassPriors, verbose: bool
+) -> tuple[Doubles, Indices, Doubles]:
+    with progress(verbose, "identifying", queries.count * priors.count, "pair") as advance:
+        selector = Selector(among=priors.among)
+        return scans.likeliest(state.index, queries, priors.own, selector, advance)
 
 
 def posterior(state: State, queries: Queries, priors: ClassPriors, similarity: Floats) -> Floats:

@@ -1,6 +1,6 @@
 """The labels of a gallery's entries."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -25,18 +25,24 @@ class _Lookup:
     """For a label that was removed and enrolled again: from each of its slots to the next."""
     count: int = 0
 
-    def fill(self, keys: list[Any], start: int) -> None:
-        for slot, key in enumerate(keys, start):
+    def fill(self, keys: list[Any], slots: Iterable[int], count: int) -> None:
+        for slot, key in zip(slots, keys, strict=True):
             earlier = self.first.setdefault(key, slot)
             while earlier < slot:
                 earlier = self.later.setdefault(earlier, slot)
-        self.count = max(self.count, start + len(keys))
+        self.count = max(self.count, count)
 
     def last(self, key: Any, limit: int) -> int:
         slot = self.first.get(key, limit)
         while self.later.get(slot, limit) < limit:
             slot = self.later[slot]
         return slot if slot < limit else -1
+
+    def all(self, key: Any, limit: int) -> Iterator[int]:
+        slot = self.first.get(key, limit)
+        while slot < limit:
+            yield slot
+            slot = self.later.get(slot, limit)
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,7 +109,7 @@ class EntryLabels:
     def _looked_up(self, labels: Array) -> Indices:
         lookup, limit = self._lookup, self.n_slots
         if (start := lookup.count) < limit:
-            lookup.fill(_keys(self.of_slots(np.arange(start, limit))), start)
+            lookup.fill(_keys(self.of_slots(np.arange(start, limit))), range(start, limit), limit)
         return np.array([lookup.last(key, limit) for key in _keys(labels)], np.int64)
 
     def _of_numbers(self, numbers: Indices) -> Indices:
@@ -129,6 +135,18 @@ class EntryLabels:
                 "See gallery.labels."
             )
         return slots
+
+    def with_twins(self, slots: Indices) -> Indices:
+        """Ascending, with any other entries of the same labels, which an old file may hold."""
+        if not (self.named and self._lookup.later):
+            return np.unique(slots)
+        found = [
+            slot
+            for key in _keys(self.of_slots(slots))
+            for slot in self._lookup.all(key, self.n_slots)
+        ]
+        distinct = np.unique(np.array(found, np.int64))
+        return distinct[~self.gaps.hold(distinct)]
 
     def index(self, labels: Labels, name: str = "labels") -> Indices:
         return self.gaps.positions_of(self.slots(labels, name))
@@ -172,10 +190,9 @@ class EntryLabels:
             [self.values[:slot], comparable_labels(label, self.values), self.values[slot + 1 :]]
         )
         twin = replace(self, table=_table(values))
-        # A later slot that was given up may have had this label, and must not be found under it.
-        twin._lookup.fill(_keys(values), 0)
-        twin._lookup.first[_keys(label)[0]] = slot
-        twin._lookup.later.pop(slot, None)
+        # A later slot that was given up may still bear a label that has moved to an earlier one.
+        in_use = self.gaps.filled(len(values))
+        twin._lookup.fill(_keys(values[in_use]), in_use.tolist(), len(values))
         return twin
 
     def compacted(self) -> "EntryLabels":

@@ -17,9 +17,18 @@ def marks_of(items: Items) -> Doubles:
     """``(n, 2)``: the mark, and the sum of the sizes of its terms."""
     marks = np.zeros((len(items), 2))
     for name in sorted(items.columns):
-        if not any(word in name for word in _ADDED_BY_ENROLMENT):
+        if not _is_added(name):
             marks += _sums(items[name], zlib.crc32(name.encode()) % 1000)
     return marks
+
+
+def as_encoded(items: Items) -> Items:
+    """Enrolled rows, without the columns that only a search needs."""
+    return Items({name: items[name] for name in items.columns if not _is_added(name)})
+
+
+def _is_added(name: str) -> bool:
+    return any(word in name for word in _ADDED_BY_ENROLMENT)
 
 
 def _sums(column: PerItem, phase: int) -> Doubles:

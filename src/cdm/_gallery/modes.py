@@ -10,10 +10,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cdm._base.scorer import Scorer
+from cdm._base.scorer import Scorer, pooled
 from cdm._core.rows.linkage import linked
 from cdm._engine import sinks
 from cdm._engine.items import Items
+from cdm._engine.scores import Scores
 from cdm._engine.threads import threads_for
 from cdm._index.row_sets import runs, starts_of
 from cdm._util.progress import silent
@@ -48,7 +49,7 @@ def modes_of(
         counted = np.flatnonzero(leaders >= 0)
         firsts, modes, counts = np.unique(leaders[counted], return_inverse=True, return_counts=True)
         if scorer.pooling:
-            items = scorer.pooling.pool(items.take(counted), modes, len(firsts), dtype)
+            items = pooled(scorer.pooling, items.take(counted), modes, len(firsts), dtype)
         labels = np.unique_inverse(theirs := owners[own[firsts]]).inverse_indices
         shares = counts / np.bincount(labels, counts)[labels]
         yield Modes(items if scorer.pooling else items.take(firsts), theirs, np.log(shares))
@@ -70,12 +71,10 @@ class Pairs:
         first, second, scores = rows[group] + i, rows[group] + j, np.empty(cells[-1])
         if (listed := sizes[group] < _LEAST_ROWS_FOR_A_MATRIX).any():
             pairs = np.column_stack([first[listed], second[listed]])
-            scores[listed] = scorer.scores(items, items, FLOAT64).at(pairs, silent)
+            scores[listed] = _plain(scorer, items, items).at(pairs, silent)
         for large in np.flatnonzero(sizes >= _LEAST_ROWS_FOR_A_MATRIX):
             own = items.take(slice(rows[large], rows[large + 1]))
-            scores[cells[large] : cells[large + 1]] = sinks.matrix(
-                scorer.scores(own, own, FLOAT64)
-            ).flat
+            scores[cells[large] : cells[large + 1]] = sinks.matrix(_plain(scorer, own, own)).flat
         mirrored = np.asarray(cells[group] + j * sizes[group] + i, np.int64)
         return cls(first, second, scores / 2 + scores[mirrored] / 2)
 
@@ -83,17 +82,22 @@ class Pairs:
     def with_itself(self) -> Doubles:
         return np.asarray(self.scores[self.first == self.second])
 
-    def originals(self, sizes: Indices, exact: bool = False) -> Indices:
-        """For each row, the first of its near copies; or of those that are all but exact."""
+    def originals(self, sizes: Indices) -> Indices:
+        """For each row, the first of its near copies."""
         own = self.with_itself
-        likeness = _likeness(self.scores, own[self.first], own[self.second], 0.01 if exact else 1)
+        likeness = _likeness(self.scores, own[self.first], own[self.second])
         return linked(likeness, sizes, threads_for(16 * len(likeness)))
 
 
-def _likeness(scores: Floats, first: Floats, second: Floats, leeway: float = 1) -> Doubles:
+def _plain(scorer: Scorer, queries: Items, entries: Items) -> Scores:
+    """A curve levels off, and under it every clear match would pass for a copy."""
+    return scorer.scores(queries, entries, FLOAT64).plain
+
+
+def _likeness(scores: Floats, first: Floats, second: Floats) -> Doubles:
     """Not negative for near copies. ``first`` and ``second`` are their scores with themselves."""
     own = first / 2 + second / 2
-    allowed = leeway * np.minimum(_COPY_SHARE * np.abs(own), _MOST_COPY_GAP)
+    allowed = np.minimum(_COPY_SHARE * np.abs(own), _MOST_COPY_GAP)
     allowed += 1e-9 * (1 + np.abs(own))
     return np.asarray(allowed - np.abs(own - scores))
 
@@ -126,8 +130,8 @@ def _leaders(scorer: Scorer, items: Items, sizes: Indices, marks: Doubles) -> In
 
 
 def _follow(scorer: Scorer, items: Items, rows: Indices, hosts: Indices, leaders: Indices) -> None:
-    best, nearest = sinks.top_k(scorer.scores(items.take(rows), items.take(hosts), FLOAT64), 1)
-    hosts, scores = hosts[nearest[:, 0]], scorer.scores(items, items, FLOAT64)
+    best, nearest = sinks.top_k(_plain(scorer, items.take(rows), items.take(hosts)), 1)
+    hosts, scores = hosts[nearest[:, 0]], _plain(scorer, items, items)
     own, theirs = (scores.at(np.column_stack([some, some]), silent) for some in (rows, hosts))
     joins = (best[:, 0] >= 0) & bool(scorer.pooling)
     leaders[rows] = np.where(joins, leaders[hosts], rows)

@@ -60,28 +60,32 @@ class AboveResult:
 
 @dataclass(frozen=True, eq=False)
 class Identification:
-    """The likeliest enrolled class of each query. Every field has shape ``(n,)``.
+    """The likeliest class of each query, enrolled or new. Every field has shape ``(n,)``.
 
     Attributes
     ----------
     label : ndarray
+        None where a new class is likelier than any one that is enrolled.
     probability : ndarray
-        The posterior probability of that class.
+        The posterior probability of ``nearest``.
     p_new : ndarray
         The posterior probability of a class that is not enrolled.
     index : ndarray of int64
-        The position of ``label`` in the gallery. With no entry to choose, it is -1, and the label
-        is None.
+        The position of ``label`` in the gallery, or -1 where that is None.
+    nearest : ndarray
+        The likeliest enrolled label, however unlikely. None only if there is no entry to choose.
 
     Examples
     --------
     >>> measure = cdm.GaussianCDM.from_params([0], [[9]], [[1]])
     >>> gallery = cdm.Gallery(measure, [[-4], [4]], ["ada", "bo"])
-    >>> gallery.identify([[4], [0]], prior_new=0.5).p_new.round(1)
-    array([0.3, 0.9])
+    >>> found = gallery.identify([[4], [1]], prior_new=0.5)
+    >>> found.label.tolist(), found.nearest.tolist(), found.p_new.round(1)
+    (['bo', None], ['bo', 'bo'], array([0.3, 0.8]))
     """
 
     label: Array
     probability: Floats
     p_new: Floats
     index: Indices
+    nearest: Array

@@ -14,6 +14,7 @@ from cdm._engine.store import Store
 from cdm._gallery.labels import EntryLabels
 from cdm._gallery.ledger import Ledger
 from cdm._index.index import Index
+from cdm._util.types import Array
 
 # Beyond this many replaced entries, waiting for the readers costs more than a copy.
 _MOST_PENDING = 256
@@ -27,8 +28,6 @@ class State:
     labels: EntryLabels
     pool: Literal["set", "modes"] = "set"
     ledger: Ledger = field(default_factory=Ledger)
-    warned: bool = False
-    """Whether the user has been told that sets are the wrong choice."""
 
     def compacted(self) -> "State":
         """Without anything that was removed or discarded."""
@@ -57,8 +56,18 @@ class State:
         gaps = (self.index.removed, self.index.stale, self.ledger.dropped, self.labels.gaps)
         consistent &= len(self.index) == len(self.labels) and not any(map(len, gaps))
         consistent &= rows is None or len(rows) == len(self.ledger.table)
+        # Numbers that count or name other things set the sizes of arrays in a search.
+        consistent &= _all_below(self.ledger.owners, len(self.labels))
+        consistent &= items.sizes is None or bool((items.sizes > 0).all())
+        consistent &= (partitions := self.index.partitions) is None or _all_below(
+            partitions.assigned, len(partitions.centres.points)
+        )
         if not (consistent and self.index.scorer.kind and isinstance(self.measure, Measure)):
             raise ValueError("the gallery's arrays disagree about its entries")
+
+
+def _all_below(numbers: Array, limit: int) -> bool:
+    return not numbers.size or bool(0 <= numbers.min() <= numbers.max() < limit)
 
 
 class Shared:

@@ -7,9 +7,11 @@ from itertools import combinations_with_replacement
 import numpy as np
 
 from cdm._calibration.calibration import Calibration
+from cdm._calibration.caution import doubt_of_new_classes
 from cdm._calibration.curve import fit_curve
 from cdm._calibration.line import Line, fit_line, warn_if_useless
 from cdm._calibration.trials import Trials
+from cdm._heldout.dimension import concentration
 from cdm._heldout.sampler import positions_in_class, rows_a_class
 from cdm._util.types import Floats, Indices
 
@@ -60,7 +62,10 @@ def fit_calibration(
     sizes = _SET_SIZES if sets else _SET_SIZES[:1]
     pairs = list(combinations_with_replacement(range(len(sizes)), 2))
     draws: dict[tuple[int, int], list[Trials]] = {pair: [] for pair in pairs}
+    concentrations = []
     for part in held_out:
+        if curve_for:
+            concentrations.append(concentration(part.score, part.codes))
         for small, large in pairs:
             if draw := _draw(part, sizes[small], sizes[large]):
                 draws[small, large].append(draw)
@@ -82,7 +87,10 @@ def fit_calibration(
             line = _extrapolated(size, cells[0, 0], max(smaller, key=lambda cell: cell.size))
         maps[:, small, large] = maps[:, large, small] = line.scale, line.offset
     warn_if_useless(line := cells[0, 0].line)
-    curve = fit_curve(singles, line, curve_for) if curve_for else None
+    curve = None
+    if curve_for:
+        doubt = doubt_of_new_classes(curve_for, 1 / float(np.mean(concentrations)))
+        curve = fit_curve(singles, line, curve_for, doubt)
     return Calibration(np.array(sizes, dtype=np.int64), maps[0].copy(), maps[1].copy(), curve)
 
 

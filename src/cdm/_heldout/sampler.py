@@ -50,18 +50,22 @@ def check_class_sizes(sizes: Indices) -> None:
         )
 
 
-def report_too_few_classes(calibrate: str | bool, fallback: str) -> None:
-    """An error if calibration was demanded; otherwise a warning of what happens instead."""
+def report_too_few_classes(calibrate: str | bool, fallback: str = "") -> None:
+    """An error if calibration on new classes was demanded; else a warning of what is done."""
     cause = (
         f"y has too few classes to hold some out: that takes {MIN_CLASSES}, "
         "two of them with more than one row."
     )
-    if calibrate and calibrate != "auto":
-        raise ValueError(f"calibrate={calibrate!r} is impossible. {cause} Pass calibrate=False.")
-    warn(
-        f"{cause} {fallback}, so probabilities may be overconfident. "
-        "Add classes, or leave no setting at 'auto'.",
+    if calibrate is True or calibrate == "curve":
+        raise ValueError(
+            f"calibrate={calibrate!r} is impossible. {cause} Pass calibrate='auto' or False."
+        )
+    caution = (
+        "So few classes say little about new ones, and the probabilities stay cautious. To compare "
+        "rows of these same classes, pass calibrate='affine'."
     )
+    if effects := [text for text in (fallback, calibrate == "auto" and caution) if text]:
+        warn(" ".join([cause, *effects]))
 
 
 def row_keys(X: Array, centre: Doubles, deviations: Doubles) -> Doubles:

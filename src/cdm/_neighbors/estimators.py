@@ -11,8 +11,9 @@ from cdm._base.measure import Measure, checked_measure, scorer_of, scoring_copy,
 from cdm._base.parts import FitsMeasure, batch_argument, fitted_copy
 from cdm._index.index import Index
 from cdm._neighbors.voting import Batches, Neighbours, choose_n_neighbors, vote_shares, winners
-from cdm._util.labels import accuracy, check_discrete, class_codes
+from cdm._util.labels import accuracy, check_discrete, check_labels, class_codes
 from cdm._util.types import Array, Floats, Indices, Labels, Rows
+from cdm._util.unlabelled import labelled_rows, only
 from cdm._util.validation import check_count, count_rows, log_odds
 
 
@@ -77,6 +78,9 @@ class NeighborsClassifier(ClassifierMixin, FitsMeasure[Neighbours]):  # type: ig
             query's own (Breuel's theorem 2). It is passed on to a measure whose fit takes it.
         """
         checked_measure(self.measure)
+        if (kept := labelled_rows(X, y)) is not None:
+            batch = None if batch is None else check_labels(batch, count_rows(X), "batch")[kept]
+            X, y = only(kept, X, y)
         n_rows = count_rows(X)
         classes, codes = class_codes(y, n_rows)
         check_discrete(classes)
@@ -86,7 +90,7 @@ class NeighborsClassifier(ClassifierMixin, FitsMeasure[Neighbours]):  # type: ig
         measure = fitted_copy(
             self.measure, X, classes[codes], **batch_argument(self.measure, batch)
         )
-        neighbours = Neighbours(_index_of(measure, X, self.verbose), codes, batches)
+        neighbours = Neighbours(_index_of(measure, X, self.verbose), codes, batches, kept)
         if automatic:
             count = choose_n_neighbors(neighbours, self.verbose)
         self.classes_, self.measure_, self.n_neighbors_ = classes, measure, count
@@ -128,7 +132,7 @@ class NeighborsClassifier(ClassifierMixin, FitsMeasure[Neighbours]):  # type: ig
         Parameters
         ----------
         X : array-like of shape (n, n_features), optional
-            By default each training row, against the others.
+            By default each labelled training row, against the others.
         n_neighbors : int, optional
             By default `n_neighbors_`.
         return_distance : bool
@@ -150,7 +154,8 @@ class NeighborsClassifier(ClassifierMixin, FitsMeasure[Neighbours]):  # type: ig
                 f"The batch of row {short.argmax()} has fewer than n_neighbors={count} training "
                 "rows to find. Lower n_neighbors."
             )
-        return (neighbours.distances(similarity, 0.5), index) if return_distance else index
+        index = index if neighbours.positions is None else neighbours.positions[index]
+        return (neighbours.distances(similarity, None), index) if return_distance else index
 
     def _search(
         self, X: Rows, count: int, batch: Labels | None, own_rows: bool = False
@@ -183,8 +188,8 @@ class NeighborsTransformer(
         A clone is fitted, unless it is a `sklearn.frozen.FrozenEstimator`.
     n_neighbors : int
         t-SNE needs ``3 * perplexity + 1``.
-    prior : float
-        That of ``p_same``. Task measures have none.
+    prior : float, optional
+        That of ``p_same``; by default the measure's ``prior_``. Task measures have none.
     verbose : bool
         Show progress bars.
 
@@ -205,7 +210,12 @@ class NeighborsTransformer(
     """
 
     def __init__(
-        self, measure: Measure, n_neighbors: int = 5, *, prior: float = 0.5, verbose: bool = False
+        self,
+        measure: Measure,
+        n_neighbors: int = 5,
+        *,
+        prior: float | None = None,
+        verbose: bool = False,
     ) -> None:
         self.measure = measure
         self.n_neighbors = n_neighbors
@@ -223,7 +233,7 @@ class NeighborsTransformer(
         """Fit the measure, with ``y`` and ``batch`` if it needs them, and enrol the rows."""
         checked_measure(self.measure)
         _check_n_neighbors(self.n_neighbors, count_rows(X), spare=True)
-        has_prior = log_odds(self.prior) != 0
+        has_prior = self.prior is not None and log_odds(self.prior) != 0
         measure = fitted_copy(self.measure, X, y, **batch_argument(self.measure, batch))
         if has_prior and scorer_of(measure).kind in ("probability", "loss"):
             raise ValueError(f"{type(unfrozen(measure)).__name__} takes no prior. Leave it unset.")

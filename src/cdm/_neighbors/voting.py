@@ -18,7 +18,6 @@ from cdm._index.scans import Selector
 from cdm._util.labels import by_first_appearance, check_labels
 from cdm._util.progress import Advance, progress, silent
 from cdm._util.types import Array, Floats, FloatType, Indices, Labels, Rows
-from cdm._util.validation import log_odds
 
 _MOST_NEIGHBOURS = 15
 _MOST_LEFT_OUT = 2000
@@ -94,6 +93,8 @@ class Neighbours:
     index: Index
     codes: Indices
     batches: Batches | None = None
+    positions: Indices | None = None
+    """Where each stood among the rows that were given, if some of those had no label."""
 
     def search(self, X: Rows | None, count: int, verbose: bool) -> tuple[Floats, Indices]:
         """Without ``X``, each training row against the others."""
@@ -103,11 +104,11 @@ class Neighbours:
         with progress(verbose, "searching", queries.count * len(index), "pair") as advance:
             return scans.best(index, queries, count, selector, advance)
 
-    def distances(self, similarity: Floats, prior: float) -> Floats:
+    def distances(self, similarity: Floats, prior: float | None) -> Floats:
         """Values that fall as the similarity rises: from 0 up, unless a loss holds rewards."""
         if self.index.scorer.kind in ("probability", "loss"):
             return to_loss(self.index.scorer, similarity)
-        return np.asarray(np.logaddexp(0, -log_odds(prior) - similarity))
+        return np.asarray(np.logaddexp(0, -self.index.scorer.prior_log_odds(prior) - similarity))
 
     def votes(self, found: Indices) -> Indices:
         return np.where(found < 0, -1, self.codes[found])

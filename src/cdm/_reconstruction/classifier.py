@@ -41,7 +41,8 @@ class ReconstructionClassifier(ClassifierMixin, FitsMeasure[Reconstruction]):  #
     labels_per_class, diagonal, verbose
         As in `reconstruct_posteriors`.
     unlabelled : scalar or None, default=None
-        The value of ``y`` that marks a row without a label. By default every row has one.
+        The value of ``y`` that marks a row without a label. By default that is -1, unless the
+        labels are just -1 and 1 or include other negative numbers.
     max_references : int, default=2000
         The most rows to keep, at least twice the number of classes. A larger X is sampled, the
         same way every time; the measure is still fitted on all labelled rows.

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import column_or_1d
 
-from cdm._util.labels import check_discrete
+from cdm._util.labels import check_discrete, unlabelled_rows
 from cdm._util.types import Array, Indices, Labels, Mask
 from cdm._util.validation import missing_values
 
@@ -74,6 +74,6 @@ def _known(labels: Array, unlabelled: Any) -> Mask:
             "unlabelled=np.nan if such rows are meant to have no label."
         )
     if unlabelled is None:
-        return ~missing
+        return ~unlabelled_rows(labels)
     # An array of strings has turned a marker of -1 into "-1".
     return np.asarray(labels != (str(unlabelled) if labels.dtype.kind == "U" else unlabelled))

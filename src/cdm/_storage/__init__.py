@@ -9,16 +9,23 @@ from cdm._gallery.gallery import Gallery
 from cdm._gallery.state import State
 from cdm._storage import container, tree
 from cdm._storage.estimators import Saved, opened
-from cdm._util.validation import is_instance
+from cdm._util.validation import check_option, is_instance
 
 _NONSENSE = (ValueError, TypeError, LookupError, AttributeError, OverflowError, RecursionError)
 
 
-def save(obj: Any, path: str | os.PathLike[str]) -> None:
+def save(obj: Any, path: str | os.PathLike[str], *, resumable: bool = False) -> None:
     """Write a measure, a gallery, a classifier or a calibrator to one file, without pickle.
 
     Every later release opens the file. If writing fails, an earlier file at ``path`` is intact.
     A measure that holds your own callable, estimator or subclass is refused: use pickle or skops.
+
+    Parameters
+    ----------
+    obj : measure, Gallery, classifier or Calibrator
+    path : str or path-like
+    resumable : bool
+        Keep what ``partial_fit`` needs to go on after `load`. That includes training rows.
 
     Examples
     --------
@@ -38,10 +45,10 @@ def save(obj: Any, path: str | os.PathLike[str]) -> None:
             f"obj must be a measure, a Gallery or a classifier of cdm, not {type(obj).__name__}: "
             "call cdm.save(obj, path). For anything else, use pickle or skops."
         )
-    container.write(path, *tree.flatten(obj))
+    container.write(path, *tree.flatten(obj, check_option(resumable, "resumable", [True, False])))
 
 
-def load(path: str | os.PathLike[str], *, mmap: bool = False, verify: bool | None = None) -> Any:
+def load(path: str | os.PathLike[str], *, mmap: bool = False, verify: bool = True) -> Any:
     """Read the measure, gallery or classifier that `save` wrote. Nothing in the file is executed.
 
     Parameters
@@ -50,8 +57,9 @@ def load(path: str | os.PathLike[str], *, mmap: bool = False, verify: bool | Non
     mmap : bool
         Leave the arrays in the file, so that a gallery larger than memory can be searched.
         A later change may bring it into memory, and never touches the file.
-    verify : bool, optional
-        Check the arrays' checksums, which reads them all. By default, yes unless ``mmap``.
+    verify : bool
+        Check the arrays' checksums, which reads them all once. False skips the arrays of floats and
+        bytes, which are nearly all of a gallery, so that damage there goes unnoticed.
 
     Raises
     ------
@@ -64,7 +72,7 @@ def load(path: str | os.PathLike[str], *, mmap: bool = False, verify: bool | Non
     >>> cdm.load("measure.cdm").similarity([[1]], [[1], [2]]).shape
     (1, 2)
     """
-    version, root, arrays = container.read(path, mmap, not mmap if verify is None else verify)
+    version, root, arrays = container.read(path, mmap, verify is not False)
     try:
         if version == 1:
             from cdm._storage import format1  # needed by no other file

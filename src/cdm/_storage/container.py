@@ -85,7 +85,7 @@ def read(path: Path, mapped: bool, verify: bool) -> tuple[int, Any, list[Array]]
                 raise altered(path, "its header makes no sense") from None
             if not mapped and file.readinto(_bytes_of(array)) != array.nbytes:
                 raise altered(path, "it shrank while it was read")
-            if verify and zlib.crc32(_bytes_of(array)) != checksum:
+            if (verify or _may_count(dtype)) and zlib.crc32(_bytes_of(array)) != checksum:
                 raise altered(path, "an array fails its checksum")
             arrays.append(array)
     return version, root, arrays
@@ -127,6 +127,11 @@ def _described(
     if not all(type(size) is int and size >= 0 for size in shape):
         raise ValueError
     return np.dtype(dtype), tuple(shape), checksum
+
+
+def _may_count(dtype: np.dtype[Any]) -> bool:
+    """Whether damage to such an array could set the size of another, or spoil a label."""
+    return dtype.kind not in "fb" and dtype.itemsize > 1
 
 
 def _padding(position: int) -> int:

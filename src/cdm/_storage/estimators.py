@@ -11,6 +11,8 @@ from cdm._base.measure import Measure, is_frozen
 from cdm._base.scorer import Scorer
 
 _PLAIN = (bool, int, float, str)
+# No user makes these, but AutoCDM's measure may be one or hold some.
+_MADE_BY_AUTO = {"Blend": "auto.blend", "GaussianOnFeatures": "network.estimator"}
 
 
 @dataclass(frozen=True)
@@ -61,8 +63,8 @@ def saved_form(value: Any, resumable: bool) -> Saved | Frozen | None:
 def _public_class(name: str) -> Any:
     """The estimator of this public name, or None."""
     base = import_module("cdm._base.estimator").Estimator
-    if name == "GaussianOnFeatures":  # No user makes one, but AutoCDM's measure may hold some.
-        return import_module("cdm._measures.network.estimator").GaussianOnFeatures
+    if name in _MADE_BY_AUTO:
+        return getattr(import_module(f"cdm._measures.{_MADE_BY_AUTO[name]}"), name)
     package, _, own = name.rpartition(".")
     if package not in ("", "kaldi") or own.startswith("_"):
         return None

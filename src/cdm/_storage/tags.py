@@ -75,3 +75,6 @@ TAGS: dict[str, tuple[int, str]] = {
     "reconstruction": (1, "_reconstruction.factorisation.Reconstruction"),
     "style model": (1, "_batches.model.StyleModel"),
 }
+
+# Fields that earlier files hold and that nothing reads any more, by tag.
+RETIRED = {("gallery", "warned")}

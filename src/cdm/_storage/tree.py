@@ -17,7 +17,7 @@ import scipy
 
 from cdm._storage.container import can_hold
 from cdm._storage.estimators import saved_form
-from cdm._storage.tags import TAGS
+from cdm._storage.tags import RETIRED, TAGS
 from cdm._util.types import FLOAT32, FLOAT64, Array
 from cdm._util.validation import is_instance, is_sparse
 
@@ -31,7 +31,7 @@ _LABEL_TYPES: dict[str, tuple[type, Callable[[Any], str], Callable[[str], Any]]]
 }
 
 
-def flatten(obj: Any) -> tuple[Any, list[Array]]:
+def flatten(obj: Any, resumable: bool = False) -> tuple[Any, list[Array]]:
     arrays: dict[int, tuple[int, Any]] = {}  # by id, so that what is shared is written once
     tags = {f"cdm.{path}": (tag, version) for tag, (version, path) in TAGS.items()}
 
@@ -60,7 +60,7 @@ def flatten(obj: Any) -> tuple[Any, list[Array]]:
         if tag := tags.get(f"{kind.__module__}.{kind.__qualname__}"):
             own = (field.name for field in fields(value) if field.init)
             return ["record", *tag, {name: node(getattr(value, name)) for name in own}]
-        if saved := saved_form(value, resumable=value is obj):
+        if saved := saved_form(value, resumable):
             return node(saved)
         for name, (label_type, spell, _) in _LABEL_TYPES.items():
             if isinstance(value, label_type):
@@ -93,6 +93,7 @@ def record(tag: str, version: int, /, **own: Any) -> Any:
             f"this release knows no version {version} of {tag[:40]!r}; a newer release may"
         )
     module, _, name = TAGS[tag][1].rpartition(".")
+    own = {key: value for key, value in own.items() if (tag, key) not in RETIRED}
     return getattr(import_module(f"cdm.{module}"), name)(**own)
 
 

@@ -57,6 +57,13 @@ def comparable_labels(labels: Array, others: Array) -> Array:
     return labels if labels.dtype.kind == others.dtype.kind else labels.astype(object)
 
 
+def as_objects(labels: Array) -> Array:
+    """A copy that can also hold None. ``astype`` would turn nanosecond times into integers."""
+    if labels.dtype.kind in "mM":
+        return np.fromiter(labels, object, len(labels))
+    return labels.astype(object)
+
+
 def joined_labels(first: Array, second: Array) -> Array:
     return np.concatenate([first, comparable_labels(second, first)])
 
@@ -78,8 +85,6 @@ def by_first_appearance(labels: Array, name: str = "y") -> tuple[Array, Indices]
 def class_codes(y: Labels, n_rows: int, name: str = "y") -> tuple[Array, Indices]:
     """The classes, sorted if they can be, and each row's position among them."""
     classes, codes = by_first_appearance(check_labels(y, n_rows, name), name)
-    if name == "y" and len(classes) > 2:
-        _warn_if_unlabelled(classes, np.bincount(codes))
     try:
         order = np.argsort(classes)
     except TypeError:
@@ -87,13 +92,8 @@ def class_codes(y: Labels, n_rows: int, name: str = "y") -> tuple[Array, Indices
     return classes[order], np.argsort(order)[codes]
 
 
-def _warn_if_unlabelled(classes: Array, sizes: Indices) -> None:
-    largest = int(sizes.argmax())
-    if str(classes[largest]) in ("-1", "-1.0") and sizes[largest] > 3 * np.sort(sizes)[-2]:
-        warn(
-            f"y has -1 on {sizes[largest]:,} rows, which are all taken as one class. If it means "
-            "unlabelled, as in scikit-learn, drop those rows or use AutoCDM(unlabelled=-1)."
-        )
+def are_minus_one(labels: Array) -> Mask:
+    return np.asarray(labels == -1) if labels.dtype.kind in "ifO" else np.zeros(len(labels), bool)
 
 
 def unlabelled_rows(labels: Array) -> Mask:
@@ -101,8 +101,8 @@ def unlabelled_rows(labels: Array) -> Mask:
 
     It is a class like any other beside further negative numbers, or when the only other label is 1.
     """
-    if labels.dtype.kind not in "ifO" or not (marked := np.asarray(labels == -1)).any():
-        return np.zeros(len(labels), bool)
+    if not (marked := are_minus_one(labels)).any():
+        return marked
     others = set(labels[~marked].tolist())
     is_a_class = others == {1} or any(isinstance(label, Real) and label < 0 for label in others)
     return np.zeros_like(marked) if is_a_class else marked
@@ -110,8 +110,11 @@ def unlabelled_rows(labels: Array) -> Mask:
 
 def match_share(codes: Indices) -> float | None:
     """The share of matches among all pairs of rows; None unless both kinds of pair occur."""
-    sizes = np.bincount(codes).astype(np.float64)
-    n_matches, n_pairs = sizes @ (sizes - 1), len(codes) * (len(codes) - 1.0)
+    return match_share_of_sizes(np.bincount(codes))
+
+
+def match_share_of_sizes(sizes: Indices) -> float | None:
+    n_matches, n_pairs = sizes @ (sizes - 1.0), sizes.sum() * (sizes.sum() - 1.0)
     return float(n_matches / n_pairs) if 0 < n_matches < n_pairs else None
 
 

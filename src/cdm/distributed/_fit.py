@@ -6,10 +6,10 @@ import numpy as np
 
 from cdm._measures.gaussian.estimator import GaussianCDM
 from cdm._measures.gaussian.settings import checked_settings
-from cdm._measures.gaussian.summary import Summary, merge, summarise
+from cdm._measures.gaussian.summary import Summary, merge, summarise_chunk
 from cdm._measures.gaussian.training import Stream
 from cdm._util.columns import Columns
-from cdm._util.labels import check_labels, class_codes
+from cdm._util.labels import check_labels
 from cdm._util.types import Labels, Rows
 from cdm._util.validation import check_matrix, check_training_shape, is_lazy
 from cdm.distributed import _tasks
@@ -73,4 +73,4 @@ def _label_chunks(y: Labels, chunks: Chunks, client: Any) -> list[Any]:
 def _summarise(X: Rows, y: Labels, first_row: int, sampled: bool) -> Summary:
     rows = check_matrix(X, "X", first_row)
     name = f"y[{first_row}:]" if first_row else "y"
-    return summarise(rows, *class_codes(y, len(rows), name), sampled=sampled)
+    return summarise_chunk(rows, y, name, sampled=sampled)

@@ -31,7 +31,7 @@ class ShardedGallery:
         Rows that share a label are one entry, and are moved to one shard. Labels are held on
         the client. Without them, entries are the rows, numbered from 0, and the client holds
         nothing for each.
-    pool : "set" or "modes"
+    pool : "auto", "modes" or "set"
         As for `Gallery`.
     client : dask.distributed.Client, optional
     verbose : bool
@@ -53,7 +53,7 @@ class ShardedGallery:
         Y: Rows,
         labels: Labels | None = None,
         *,
-        pool: Literal["set", "modes"] = "set",
+        pool: Literal["auto", "modes", "set"] = "auto",
         client: Any = None,
         verbose: bool = False,
     ) -> None:

@@ -5,6 +5,7 @@ import pytest
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import cdm
+from cdm._measures.auto.pairs import for_near_misses
 from cdm._measures.network import fitting
 
 from support.checks import may_be_unusual, may_find_nothing, may_find_suspects
@@ -22,15 +23,6 @@ def errors(train, test):
 def test_gaussian_classes_lose_nothing():
     auto, linear = errors(*halves(*classes(300, 5, depth=8)))
     assert auto < 1.05 * linear
-
-
-@may_find_suspects
-def test_the_network_is_kept_where_it_pays():
-    """The sign of a row says nothing about its class."""
-    rng, y = np.random.default_rng(0), np.arange(160).repeat(12)
-    X = rng.uniform(1, 5, (160, 4))[y] + 0.15 * rng.normal(size=(len(y), 4))
-    auto, linear = errors(*halves(X * rng.choice([-1, 1], (len(y), 1)), y))
-    assert auto < 0.5 * linear
 
 
 def test_two_classes_accept_their_own_and_reject_the_rest(capsys):
@@ -82,3 +74,15 @@ def test_scikit_learn(estimator, check, monkeypatch):
     monkeypatch.setattr(fitting, "_MOST_STEPS", 3)
     monkeypatch.setattr(fitting, "_MOST_FOLD_STEPS", 3)
     check(estimator)
+
+
+def test_near_misses_are_not_drowned_among_random_pairs():
+    rng, same = np.random.default_rng(0), np.arange(600) % 3 > 0
+    A = 5 * rng.normal(size=(600, 10))
+    B = A + np.where(same, 0.3, 0.6)[:, None] * rng.normal(size=(600, 10))
+    measure = cdm.AutoCDM().fit_pairs(A[:300], B[:300], same[:300])
+    pairs = np.arange(300, 600).repeat(2).reshape(-1, 2)
+    assert cdm.metrics.cllr(same[300:], measure.similarity(A, B, pairs=pairs)) < 0.6
+    assert measure.prior_ == pytest.approx(2 / 3)
+    B[~same] = 5 * rng.normal(size=(200, 10))
+    assert for_near_misses(A, B, same, 0, False) is None

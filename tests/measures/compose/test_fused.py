@@ -13,7 +13,6 @@ from support.checks import (
     may_be_unusual,
     may_find_nothing,
     may_find_suspects,
-    may_pool_strangers,
 )
 from support.data import classes
 from support.inside import lazy_scores
@@ -21,7 +20,9 @@ from support.records import people
 
 X, Y = classes(120, 4, depth=8)
 GAUSSIAN = cdm.GaussianCDM(shrinkage=0.1, length_norm=False)
-HALVES = cdm.FusedCDM([("a", GAUSSIAN, slice(4)), ("b", GAUSSIAN, slice(4, 8))]).fit(X, Y)
+HALVES = cdm.FusedCDM(
+    [("a", GAUSSIAN, slice(4)), ("b", GAUSSIAN, slice(4, 8))], calibrate="affine"
+).fit(X, Y)
 
 
 def test_it_is_the_weighted_sum_of_its_parts():
@@ -32,7 +33,6 @@ def test_it_is_the_weighted_sum_of_its_parts():
     total = HALVES.weights_["a"] * parts[0] + HALVES.weights_["b"] * parts[1]
     scores = HALVES.similarity(X[:9]).ravel()
     assert_precise(scores, np.polyval(np.polyfit(total.ravel(), scores, 1), total))
-    assert np.ptp(scores - sum(HALVES.contributions(X[:9]).values()).ravel()) < 1e-9
     assert HALVES.score(X, Y) > HALVES.measures_["a"].score(X[:, :4], Y)
 
 
@@ -43,10 +43,9 @@ def test_a_useless_part_gets_little_weight():
     assert shares["noise"].std() < 0.05 * shares["signal"].std()
 
 
-@may_pool_strangers
 @pytest.mark.parametrize("labels", [None, np.minimum(np.arange(480) // 3, np.arange(480) % 200)])
 def test_bilinear_parts_keep_vectors_and_sets(labels):
-    gallery = cdm.Gallery(HALVES, X, labels)
+    gallery = cdm.Gallery(HALVES, X, labels, pool="set")
     assert_precise(gallery.query_vectors(X[:5]) @ gallery.vectors().T, gallery.similarity(X[:5]))
 
 
@@ -77,7 +76,12 @@ def test_columns_of_a_frame_by_name_with_text_and_vectors():
     parts = [("name", cdm.CosineCDM(), "name"), ("face", GAUSSIAN, "face")]
     measure = cdm.FusedCDM(parts).fit(frame, y)
     assert measure.score(frame.drop(3), np.delete(y, 3)) > 0.98
-    assert not any(own[3].any() for own in measure.contributions(frame[:9]).values())
+    terms = measure.contributions(frame[:9])
+    assert not any(terms[name][3].any() for name in ("name", "face"))
+    assert list(terms) == ["name", "face", "overall"]
+    assert_precise(sum(terms.values()), measure.similarity(frame[:9]))
+    listed = measure.contributions(frame[:9], frame[5:], pairs=[[0, 1], [8, 3]])
+    assert_precise(sum(listed.values()), measure.similarity(frame[:9])[[0, 8], [6, 8]])
 
 
 def test_a_frozen_part_keeps_its_fit_and_parts_have_parameters():

@@ -42,7 +42,7 @@ def test_fitted_parts_need_no_fit_and_score_as_transformed_rows():
     inner = cdm.GaussianCDM().fit(rows, y)
     measure = cdm.Preprocessed(scaler, inner)
     assert np.array_equal(measure.p_same(X, prior=0.1), inner.p_same(rows, prior=0.1))
-    ours, by_hand = cdm.Gallery(measure, X, y), cdm.Gallery(inner, rows, y)
+    ours, by_hand = cdm.Gallery(measure, X, y, pool="set"), cdm.Gallery(inner, rows, y, pool="set")
     assert np.array_equal(ours.vectors(), by_hand.vectors())
     assert np.array_equal(ours.posterior(X, prior_new=0.1), by_hand.posterior(rows, prior_new=0.1))
     assert_precise(
@@ -144,7 +144,7 @@ def test_normalised_scores_follow_the_definition(seed, inner, top, depth, machin
 
 def test_a_set_is_normalised_by_its_own_scores_against_the_cohort():
     labels = [0, 0, 0, 1, 2, 2, 3, 3]
-    first, second = (cdm.Gallery(GAUSSIAN, rows, labels) for rows in (X[:8], X[8:16]))
+    first, second = (cdm.Gallery(GAUSSIAN, rows, labels, pool="set") for rows in (X[:8], X[8:16]))
     exact = reference.normalised(
         second.similarity(first), first.similarity(COHORT).T, second.similarity(COHORT), 7
     )

@@ -16,7 +16,7 @@ import cdm
 from cdm._base.measure import scorer_of
 
 from reference import families as reference
-from support.checks import assert_precise, assert_top_k, may_find_nothing, may_pool_strangers
+from support.checks import assert_precise, assert_top_k, may_find_nothing
 from support.families import bits, counts, spreads
 from support.machine import machines, seeds
 
@@ -77,7 +77,6 @@ def test_pairs_match_the_reference(draw, seed, machine, dtype, n_entries):
     assert_top_k(found.similarity, found.index, exact[:, picks])
 
 
-@may_pool_strangers
 @any_family
 @settings(max_examples=settings.default.max_examples // 2)
 @given(seed=seeds, machine=machines, dtype=dtypes)
@@ -156,12 +155,12 @@ def test_calibration_repairs_a_wrong_model(family, data):
 @every_family
 def test_calibration_is_one_affine_map_for_each_pair_of_sizes(family, data):
     X, y = data(40, 8)
-    measures = [family(calibrate=setting).fit(X, y) for setting in (False, True)]
+    measures = [family(calibrate=setting).fit(X, y) for setting in (False, "affine")]
     assert measures[0].log_ratio(X[:3]) == measures[1].log_ratio(X[:3])
     for size in (1, 2):
         raw, calibrated = (
-            cdm.Gallery(m, X[:30], np.arange(30) // 5).similarity(
-                cdm.Gallery(m, X[30:50], np.arange(20) // size)
+            cdm.Gallery(m, X[:30], np.arange(30) // 5, pool="set").similarity(
+                cdm.Gallery(m, X[30:50], np.arange(20) // size, pool="set")
             )
             for m in measures
         )
@@ -184,7 +183,7 @@ def test_too_little_to_learn_from_changes_nothing(family, data):
     with pytest.raises(ValueError, match="calibrate must be"):
         copy.copy(measure).set_params(calibrate="yes").fit(X, y)
     assert np.array_equal(measure.similarity(X[:5]), before)
-    with pytest.warns(UserWarning, match="stays uncalibrated") as caught:
+    with pytest.warns(UserWarning, match="stay cautious") as caught:
         family().fit(X, y % 3)
     assert caught[0].filename == __file__
 
@@ -247,10 +246,10 @@ def test_sets_of_equal_spread_are_more_alike():
 
 def test_bernoulli_thresholds_and_gives_vectors():
     X, y = bits()
-    exact = cdm.BernoulliCDM().fit(X, y).similarity(X[:9])
-    measure, grey = cdm.BernoulliCDM(binarize=100).fit(100 + X, y), 100 + X[:9]
+    exact = cdm.BernoulliCDM(calibrate="affine").fit(X, y).similarity(X[:9])
+    measure, grey = cdm.BernoulliCDM(binarize=100, calibrate="affine").fit(100 + X, y), 100 + X[:9]
     assert_precise(measure.similarity(grey), exact)
-    gallery = cdm.Gallery(measure, grey, y[:9])
+    gallery = cdm.Gallery(measure, grey, y[:9], pool="set")
     assert_precise(gallery.query_vectors(grey) @ gallery.vectors().T, gallery.similarity(grey))
     with pytest.raises(TypeError, match="binarize"):
         cdm.BernoulliCDM(binarize=None).fit(X, y)
@@ -287,7 +286,6 @@ def test_a_value_that_is_no_count_is_located(store, bad, cause):
         cdm.MultinomialCDM.from_params([1, 1]).similarity(store([[0.0, 1], [bad, 2]]))
 
 
-@may_pool_strangers
 def test_a_million_columns_stay_sparse(tmp_path):
     X, y = counts(400)
     narrow = sparse.csr_array(X)

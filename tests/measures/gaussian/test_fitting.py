@@ -163,7 +163,7 @@ def test_too_few_classes_fall_back_with_a_warning(sizes):
     rows, codes = draw(sizes, [4, 4])
     with pytest.warns(UserWarning, match="too few classes"):
         fitted = fit(rows, codes)
-    assert fitted.calibration is None
+    assert np.abs(fitted.calibration.curve(np.array([-1e3, 1e3]))).max() < 4
     assert np.isfinite(scores(fitted, rows)).all()
     assert np.isfinite(scores(fit(rows, codes, **EXACT), rows)).all()
     with pytest.raises(ValueError, match="calibrate=True"):

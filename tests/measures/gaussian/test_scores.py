@@ -11,7 +11,7 @@ import cdm
 from cdm._base.measure import scorer_of
 
 from reference import gaussian as reference
-from support.checks import assert_precise, may_pool_strangers
+from support.checks import assert_precise
 from support.data import PAPER, classes, draw, random_model
 from support.inside import works_in_float64
 from support.machine import machines, seeds
@@ -47,7 +47,6 @@ def test_similarity_is_the_evidence_ratio(machine, case, dtype, n):
         assert_precise(measure.similarity(rows[:n], rows, pairs=pairs), exact.ravel()[::-1], dtype)
 
 
-@may_pool_strangers
 @given(machines, models(), dtypes)
 def test_sets_of_any_sizes_are_scored_exactly(machine, case, dtype):
     rng, model = case
@@ -194,7 +193,7 @@ def test_length_norm_normalises_each_row(rank):
     model = parameters(measure)
     rows = reference.length_normalised(X[:6], *model)
     exact = [reference.set_score([rows[5]], rows[:5], *model)]
-    assert_precise(cdm.Gallery(measure, X[:5], y[:5]).similarity(X[5:6]), exact)
+    assert_precise(cdm.Gallery(measure, X[:5], y[:5], pool="set").similarity(X[5:6]), exact)
     assert measure.log_ratio(X[:6]) == pytest.approx(reference.log_ratio(rows, *model))
     assert np.isfinite(measure.similarity([measure.mean_], X)).all()
 
@@ -213,11 +212,13 @@ def test_kaldi_length_norm_normalises_the_average_also_when_enrolled_in_steps():
 def test_calibration_is_affine_for_each_pair_of_sizes_and_leaves_the_evidence_alone():
     X, y = classes(60, 12)
     settings = {"shrinkage": 0.5, "length_norm": False}
-    raw, calibrated = (cdm.GaussianCDM(**settings, calibrate=c).fit(X, y) for c in (False, True))
+    raw, calibrated = (
+        cdm.GaussianCDM(**settings, calibrate=c).fit(X, y) for c in (False, "affine")
+    )
     labels = np.repeat(np.arange(4), [1, 3, 3, 9])
     scores = []
     for measure in (raw, calibrated):
-        gallery = cdm.Gallery(measure, X[:16], labels)
+        gallery = cdm.Gallery(measure, X[:16], labels, pool="set")
         scores.append(gallery.similarity(gallery))
     maps = [
         scorer_of(calibrated).calibration.affine(n, np.bincount(labels))

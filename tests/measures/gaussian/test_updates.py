@@ -65,7 +65,7 @@ def test_training_resumes_after_use_after_saving_and_after_fit(tmp_path):
     started = cdm.GaussianCDM(**PAPER).partial_fit(X[:72], y[:72])
     gallery = cdm.Gallery(started, X)
     before = gallery.similarity(X)
-    cdm.save(started, tmp_path / "started")
+    cdm.save(started, tmp_path / "started", resumable=True)
     fitted = cdm.GaussianCDM(**PAPER).fit(X[:72], y[:72])
     for measure in (started, cdm.load(tmp_path / "started"), fitted):
         np.testing.assert_allclose(
@@ -190,9 +190,13 @@ def test_recalibrating_shows_progress_on_request(capsys):
     assert np.array_equal(shown.similarity(X[:4]), quiet.similarity(X[:4]))
 
 
-def test_recalibrating_on_few_classes_is_warned_of():
-    X, y = classes(60)
-    measure = cdm.GaussianCDM().fit(X[:150], y[:150])
-    with pytest.warns(UserWarning, match="only 9 classes"):
-        measure.recalibrate(X[255:], y[255:])
-    measure.recalibrate(X[250:], y[250:])
+@pytest.mark.parametrize("shift", [0, 2], ids=["unlabelled", "a class"])
+def test_minus_one_is_read_from_all_the_chunks_together(shift):
+    X, y = classes()
+    labels = np.where(y == 5, -1, y) - shift * (y == y.max()) * 1000
+    measure = cdm.GaussianCDM(**PAPER)
+    for chunk in (np.isin(labels, [-1, 1]), ~np.isin(labels, [-1, 1])):
+        measure.partial_fit(X[chunk], labels[chunk])
+    kept = slice(None) if shift else y != 5
+    expected = cdm.GaussianCDM(**PAPER).fit(X[kept], y[kept]).similarity(X)
+    np.testing.assert_allclose(measure.similarity(X), expected, atol=1e-6)

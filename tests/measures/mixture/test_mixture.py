@@ -21,7 +21,7 @@ from cdm._measures.mixture.em import Classes, MixtureLikelihood
 
 from reference import gaussian
 from reference import mixture as reference
-from support.checks import assert_precise, assert_top_k, may_pool_strangers
+from support.checks import assert_precise, assert_top_k
 from support.data import PAPER, classes, draw, random_model
 from support.machine import machines, seeds
 
@@ -69,7 +69,6 @@ def fitted_to_three():
     return cdm.MixtureCDM().fit(*sample(THREE, [5] * 400))
 
 
-@may_pool_strangers
 @settings(max_examples=5 * settings.default.max_examples // 8)
 @given(machines, priors(), dtypes, seeds)
 def test_pairs_and_sets_of_any_sizes_are_scored_exactly(machine, prior, dtype, seed):
@@ -125,7 +124,7 @@ def test_a_fit_scores_by_its_attributes(head, rank, marginal, length_norm, monke
     rows = X[:7]
     if length_norm:
         rows = gaussian.length_normalised(rows, single.mean_, single.between_, single.within_)
-    sets, gallery = sets_of(np.array(rows), y[:7]), cdm.Gallery(measure, X[:7], y[:7])
+    sets, gallery = sets_of(np.array(rows), y[:7]), cdm.Gallery(measure, X[:7], y[:7], pool="set")
 
     def score(a, b):
         if marginal:
@@ -169,7 +168,9 @@ def test_one_component_is_the_single_gaussian(count, options):
     mixture = cdm.MixtureCDM(count, **options).fit(X, y)
     single = cdm.GaussianCDM(**options).fit(X, y)
     assert mixture.n_components_ == 1
-    ours, theirs = (cdm.Gallery(measure, X[:14], y[:14]) for measure in (mixture, single))
+    ours, theirs = (
+        cdm.Gallery(measure, X[:14], y[:14], pool="set") for measure in (mixture, single)
+    )
     assert np.array_equal(ours.similarity(X), theirs.similarity(X))
     assert np.array_equal(ours.vectors(), theirs.vectors())
     assert mixture.log_evidence(X[:3]) == single.log_evidence(X[:3])

@@ -73,7 +73,7 @@ def test_features_separate_what_no_linear_model_does(measure):
 
 def test_ranks_make_a_skewed_column_normal_and_keep_its_order():
     normal = np.sort(np.random.default_rng(0).normal(size=(2000, 1)), axis=0)
-    ranks = Ranks.of(np.exp(normal))(np.exp(normal))
+    ranks = Ranks.of(np.exp(normal), np.arange(2000) % 50)(np.exp(normal))
     assert (np.diff(ranks[:, 0]) > 0).all()
     assert np.abs(ranks - normal).mean() < 0.06
 

@@ -221,7 +221,9 @@ def test_the_share_of_matches_in_training_is_corrected_for(classifier):
     rng = np.random.default_rng(0)
     measure = cdm.PairCDM(classifier).fit_pairs(*gaussian_pairs(rng, 3000, 0.2))
     A, B, _ = gaussian_pairs(rng, 5000, 0.5)
-    assert measure.p_same(A, B, pairs=paired(5000)).mean() == pytest.approx(0.5, abs=0.025)
+    assert measure.prior_ == pytest.approx(0.2, abs=0.02)
+    p_same = measure.p_same(A, B, pairs=paired(5000), prior=0.5)
+    assert p_same.mean() == pytest.approx(0.5, abs=0.025)
     assert np.array_equal(measure.similarity(A[:9], B[:9]), measure.similarity(B[:9], A[:9]).T)
 
 
@@ -238,7 +240,8 @@ def test_a_classifier_learns_classes_that_differ_in_spread():
 
 def test_search_is_screened_and_vectors_survive_recalibration():
     X, y = classes(n_classes=5000, size=4, depth=24)
-    measure = cdm.PairCDM(penalty=0.01).fit(X[:200], y[:200]).recalibrate(X[200:400], y[200:400])
+    measure = cdm.PairCDM(penalty=0.01).fit(X[:200], y[:200])
+    measure = measure.recalibrate(X[200:400], y[200:400], method="affine")
     rows = X.astype(np.float32)
     gallery, exact = cdm.Gallery(measure, rows), measure.similarity(rows[:6].astype("f8"), rows)
     assert lazy_scores(gallery, rows[:6]).screened(3) is not None

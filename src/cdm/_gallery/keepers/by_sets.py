@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from cdm._base.scorer import Pooling
+from cdm._base.scorer import Pooling, pooled
 from cdm._engine.items import Items
 from cdm._engine.store import Store, collected
 from cdm._gallery.keepers.keeper import Contents, Keeper, are_all_new, check_found
@@ -39,8 +39,8 @@ class BySets(Keeper):
         if len(known := np.sort(distinct[distinct < index.n_slots])):
             state = _with_lone_rows_marked(state, known)
             distinct, sets = self._with(index.table, sets, distinct, index.dtype)
-        pooled = (sets.counts()[distinct.searchsorted(slots)] > 1) & ~np.isnan(marks)
-        ledger = state.ledger.appended(slots[pooled], marks[pooled])
+        in_sets = (sets.counts()[distinct.searchsorted(slots)] > 1) & ~np.isnan(marks)
+        ledger = state.ledger.appended(slots[in_sets], marks[in_sets])
         return replace(state, index=index.put(distinct, index.scorer.enrol(sets)), ledger=ledger)
 
     def _with(
@@ -51,12 +51,12 @@ class BySets(Keeper):
         if len(known := slots[slots < len(table)]):
             items = Items.stacked([table.take(known), items])
             local = np.concatenate([np.arange(len(known)), local])
-        return slots, self.pooling.pool(items, local, len(slots), dtype)
+        return slots, pooled(self.pooling, items, local, len(slots), dtype)
 
     def merged(self, state: State, slots: Indices, into: int) -> State:
         index, ledger = state.index, _with_lone_rows_marked(state, slots).ledger
-        pooled = self.pooling.pool(index.table.take(slots), 0 * slots, 1, index.dtype)
-        index = index.put(np.array([into]), index.scorer.enrol(pooled))
+        whole = pooled(self.pooling, index.table.take(slots), 0 * slots, 1, index.dtype)
+        index = index.put(np.array([into]), index.scorer.enrol(whole))
         return replace(state, index=index, ledger=ledger.reowned(slots, into))
 
     def discarded(self, state: State, rows: Items, slots: Indices) -> tuple[State, Indices]:

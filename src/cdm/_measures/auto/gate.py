@@ -11,9 +11,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cdm._calibration.line import fit_line
-from cdm._calibration.trials import Trials
 from cdm._heldout.judge import FLOORS, Judge
+from cdm._measures.auto.candidates import Tried
 from cdm._util.types import Doubles, Floats
 
 _SHARES = (0.2, 0.35, 0.5, 0.7, 1.0)
@@ -45,19 +44,16 @@ _CREDITS: dict[str, Callable[[float, int, float], float]] = {
     # It is no inner product, so it cannot join the others without slowing every search.
     "mixture": lambda share, classes, doubt: -0.08 if share == 1 else -np.inf,
 }
-CANDIDATES = tuple(_CREDITS)
 
 
 @dataclass
 class Gate:
     """It holds the blend so far, as scores for each fold."""
 
-    judges: list[Judge]
     n_classes: int
 
     def __post_init__(self) -> None:
         self.shares: dict[str, float] = {}
-        self.lines: dict[str, tuple[float, float]] = {}
         self.alone: dict[str, float] = {}
         """Each model's equal error rate by itself."""
         self._blend: list[tuple[Floats, Floats]] = []
@@ -66,20 +62,11 @@ class Gate:
     def error(self) -> float:
         return float(self._errors(self._blend)[:, 0].mean())
 
-    def offer(self, name: str, matrices: list[Floats]) -> None:
-        """A model's scores of each judge's rows. The first to be offered is the start."""
-        raw = [judge.trials(matrix) for judge, matrix in zip(self.judges, matrices, strict=True)]
-        line = fit_line(
-            Trials.pooled(
-                [
-                    Trials.of(*own, judge.n_classes)
-                    for own, judge in zip(raw, self.judges, strict=True)
-                ]
-            )
-        )
+    def offer(self, name: str, tried: Tried) -> None:
+        """The first model to be offered is the start."""
+        raw, line = tried.trials, tried.line
         # As log ratios, so that a share means the same for every model.
         own = [(line.scale * same, line.scale * different) for same, different in raw]
-        self.lines[name] = (line.scale, line.offset)
         self.alone[name] = float(self._errors(own)[:, 0].mean())
         if not self._blend:
             self.shares, self._blend = {name: 1.0}, own

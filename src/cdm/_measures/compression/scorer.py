@@ -53,6 +53,10 @@ _WINDOWS = {"zlib": 2**15, "bz2": 900_000, "lzma": 2**26}
 class CompressionScorer(EvidenceScorer):
     compressor: str | Compressor
 
+    @property
+    def takes_sets(self) -> bool:
+        return True
+
     def check(self, X: Rows, name: str) -> Array:
         if isinstance(X, str | bytes | bytearray):
             raise TypeError(f"{name} is one {type(X).__name__}. Pass a list of them: [{name}].")

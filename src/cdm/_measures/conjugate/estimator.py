@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Self
 
 import numpy as np
@@ -17,6 +18,7 @@ from cdm._util.columns import Columns
 from cdm._util.labels import class_codes
 from cdm._util.progress import progress
 from cdm._util.types import Doubles, Indices, Labels, Mask, Rows
+from cdm._util.unlabelled import on_labelled_rows
 from cdm._util.validation import check_matrix, check_training_shape
 
 
@@ -42,9 +44,10 @@ class ConjugateMeasure(LearntEvidence[FittedScorer]):
     @classmethod
     def _from_scorer(cls, scorer: FittedScorer) -> Self:
         measure = cls(calibrate=False)
-        measure._adopt(scorer)
+        measure._adopt(replace(scorer, given=True))
         return measure
 
+    @on_labelled_rows
     def fit(self, X: Rows, y: Labels) -> Self:  # type: ignore[override]
         """Learn the prior from rows of at least two classes, by maximising their evidence.
 

@@ -18,11 +18,12 @@ from cdm._measures.gaussian.settings import ShrinkageSetting, checked_settings
 from cdm._measures.gaussian.shrinkage import ChosenShrinkage
 from cdm._measures.gaussian.space import GaussianSpace
 from cdm._measures.gaussian.statistics import check_memory
-from cdm._measures.gaussian.summary import pushed, summarise
+from cdm._measures.gaussian.summary import pushed, summarise, summarise_chunk
 from cdm._measures.gaussian.training import LocalStream, Stream
 from cdm._util.columns import Columns
 from cdm._util.labels import class_codes
 from cdm._util.types import Doubles, Floats, Labels, Rows
+from cdm._util.unlabelled import labelled_rows, on_labelled_rows, only
 from cdm._util.validation import check_fraction, check_matrix, check_training_shape
 from cdm._util.warn import warn
 
@@ -50,9 +51,10 @@ class GaussianCDM(
     length_norm : "auto", bool, "kaldi" or "kaldi-simple"
         Scale each projected row to the length that the model expects. The last two scale the
         average of a set instead, by the two rules of Kaldi's ``ivector-plda-scoring``.
-    calibrate : "auto", "curve" or bool
-        Fit a scale and an offset of the scores on held-out classes. "curve" adds a curve that also
-        holds where matches are rare. With too few classes "auto" warns, and the others are errors.
+    calibrate : "auto", "curve", "affine" or bool
+        Make the scores log ratios that hold on new classes, by a curve that is fitted on held-out
+        ones. "affine" fits only a scale and an offset. With too few classes to hold some out,
+        "auto" warns and stays cautious, and "curve" and True are errors.
     rank : int, optional
         Let classes differ in this many directions at most. Scoring is faster in proportion.
     method : "em" or "plug-in"
@@ -137,6 +139,7 @@ class GaussianCDM(
         measure._adopt(GaussianScorer(space, columns=Columns(cls.__name__, len(space.model.mean))))
         return measure
 
+    @on_labelled_rows
     def fit(self, X: Rows, y: Labels) -> Self:  # type: ignore[override]
         """Learn the prior from rows of at least two classes.
 
@@ -154,7 +157,7 @@ class GaussianCDM(
         suspects = find_suspects(rows, codes).report() if settings.holds_out else Suspects(codes)
         kept = suspects.kept if len(suspects.rows) else None
         summary = summarise(rows, classes, codes, sampled=settings.holds_out, kept=kept)
-        sample = (rows, codes) if kept is None else (summary.sample, summary.sample_codes)
+        sample = (rows, codes) if kept is None else training.sample_of(rows, codes, kept)
         columns = Columns.of(self, X, rows.shape)
         scorer = training.learn(summary.statistics, *sample, settings, columns, self.verbose)
         self._adopt(scorer)
@@ -169,19 +172,20 @@ class GaussianCDM(
         too few classes raise an error. With fixed settings it equals `fit` on all the rows; the
         "auto" settings are chosen on a sample of at most 30,000 of them.
 
-        The summary, sample included, is saved and pickled with the measure, so that training can
-        resume. It stays out of a gallery, and out of the file of anything that holds the measure.
-        That of `fit` is never saved: it can be continued only on the same object.
+        The summary holds a sample of the rows, so it stays out of galleries and files. To resume in
+        another process, save with ``cdm.save(measure, path, resumable=True)``. A pickle holds the
+        summary of `partial_fit`, but not that of `fit`.
         """
         settings, earlier = checked_settings(self), self._fit_record
         if isinstance(earlier, GaussianScorer):
             raise ValueError(
                 "This measure keeps no summary of its training rows, so partial_fit would discard "
-                "its fit. Use adapt, or start again from sklearn.base.clone(measure)."
+                "its fit. A file holds that summary only if it was saved with resumable=True. Use "
+                "adapt, or start again from sklearn.base.clone(measure)."
             )
         rows = earlier.columns.matrix(X, "X") if earlier else check_matrix(X, "X")
         check_training_shape(rows.shape, least_rows=0)
-        summary = summarise(rows, *class_codes(y, len(rows)), sampled=settings.holds_out)
+        summary = summarise_chunk(rows, y, "y", sampled=settings.holds_out)
         if earlier and settings.holds_out and not earlier.settings.holds_out:
             warn(
                 "The earlier rows came with fixed settings, so no sample of them was kept. "
@@ -226,6 +230,8 @@ class GaussianCDM(
         weight = check_fraction(weight, "weight")
         within = check_fraction(within_share, "within_share")
         between = check_fraction(between_share, "between_share")
+        if (kept := labelled_rows(rows, y)) is not None:
+            rows, y = only(kept, rows, y) if len(kept) else (rows, None)
         if y is None:
             scorer = training.adapted_to_rows(scorer, rows, within, between)
         else:
@@ -240,9 +246,17 @@ class GaussianCDM(
 
     def _saved_record(self, resumable: bool) -> Any:
         record = self._fit_record
-        if not isinstance(record, Stream) or (resumable and type(record) is Stream):
+        if not isinstance(record, Stream):
             return record
-        return record.without_rows()
+        if resumable:
+            return Stream(record.summaries, record.settings, record.columns, record.result)
+        try:
+            return record.scorer(False)
+        except ValueError as error:
+            raise ValueError(
+                f"The rows so far give no model to save. {error} To save the training that has "
+                "been done, pass resumable=True."
+            ) from None
 
     def __sklearn_is_fitted__(self) -> bool:
         return self._fit_record is not None

@@ -1,10 +1,12 @@
 """Fitting the Gaussian measure: estimate, choose the settings, shrink, calibrate."""
 
 from collections.abc import Iterator
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 
 import numpy as np
 
+from cdm._base.suspects import sampler_of
 from cdm._calibration.calibration import Calibration
 from cdm._heldout.calibrator import HeldOut, fit_calibration
 from cdm._heldout.sampler import check_class_sizes, report_too_few_classes
@@ -23,6 +25,7 @@ from cdm._measures.gaussian.splits import Split, make_splits
 from cdm._measures.gaussian.statistics import ClassStatistics
 from cdm._util.progress import Advance
 from cdm._util.types import Array, Doubles, Indices
+from cdm._util.warn import warnings_held
 
 # Near centred cosine, since a few classes say little about the next one.
 FALLBACK = (0.87, 0.8)
@@ -75,11 +78,11 @@ def fit_gaussian(
     if settings.holds_out:
         splits = make_splits(statistics, sample, sample_codes, settings.method, advance)
         if not splits:
+            searches = shrinkage is None or normalise is None
             fallback = (
-                f"Settings left at 'auto' fall back to shrinkage={FALLBACK}, length_norm=False "
-                "and calibrate=False"
+                f"Settings left at 'auto' fall back to shrinkage={FALLBACK}, length_norm=False."
             )
-            report_too_few_classes(settings.calibrate, fallback)
+            report_too_few_classes(settings.calibrate, fallback if searches else "")
     if splits and (shrinkage is None or normalise is None):
         chosen = choose_settings(
             splits, shrinkage, normalise, mixed_units=mixed_units, rank=rank, advance=advance
@@ -88,12 +91,16 @@ def fit_gaussian(
         chosen = Candidate(shrinkage or Shrinkage(*FALLBACK, mixed_units), bool(normalise))
     model = shrunk_model(estimate, chosen.shrinkage, rank)
     calibration = None
-    if settings.calibrate and splits:
+    if settings.calibrate:
         n_classes = int(np.count_nonzero(statistics.sizes))
-        calibration = fit_calibration(
-            _held_out(splits, n_classes, chosen, model, rank, settings.marginal, advance),
-            curve_for=settings.curve_for(n_classes),
+        parts = (
+            _held_out(splits, n_classes, chosen, model, rank, settings.marginal, advance)
+            if splits
+            else _seen(sample, sample_codes, model, chosen.length_norm, settings.marginal)
         )
+        # With too few classes there has been a warning, and a second would add nothing.
+        with nullcontext() if splits or settings.calibrate != "auto" else warnings_held():
+            calibration = fit_calibration(parts, curve_for=settings.curve_for(n_classes))
     return GaussianFit(model, estimate, chosen.shrinkage, chosen.length_norm, calibration, n_iter)
 
 
@@ -131,6 +138,15 @@ def _held_out(
             model, split.rows, split.fold.codes, length_norm=chosen.length_norm, marginal=marginal
         )
         advance(1)
+
+
+def _seen(
+    rows: Array, codes: Indices, model: GaussianModel, length_norm: bool, marginal: bool
+) -> Iterator[HeldOut]:
+    """The training classes themselves, where they are too few to hold some out."""
+    for fold in sampler_of(rows, codes).samples():
+        own = np.asarray(rows[fold.rows], np.float64)
+        yield held_out_scorer(model, own, fold.codes, length_norm=length_norm, marginal=marginal)
 
 
 def fold_mean(own: Doubles, final: Doubles, share: float) -> Doubles:

@@ -11,7 +11,7 @@ from cdm._engine.items import Items
 from cdm._engine.scores import Scores
 from cdm._measures.gaussian.estimate import Estimate
 from cdm._measures.gaussian.shrinkage import Shrinkage
-from cdm._measures.gaussian.space import GaussianSpace
+from cdm._measures.gaussian.space import KALDI_NORMS, GaussianSpace
 from cdm._util.columns import Columns
 from cdm._util.types import Doubles, Floats, FloatType, Indices, Rows
 from cdm._util.validation import answer_dtype
@@ -41,6 +41,12 @@ class GaussianScorer(EvidenceScorer):
     @property
     def needs_calibration(self) -> bool:
         return self.calibration is None and (self.origin.imported or bool(self.origin.estimate))
+
+    @property
+    def takes_sets(self) -> bool:
+        # Kaldi's rules are rules for sets, and a joint density cannot tell modes apart.
+        given = self.origin.imported or self.origin.estimate is None
+        return given or self.space.length_norm in KALDI_NORMS or not self.marginal
 
     @property
     def spectrum(self) -> Doubles | None:

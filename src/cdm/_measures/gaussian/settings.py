@@ -31,7 +31,7 @@ class Settings:
 
     def curve_for(self, n_classes: int) -> int | None:
         """As `fit_calibration` takes it."""
-        return n_classes if self.calibrate == "curve" else None
+        return None if self.calibrate == "affine" else n_classes
 
 
 def checked_settings(measure: Any) -> Settings:

@@ -7,16 +7,24 @@ was cut into chunks and in whatever order they were merged.
 
 import zlib
 from dataclasses import dataclass, replace
+from functools import reduce
 
 import numpy as np
 
 from cdm._engine.blocks import row_blocks
 from cdm._heldout.sampler import positions_in_class
 from cdm._measures.gaussian.statistics import ClassStatistics, class_statistics, merge_statistics
-from cdm._util.labels import by_first_appearance, joined_labels
-from cdm._util.types import Array, Indices
+from cdm._util.labels import (
+    are_minus_one,
+    by_first_appearance,
+    check_labels,
+    class_codes,
+    joined_labels,
+    unlabelled_rows,
+)
+from cdm._util.types import Array, Indices, Labels, Mask
 
-_MOST_CLASSES = 1000
+MOST_CLASSES = 1000
 _MOST_ROWS = 30_000
 _MOST_VALUES = 2**24
 
@@ -29,6 +37,29 @@ class Summary:
     sample: Array
     """``(s, d)`` rows; none if no setting needs them."""
     sample_codes: Indices
+    minus_one: "Summary | None" = None
+    """That of the rows labelled -1, kept apart until all labels show whether they are a class."""
+
+    def resolved(self) -> "Summary":
+        """With the rows labelled -1 as a class, or without them."""
+        if self.minus_one is None:
+            return self
+        rest = replace(self, minus_one=None)
+        if unlabelled_rows(joined_labels(self.labels, self.minus_one.labels)).any():
+            return rest
+        return merge(rest, self.minus_one)
+
+
+def summarise_chunk(rows: Array, y: Labels, name: str, *, sampled: bool) -> Summary:
+    labels = check_labels(y, len(rows), name)
+
+    def of(chosen: Mask | slice) -> Summary:
+        own = rows[chosen]
+        return summarise(own, *class_codes(labels[chosen], len(own), name), sampled=sampled)
+
+    if not (marked := are_minus_one(labels)).any():
+        return of(slice(None))
+    return replace(of(~marked), minus_one=of(marked))
 
 
 def summarise(
@@ -52,7 +83,9 @@ def merge(first: Summary, second: Summary) -> Summary:
     sample = np.concatenate([first.sample, second.sample])
     sample_codes = np.concatenate([first.sample_codes, renamed[second.sample_codes]])
     chosen = _sampled_rows(sample, labels, sample_codes)
-    return Summary(labels, statistics, sample[chosen], sample_codes[chosen])
+    apart = [own.minus_one for own in (first, second) if own.minus_one]
+    minus_one = reduce(merge, apart) if apart else None
+    return Summary(labels, statistics, sample[chosen], sample_codes[chosen], minus_one)
 
 
 def pushed(stack: tuple[Summary, ...], summary: Summary) -> tuple[Summary, ...]:
@@ -65,11 +98,15 @@ def pushed(stack: tuple[Summary, ...], summary: Summary) -> tuple[Summary, ...]:
     return (*stack, summary)
 
 
+def sample_budget(n_columns: int) -> int:
+    return min(_MOST_ROWS, max(_MOST_VALUES // n_columns, 400))
+
+
 def _sampled_rows(rows: Array, labels: Array, codes: Indices) -> Indices:
-    budget = min(_MOST_ROWS, max(_MOST_VALUES // rows.shape[1], 400))
+    budget = sample_budget(rows.shape[1])
     present = np.unique(codes)
     drawn = present[np.argsort(_label_hashes(labels[present]), kind="stable")]
-    drawn = drawn[: min(_MOST_CLASSES, budget // 4)]
+    drawn = drawn[: min(MOST_CLASSES, budget // 4)]
     eligible = np.flatnonzero(np.isin(codes, drawn))
     if not len(eligible):
         return eligible

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from cdm._base.measure import WITHOUT_TRAINING_ROWS
-from cdm._base.suspects import find_suspects
+from cdm._base.suspects import find_suspects, sampler_of
 from cdm._base.usual_rows import UsualRows
 from cdm._measures.gaussian import adaptation
 from cdm._measures.gaussian.estimate import Estimate, estimate_covariances
@@ -18,8 +18,9 @@ from cdm._measures.gaussian.settings import Settings
 from cdm._measures.gaussian.shrinkage import shrunk_model
 from cdm._measures.gaussian.space import KALDI_NORMS, GaussianSpace
 from cdm._measures.gaussian.statistics import ClassStatistics, class_statistics
-from cdm._measures.gaussian.summary import Summary, merge
+from cdm._measures.gaussian.summary import MOST_CLASSES, Summary, merge, sample_budget
 from cdm._util.columns import Columns
+from cdm._util.labels import match_share_of_sizes
 from cdm._util.progress import progress
 from cdm._util.types import Array, Indices
 from cdm._util.warn import warn
@@ -46,7 +47,15 @@ def learn(
         columns=columns,
         calibration=fit.calibration,
         usual=UsualRows.of(sample, codes),
+        prior=match_share_of_sizes(statistics.sizes),
     )
+
+
+def sample_of(rows: Array, codes: Indices, kept: Indices) -> tuple[Array, Indices]:
+    """Of the kept rows, so that memory-mapped ones are never copied whole."""
+    chosen = sampler_of(rows, codes).draw(MOST_CLASSES, sample_budget(rows.shape[1]))[0]
+    chosen = np.intersect1d(chosen, kept)
+    return np.asarray(rows[chosen]), codes[chosen]
 
 
 @dataclass(eq=False)
@@ -67,7 +76,7 @@ class Stream:
 
     def scorer(self, verbose: bool) -> GaussianScorer:
         if self.result is None:  # Threads that race to here all arrive at the same model.
-            whole = reduce(merge, self.summaries)
+            whole = reduce(merge, self.summaries).resolved()
             self.result = learn(*_cleaned(whole), self.settings, self.columns, verbose)
         return self.result
 

@@ -1,5 +1,6 @@
 """The evidence ratio under a mixture-of-Gaussians prior on class means."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Any, Literal, Self
 
@@ -20,6 +21,7 @@ from cdm._util.columns import Columns
 from cdm._util.labels import class_codes
 from cdm._util.progress import progress
 from cdm._util.types import Doubles, Labels, Rows
+from cdm._util.unlabelled import on_labelled_rows
 from cdm._util.validation import (
     check_count,
     check_matrix,
@@ -50,9 +52,10 @@ class MixtureCDM(LearntEvidence[MixtureScorer]):
     length_norm : "auto" or bool
         Scale each row to the length that the single Gaussian expects. The mixture then
         describes the scaled rows. Kaldi's rules, which scale sets, do not apply.
-    calibrate : "auto", "curve" or bool
-        Fit a scale and an offset of the scores on held-out classes. "curve" adds a curve that also
-        holds where matches are rare. With too few classes "auto" warns, and the others are errors.
+    calibrate : "auto", "curve", "affine" or bool
+        Make the scores log ratios that hold on new classes, by a curve that is fitted on held-out
+        ones. "affine" fits only a scale and an offset. With too few classes to hold some out,
+        "auto" warns and stays cautious, and "curve" and True are errors.
     rank : int, optional
         Let the classes of each component differ in this many directions at most.
     method : "em" or "plug-in"
@@ -147,11 +150,12 @@ class MixtureCDM(LearntEvidence[MixtureScorer]):
         """
         scorer = scorer_from_params(cls.__name__, weights, means, betweens, withins)
         measure = cls(len(scorer.weights), shrinkage=0, length_norm=False, calibrate=False)
-        measure._adopt(scorer)
+        measure._adopt(replace(scorer, given=True))
         measure.n_components_ = len(scorer.weights)
         measure.shrinkage_, measure.length_norm_, measure.n_iter_ = (0.0, 0.0), False, 0
         return measure
 
+    @on_labelled_rows
     def fit(self, X: Rows, y: Labels) -> Self:  # type: ignore[override]
         """Learn the prior from rows of at least two classes, and one for each component.
 

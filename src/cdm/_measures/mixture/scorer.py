@@ -33,6 +33,10 @@ class MixtureScorer(EvidenceScorer):
         """The components that have any weight."""
         return [self.components[position] for position in np.flatnonzero(self.weights)]
 
+    @property
+    def takes_sets(self) -> bool:
+        return self.given or not self.marginal
+
     def encode(self, rows: Array, dtype: FloatType) -> Items:
         if self._needs_evidence:
             return self.encode_with_evidence(rows, dtype)
@@ -60,7 +64,8 @@ class MixtureScorer(EvidenceScorer):
         return self._finished(parts, evidence)
 
     def enrol(self, items: Items) -> Items:
-        return Items.joined([one.with_codes(part) for one, part in self._paired(items)])
+        coded = Items.joined([one.with_codes(part) for one, part in self._paired(items)])
+        return items.extended(**coded.columns)
 
     def log_evidence(self, items: Items) -> Doubles:
         evidence = [one.log_evidence(part) for one, part in self._paired(items)]

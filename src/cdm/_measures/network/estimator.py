@@ -14,6 +14,7 @@ from cdm._util.columns import Columns
 from cdm._util.labels import class_codes
 from cdm._util.progress import progress
 from cdm._util.types import Labels, Rows
+from cdm._util.unlabelled import on_labelled_rows
 from cdm._util.validation import check_matrix, check_seed, check_training_shape
 
 _MOST_FOLDS = 4
@@ -27,6 +28,7 @@ class _OnFeatures(RatioMeasure[MappedScorer]):
     def _feature_kind(self) -> FeatureKind:
         return "network"
 
+    @on_labelled_rows
     def fit(self, X: Rows, y: Labels) -> Self:
         """Learn the features and their prior from rows of at least two classes.
 
@@ -74,9 +76,11 @@ class NetworkCDM(_OnFeatures):
 
     Parameters
     ----------
-    calibrate : "auto", "curve" or bool
-        Fit a scale and an offset of the scores on held-out classes, which trains four more
-        networks. "curve" adds a curve that also holds where matches are rare.
+    calibrate : "auto", "curve", "affine" or bool
+        Make the scores log ratios that hold on new classes, by a curve that is fitted on held-out
+        ones. "affine" fits only a scale and an offset. With too few classes to hold some out,
+        "auto" warns and stays cautious, and "curve" and True are errors.
+        It trains four more networks.
     random_state : int or RandomState, optional
         Seeds the first weights and the batches.
     verbose : bool
@@ -111,7 +115,7 @@ class NetworkCDM(_OnFeatures):
 
 
 class GaussianOnFeatures(_OnFeatures):
-    """A part of what `AutoCDM` builds: the Gaussian prior on ranks or on a kernel's features."""
+    """The Gaussian prior on ranks or on a kernel's features, as a saved `AutoCDM` may hold it."""
 
     def __init__(
         self,

@@ -86,7 +86,7 @@ class Learner:
 
     def _features(self, rows: Array, codes: Indices, most_steps: int) -> Network | Ranks | Kernel:
         if self.kind == "ranks":
-            return Ranks.of(rows)
+            return Ranks.of(rows, codes)
         if self.kind == "kernel":
             return Kernel.of(rows, codes, self.seed)
         # New classes gain from more steps only if there are many classes to learn from.

@@ -7,10 +7,12 @@ import numpy as np
 import scipy
 
 from cdm._engine.projection import centred, project, squares
-from cdm._util.types import Array, Doubles
+from cdm._util.types import Array, Doubles, Indices
 
 _QUANTILES = 64
 _MOST_LANDMARKS = 256
+# A map is saved, so it holds only what this many classes share, or all of them if they are fewer.
+_CLASSES_MIXED = 5
 # Far beyond the training rows, a feature says no more than that.
 _FARTHEST = 1e3
 
@@ -66,11 +68,12 @@ class Ranks:
     """The last of those scores."""
 
     @classmethod
-    def of(cls, rows: Array) -> Self:
+    def of(cls, rows: Array, codes: Indices) -> Self:
         reach = float(scipy.special.ndtri(1 - max(0.5 / len(rows), 2e-3)))
         shares = scipy.special.ndtr(np.linspace(-reach, reach, _QUANTILES))
         places = (shares * (len(rows) - 1)).round().astype(np.int64)
-        return cls(np.sort(np.array(rows.T, np.float64, order="C"))[:, places], reach)
+        columns = np.array(rows.T, np.float64, order="C")
+        return cls(np.array([_blurred(column, codes)[places] for column in columns]), reach)
 
     def __call__(self, rows: Array) -> Doubles:
         levels = np.linspace(-self.reach, self.reach, _QUANTILES)
@@ -87,13 +90,26 @@ class Ranks:
         return np.ascontiguousarray(out.T)
 
 
+def _blurred(values: Doubles, codes: Indices) -> Doubles:
+    """In ascending order, each as the mean of a run of five. A class counts a value once."""
+    order = np.lexsort((codes, values))
+    values, codes = values[order], codes[order]
+    is_new = np.r_[True, (np.diff(values) != 0) | (np.diff(codes) != 0)]
+    distinct, length = values[is_new], min(_CLASSES_MIXED, int(codes.max()) + 1)
+    runs = np.minimum(np.arange(len(distinct)) // length, max(len(distinct) // length - 1, 0))
+    # From each run's first value, so that a value that the whole run shares stays exact.
+    firsts = distinct[::length][: runs[-1] + 1]
+    means = firsts + np.bincount(runs, distinct - firsts[runs]) / np.bincount(runs)
+    return np.asarray(means[runs[is_new.cumsum() - 1]])
+
+
 @dataclass(frozen=True)
 class Kernel:
     """Nyström's features of a Gaussian kernel."""
 
     scaling: Scaling
     landmarks: Doubles
-    """``(m, d)`` means of a few scaled rows each, so that no training row is kept."""
+    """``(m, d)`` means of scaled rows from five classes each, so that no row is kept."""
     sharpness: float
     mixing: Doubles
     """``(r, m)``"""
@@ -102,9 +118,11 @@ class Kernel:
     def of(cls, rows: Array, codes: Array, seed: int) -> Self:
         """``rows`` come class by class."""
         scaling, count = Scaling.of(rows), min(_MOST_LANDMARKS, len(rows) // 2)
-        firsts = np.random.default_rng(seed).choice(len(rows) - 1, count, replace=False)
-        seconds = np.where(codes[firsts + 1] == codes[firsts], firsts + 1, firsts - 1)
-        landmarks = (scaling(rows[firsts]) + scaling(rows[seconds])) / 2
+        scaled, rng = scaling(rows), np.random.default_rng(seed)
+        seeds = scaled[rng.choice(len(rows), count, replace=False)]
+        landmarks = _mixed_near(seeds, scaled, codes)
+        # Averaging draws them inwards, where they would not reach the outer rows.
+        landmarks *= np.sqrt(np.square(seeds).sum() / max(np.square(landmarks).sum(), 1e-12))
         distances = scipy.spatial.distance.cdist(landmarks, landmarks, "sqeuclidean")
         sharpness = 1 / max(float(np.median(distances)), 1e-6)
         values, vectors = np.linalg.eigh(np.exp(-sharpness * distances))
@@ -118,3 +136,18 @@ class Kernel:
         distances = squares(scaled, ones)[:, None] - 2 * project(scaled, self.landmarks)
         distances += squares(self.landmarks, ones)
         return project(np.exp(-self.sharpness * distances), self.mixing)
+
+
+def _mixed_near(seeds: Doubles, rows: Doubles, codes: Indices) -> Doubles:
+    """For each seed, the mean of the nearest row in each of the nearest classes."""
+    starts = np.flatnonzero(np.diff(codes, prepend=-1))
+    ends, lengths = np.r_[starts[1:], len(rows)], squares(rows, np.ones(rows.shape[1]))
+    means = np.empty_like(seeds)
+    for place, distances in enumerate(lengths - 2 * project(seeds, rows)):
+        classes = np.argsort(np.minimum.reduceat(distances, starts), kind="stable")
+        nearest = [
+            starts[own] + distances[starts[own] : ends[own]].argmin()
+            for own in classes[:_CLASSES_MIXED]
+        ]
+        means[place] = rows[nearest].mean(axis=0)
+    return means

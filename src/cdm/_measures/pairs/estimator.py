@@ -16,12 +16,14 @@ from cdm._measures.pairs.fitting import (
     descent_from,
     generative_start,
     quadratic_scorer,
+    with_caution,
 )
 from cdm._measures.pairs.training_pairs import LEAST_CLASSES, BatchLesson, Lesson, PairLesson
 from cdm._util.columns import Columns
 from cdm._util.labels import by_first_appearance, check_labels, class_codes
 from cdm._util.progress import progress
 from cdm._util.types import Array, Indices, Labels, Mask, Rows
+from cdm._util.unlabelled import on_labelled_rows
 from cdm._util.validation import check_matrix, check_number, check_seed, check_training_shape
 from cdm._util.warn import warn
 
@@ -85,6 +87,7 @@ class PairCDM(RatioMeasure[Scorer]):
         self.random_state = random_state
         self.verbose = verbose
 
+    @on_labelled_rows
     def fit(self, X: Rows, y: Labels, *, batch: Labels = None) -> Self:
         """Learn from the pairs of labelled rows.
 
@@ -199,6 +202,8 @@ class PairCDM(RatioMeasure[Scorer]):
                 scorer = ClassifierScorer.fitted(
                     space, self.classifier, generative, lesson, columns
                 )
+        is_gaussian = quadratic and penalty == math.inf and not lesson.holds_out_rows
+        scorer = with_caution(scorer, lesson, generative.curve if is_gaussian else None)
         self._adopt(scorer, lesson.rows, lesson.codes)
         self.suspects_ = suspects
         self.penalty_ = penalty if quadratic else None

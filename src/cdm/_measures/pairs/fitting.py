@@ -5,8 +5,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from cdm._base.held_out import offered
+from cdm._base.scorer import Scorer
+from cdm._calibration.calibration import Calibration, Curve
+from cdm._calibration.caution import STRAIGHT, cautious, doubt_of_new_classes
 from cdm._calibration.line import fit_line, warn_if_useless
 from cdm._calibration.trials import Trials
+from cdm._heldout.dimension import concentration
 from cdm._heldout.judge import log_errors
 from cdm._heldout.sampler import MIN_CLASSES
 from cdm._measures.gaussian.estimate import estimate_covariances
@@ -43,6 +48,8 @@ class Generative:
     start: Start
     sample: Indices
     features: Doubles
+    curve: Curve | None = None
+    """What the Gaussian measure would put after this start."""
 
 
 @dataclass(frozen=True)
@@ -94,6 +101,7 @@ def generative_start(
         return replace(generative, start=generative.start.calibrated(scale, offset))
 
     whole = _generative(lesson, fit.model, fit.length_norm, lesson.order)
+    whole = replace(whole, curve=fit.calibration.curve if fit.calibration else None)
     return adjusted(whole), [replace(fold, training=adjusted(fold.training)) for fold in folds]
 
 
@@ -170,6 +178,20 @@ def choose_penalty(lesson: Lesson, folds: list[Fold], advance: Advance) -> float
             break
         lowest = min(lowest, by_fold.mean())
     return chosen
+
+
+def with_caution(scorer: Scorer, lesson: Lesson, curve: Curve | None) -> Scorer:
+    """With the lesson's prior, and a curve: by default one that keeps to what the lesson shows."""
+    n_same, n_different = lesson.pair_counts()
+    doubt = 0.0
+    if not curve and type(lesson) is Lesson and not lesson.holds_out_rows:
+        sample = lesson.sample(lesson.order)
+        part = offered(scorer, lesson.rows[sample], lesson.codes[sample])
+        dimension = 1 / concentration(part.score, part.codes)
+        doubt = doubt_of_new_classes(int(lesson.codes.max()) + 1, dimension)
+    curve = curve or cautious(STRAIGHT, n_same, n_different, doubt)
+    calibration = Calibration(np.ones(1, np.int64), np.ones((1, 1)), np.zeros((1, 1)), curve)
+    return replace(scorer, calibration=calibration, prior=n_same / (n_same + n_different))
 
 
 def quadratic_scorer(

@@ -51,6 +51,11 @@ class Lesson:
         codes = self._ranks(self.codes)[chosen]
         return sample_pairs(codes, np.zeros_like(codes), most, self.seed)
 
+    def pair_counts(self) -> tuple[float, float]:
+        """How many matches there are to learn from, and how many other pairs."""
+        n_same = _pairs_within(self.codes)
+        return n_same, _pairs_within(np.zeros_like(self.codes)) - n_same
+
     def training_pairs(self, chosen: Indices) -> AllPairs | ListedPairs:
         return AllPairs(self.codes[chosen])
 
@@ -152,6 +157,10 @@ class BatchLesson(_ListedLesson):
         codes, batches = self._ranks(self.codes), self._ranks(self.batches)
         return sample_pairs(codes[chosen], batches[chosen], most, self.seed)
 
+    def pair_counts(self) -> tuple[float, float]:
+        n_same = _pairs_within(self.codes)
+        return n_same, _pairs_within(self.batches) - n_same
+
     def _units(self) -> Indices:
         return self.batches if self._has_batches_to_spare else super()._units()
 
@@ -200,6 +209,9 @@ class PairLesson(_ListedLesson):
         kept = inside[positions_in_class(self.pairs.same[inside].astype(np.int64)) < most]
         return ListedPairs(ends[kept], self.pairs.same[kept])
 
+    def pair_counts(self) -> tuple[float, float]:
+        return float(self.pairs.same.sum()), float((~self.pairs.same).sum())
+
     def _units(self) -> Indices:
         """Rows that any pairs join, which wastes no pair; or classes, if those are too large."""
         joined = _components(self.pairs.rows, len(self.codes))
@@ -208,6 +220,11 @@ class PairLesson(_ListedLesson):
     def _strata(self) -> Indices:
         units = self._units()
         return np.asarray(np.bincount(units, 1 - super()._strata()) == 0, np.int64)[units]
+
+
+def _pairs_within(groups: Indices) -> float:
+    sizes = np.bincount(groups)
+    return float(sizes @ (sizes - 1.0) / 2)
 
 
 def _components(edges: Indices, n_rows: int) -> Indices:

@@ -34,7 +34,9 @@ class CohortScorer(Scorer):
                 raise ValueError(f"cohort has {n_rows} row(s). A deviation needs at least 2.")
             items = inner.enrol(inner.encode(rows, FLOAT64))
         inner.identity  # noqa: B018 (taken now, before a part of the user's can change)
-        return cls(inner, items, top, columns=replace(inner.columns, owner=owner))
+        return cls(
+            inner, items, top, columns=replace(inner.columns, owner=owner), prior=inner.prior
+        )
 
     @property
     def kind(self) -> Kind:
@@ -43,6 +45,10 @@ class CohortScorer(Scorer):
     @property
     def symmetric(self) -> bool:
         return self.inner.symmetric
+
+    @property
+    def takes_sets(self) -> bool:
+        return self.inner.takes_sets
 
     @property
     def pooling(self) -> Pooling | None:

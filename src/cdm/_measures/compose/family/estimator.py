@@ -27,6 +27,7 @@ from cdm._util.columns import Columns
 from cdm._util.labels import class_codes
 from cdm._util.progress import progress
 from cdm._util.types import FLOAT64, Doubles, Indices, Labels, Mask, Rows
+from cdm._util.unlabelled import on_labelled_rows
 from cdm._util.validation import is_auto, take_rows
 
 _EVIDENCE_IS_OF = {
@@ -53,9 +54,10 @@ class FamilyCDM(LearntEvidence[FamilyScorer]):
         Each is cloned and fitted on all the classes, unless it is wrapped in
         ``sklearn.frozen.FrozenEstimator``. Their calibration is not used, and
         ``length_norm="auto"`` becomes False, since normalised rows are other rows.
-    calibrate : "auto", "curve" or bool
-        Fit a scale and an offset of the scores on held-out classes. "curve" adds a curve that also
-        holds where matches are rare. With too few classes "auto" warns, and the others are errors.
+    calibrate : "auto", "curve", "affine" or bool
+        Make the scores log ratios that hold on new classes, by a curve that is fitted on held-out
+        ones. "affine" fits only a scale and an offset. With too few classes to hold some out,
+        "auto" warns and stays cautious, and "curve" and True are errors.
     verbose : bool
         Show a progress bar while fitting.
 
@@ -124,6 +126,7 @@ class FamilyCDM(LearntEvidence[FamilyScorer]):
             tags.input_tags.positive_only = any(part.positive_only for part in inputs)
         return tags
 
+    @on_labelled_rows
     def fit(self, X: Rows, y: Labels) -> Self:  # type: ignore[override]
         """Fit each family, and then their weights, on rows of at least two classes.
 

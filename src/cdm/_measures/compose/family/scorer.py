@@ -26,6 +26,10 @@ class FamilyScorer(EvidenceScorer):
     parts: tuple[EvidenceScorer, ...]
     weights: Doubles
 
+    @property
+    def takes_sets(self) -> bool:
+        return all(part.takes_sets for part in self.parts)
+
     def check(self, X: Rows, name: str) -> Rows:
         first, *others = self.parts
         rows = first.check(X, name)

@@ -15,14 +15,16 @@ from cdm._base.ratio import RatioMeasure
 from cdm._base.suspects import Suspects, find_suspects, quiet_about_suspects
 from cdm._heldout.calibrator import fit_calibration
 from cdm._heldout.sampler import Fold, Sampler, check_class_sizes
+from cdm._measures.compose.fused.contributions import contributions_of
 from cdm._measures.compose.fused.fields import Field, PartColumns, as_table, shape_of
 from cdm._measures.compose.fused.fitting import fold_trials, weights_of
 from cdm._measures.compose.fused.scorer import FusedScorer
 from cdm._util.columns import Columns
 from cdm._util.labels import class_codes
 from cdm._util.progress import progress
-from cdm._util.types import FLOAT64, Doubles, Indices, Labels, Rows
-from cdm._util.validation import check_pairs, count_rows, take_rows
+from cdm._util.types import Doubles, Indices, Labels, Rows
+from cdm._util.unlabelled import on_labelled_rows
+from cdm._util.validation import count_rows, take_rows
 from cdm._util.warn import warn
 
 _MOST_FOLDS = 4
@@ -41,8 +43,10 @@ class FusedCDM(RatioMeasure[FusedScorer]):
         As in ``ColumnTransformer``: one name or position gives the part a 1-D column, such as
         strings or vectors, and a list, a slice or a mask gives it a table. A field is missing if
         any of its cells is. A `sklearn.frozen.FrozenEstimator` keeps its fit.
-    calibrate : "auto", "curve" or bool
-        Fit a scale and an offset of the sum, and with "curve" also a curve.
+    calibrate : "auto", "curve", "affine" or bool
+        Make the scores log ratios that hold on new classes, by a curve that is fitted on held-out
+        ones. "affine" fits only a scale and an offset. With too few classes to hold some out,
+        "auto" warns and stays cautious, and "curve" and True are errors.
     verbose : bool
         Show a progress bar while fitting.
 
@@ -105,6 +109,7 @@ class FusedCDM(RatioMeasure[FusedScorer]):
             tags.input_tags.allow_nan = all(len(part) == 3 for part in self.parts)
         return tags
 
+    @on_labelled_rows
     def fit(self, X: Rows, y: Labels) -> Self:
         """Fit each part, and then the weights, on rows of at least two classes.
 
@@ -159,11 +164,13 @@ class FusedCDM(RatioMeasure[FusedScorer]):
             if not folds:
                 warn(
                     "y has too few classes to hold some out, so the weights and the calibration "
-                    "come from the classes that the parts have seen, and may be overconfident."
+                    "come from the classes that the parts have seen. Add classes."
                 )
                 folds, stand_ins = Sampler(codes, whole.keys(rows)).samples(), [whole]
             scorer = _weighted(whole, stand_ins, folds, rows, calibrate, int(codes.max()) + 1)
-        self._show(scorer.laid_out(rows), list(map(unfrozen, fitted)))
+        self._adopt(scorer.laid_out(rows), codes=codes[kept])
+        self.measures_ = dict(zip(names, map(unfrozen, fitted), strict=True))
+        self.weights_ = dict(zip(names, scorer.weights.tolist(), strict=True))
         self.suspects_ = suspects.rows
         return self
 
@@ -177,26 +184,10 @@ class FusedCDM(RatioMeasure[FusedScorer]):
     ) -> dict[str, Doubles]:
         """Each part's share of the scores, by name: why two rows match, or do not.
 
-        Arguments and shapes are those of `similarity`. The shares are in nats, and a missing field
-        has 0. Their sum and a constant give the similarity before any curve.
+        Arguments and shapes are those of `similarity`, and the terms add up to it. They are in
+        nats, and a missing field has 0. The last term, "overall", is what the calibration adds.
         """
-        scorer = self._fitted_scorer()
-        sides = [
-            scorer.encode(scorer.check(own, name), FLOAT64)
-            for own, name in [(X, "X"), (X if Y is None else Y, "Y")]
-        ]
-        shape = len(sides[0]), len(sides[1])
-        listed = (
-            np.indices(shape).reshape(2, -1).T.copy()
-            if pairs is None
-            else check_pairs(pairs, shape)
-        )
-        scores = scorer.sum_of_parts(sides[0], sides[1], FLOAT64)
-        scale = scorer.calibration.scales[0, 0] if scorer.calibration else 1
-        shares = {
-            name: scale * scores.part_at(place, listed) for place, name in enumerate(scorer.names)
-        }
-        return {name: own.reshape(shape if pairs is None else -1) for name, own in shares.items()}
+        return contributions_of(self._fitted_scorer(), X, Y, pairs)
 
 
 def _are_parts(parts: Any) -> bool:
@@ -295,7 +286,7 @@ def _weighted(
         )
         for own, fold in both
     )
-    curve_for = n_classes if calibrate == "curve" else None
+    curve_for = None if calibrate == "affine" else n_classes
     return whole.calibrated(
         fit_calibration(held_out, sets=whole.pooling is not None, curve_for=curve_for)
     )

@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from typing import Any, Literal, Self
 
+from sklearn.base import BaseEstimator
+from sklearn.utils import get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
@@ -14,6 +16,7 @@ from cdm._base.wrapper import MeasureWrapper
 from cdm._measures.compose.preprocessed.scorer import PreprocessedScorer, locating_bad_values
 from cdm._util.columns import Columns
 from cdm._util.types import Labels, Rows
+from cdm._util.unlabelled import labelled_rows, only
 from cdm._util.validation import as_numbers, check_option
 
 
@@ -63,7 +66,9 @@ class Preprocessed(MeasureWrapper[PreprocessedScorer]):
         X = as_numbers(X, "X", ragged=True)
         transformer = copy_to_fit(_checked_transformer(self.transformer), "transformer")
         with locating_bad_values(X, "X"):
-            if hasattr(transformer, "fit_transform"):
+            if (kept := labelled_rows(X, y)) is not None and _needs_labels(transformer):
+                rows = transformer.fit(*only(kept, X, y)).transform(X)
+            elif hasattr(transformer, "fit_transform"):
                 rows = transformer.fit_transform(X, y)
             else:
                 rows = transformer.fit(X, y).transform(X)
@@ -77,7 +82,7 @@ class Preprocessed(MeasureWrapper[PreprocessedScorer]):
         X: Rows,
         y: Labels,
         *,
-        method: Literal["affine", "curve"] = "affine",
+        method: Literal["affine", "curve"] = "curve",
         verbose: bool = False,
     ) -> Self:
         """Return a copy whose measure is recalibrated on these rows, of classes new to it."""
@@ -127,10 +132,20 @@ class Preprocessed(MeasureWrapper[PreprocessedScorer]):
             transformer = transformer._fitted_transform()
         inner, columns = self._inner._fitted_scorer(), Columns.recorded_on(self)
         averages = check_option(self.average_first, "average_first", [True, False])
-        return PreprocessedScorer(transformer, inner, frames, averages, columns=columns)
+        return PreprocessedScorer(
+            transformer, inner, frames, averages, columns=columns, prior=inner.prior
+        )
 
     def _use_record(self, record: PreprocessedScorer) -> None:
         """All that it needs is in its parts."""
+
+
+def _needs_labels(transformer: Any) -> bool:
+    """Another library's would take -1 for a class. One that needs none gains from all the rows."""
+    steps = [transformer, *getattr(transformer, "get_params", dict)().values()]
+    return any(
+        isinstance(step, BaseEstimator) and get_tags(step).target_tags.required for step in steps
+    )
 
 
 def _checked_transformer(transformer: Any) -> Any:

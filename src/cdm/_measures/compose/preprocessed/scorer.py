@@ -12,7 +12,7 @@ from cdm._base.scorer import Kind, Pooling, Scorer
 from cdm._engine.items import Items, sum_by_owner
 from cdm._engine.scores import Scores
 from cdm._util.columns import names_optional
-from cdm._util.types import FLOAT32, FLOAT64, Doubles, FloatType, Indices, Rows
+from cdm._util.types import FLOAT32, FLOAT64, Doubles, FloatType, Indices, Mask, Rows
 from cdm._util.validation import answer_dtype, as_numbers, check_matrix, length, take_rows
 
 
@@ -78,9 +78,11 @@ class PreprocessedScorer(Scorer):
         sizes = np.bincount(owners, items.counts(), n_sets).astype(np.int64)
         sums = sum_by_owner(items["raw_sum"], owners, n_sets, np.ones(len(owners)))
         with names_optional():
-            means = self._encoded(_RawRows(sums / sizes[:, None], "Y", range(n_sets)), dtype)
+            means = self._inner_rows(_RawRows(sums / sizes[:, None], "Y", range(n_sets)))
         copies = np.arange(n_sets).repeat(sizes)
-        sets = self.inner.pooling.pool(means.take(copies), copies, n_sets, dtype)
+        sets = self.inner.pooling.pool(
+            self.inner.encode(means, dtype).take(copies), copies, n_sets, dtype
+        )
         return sets.extended(raw_sum=sums)
 
     @property
@@ -90,6 +92,10 @@ class PreprocessedScorer(Scorer):
     @property
     def needs_calibration(self) -> bool:
         return self.inner.needs_calibration
+
+    @property
+    def takes_sets(self) -> bool:
+        return self.inner.takes_sets
 
     @property
     def spectrum(self) -> Doubles | None:
@@ -108,7 +114,7 @@ class PreprocessedScorer(Scorer):
         return self.inner.enrol(items)
 
     def raw_scores(self, queries: Items, entries: Items, dtype: FloatType) -> Scores:
-        return self.inner.scores(queries, entries, dtype)
+        return self.inner.calibrated_scores(queries, entries, dtype)
 
     def check(self, X: Rows, name: str) -> _RawRows:
         if isinstance(X, str | bytes) or not (hasattr(X, "__len__") or hasattr(X, "shape")):
@@ -144,14 +150,23 @@ class PreprocessedScorer(Scorer):
         return values
 
     def encode(self, rows: _RawRows, dtype: FloatType) -> Items:
-        items = self._encoded(rows, dtype)
+        return self._with_sums(self.inner.encode(self._inner_rows(rows), dtype), rows)
+
+    def items_of(self, rows: _RawRows, dtype: FloatType) -> Items:
+        return self._with_sums(self.inner.items_of(self._inner_rows(rows), dtype), rows)
+
+    def unusual_rows(self, rows: _RawRows) -> Mask | None:
+        return self.inner.unusual_rows(self._inner_rows(rows))
+
+    def _with_sums(self, items: Items, rows: _RawRows) -> Items:
         if not self.average_first:
             return items
         return items.extended(raw_sum=check_matrix(rows.values(), rows.name).astype(FLOAT64))
 
-    def _encoded(self, rows: _RawRows, dtype: FloatType) -> Items:
+    def _inner_rows(self, rows: _RawRows) -> Rows:
+        """Transformed, and checked by the inner scorer."""
         if not rows.positions:
-            return self.inner.encode(self._no_rows(), dtype)
+            return self._no_rows()
         values = self.transformed(rows)
         try:
             with locating_bad_values(rows.source, rows.name):
@@ -165,7 +180,7 @@ class PreprocessedScorer(Scorer):
                 f"transformer turned {len(rows.positions)} rows into {checked.shape[0]}. "
                 "Use one that gives a row for each."
             )
-        return self.inner.encode(checked, dtype)
+        return checked
 
     def _no_rows(self) -> Rows:
         """Checked rows for the measure, made up here since most transformers refuse none."""

@@ -19,6 +19,7 @@ from cdm._measures.compose.smoothed.scorer import SmoothedScorer, Strength
 from cdm._util.columns import names_optional
 from cdm._util.labels import class_codes
 from cdm._util.types import Indices, Labels, Rows
+from cdm._util.unlabelled import labelled_rows, only
 from cdm._util.validation import take_rows
 
 _MOST_FOLDS = 2
@@ -73,6 +74,8 @@ class Smoothed(MeasureWrapper[SmoothedScorer], RatioMeasure[SmoothedScorer]):
         checked_measure(self.measure)
         measure = fitted_copy(self.measure, X, y)
         scorer = self._scorer_around(scorer_of(measure))
+        if (kept := labelled_rows(X, y)) is not None:
+            X, y = only(kept, X, y) if len(kept) else (X, None)
         if y is not None:
             rows = scorer.check(X, "X")
             codes = class_codes(y, rows.shape[0])[1]

@@ -19,9 +19,9 @@ from cdm._engine.items import Items
 from cdm._engine.partitions.partitions import Partitions
 from cdm._engine.partitions.probed import Goal
 from cdm._engine.projection import centred, project
-from cdm._engine.scores import Bent, Diagonal, Scores
+from cdm._engine.scores import Diagonal, Scores
 from cdm._util.columns import names_optional
-from cdm._util.types import FLOAT64, Array, Doubles, FloatType, Indices, Rows
+from cdm._util.types import FLOAT64, Array, Doubles, FloatType, Indices, Mask, Rows
 
 _MOST_NEIGHBOURS, _MOST_STRENGTH = 6, 0.7
 _ROUNDS = 20
@@ -88,7 +88,16 @@ class SmoothedScorer(Scorer):
             smoothed = (1 - strength.pull) * values + links @ smoothed
         _as_rows_of(inner, smoothed)
         columns = replace(inner.columns, owner=owner)
-        return cls(inner, shift, pool, _marks(values), smoothed, strength, columns=columns)
+        return cls(
+            inner,
+            shift,
+            pool,
+            _marks(values),
+            smoothed,
+            strength,
+            columns=columns,
+            prior=inner.prior,
+        )
 
     def matched(self) -> Self:
         """With a line that gives the pool's pairs the spread of scores that they had before.
@@ -117,6 +126,13 @@ class SmoothedScorer(Scorer):
     def warn_if_unusual(self, rows: Rows, name: str, strictness: int = 0) -> None:
         self.inner.warn_if_unusual(_as_rows_of(self.inner, rows), name, strictness)
 
+    def unusual_rows(self, rows: Rows) -> Mask | None:
+        return self.inner.unusual_rows(centred(rows, -self.shift))
+
+    @property
+    def takes_sets(self) -> bool:
+        return self.inner.takes_sets
+
     @cached_property
     def _by_mark(self) -> Indices:
         return np.argsort(self.marks[:, 0], kind="stable")
@@ -144,8 +160,7 @@ class SmoothedScorer(Scorer):
         return self.inner.enrol(items)
 
     def raw_scores(self, queries: Items, entries: Items, dtype: FloatType) -> Scores:
-        scores = self.inner.scores(queries, entries, dtype)
-        return scores.inner if isinstance(scores, Bent) else scores
+        return self.inner.calibrated_scores(queries, entries, dtype).plain
 
 
 def _as_rows_of(inner: Scorer, values: Array) -> Rows:

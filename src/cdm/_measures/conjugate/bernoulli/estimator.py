@@ -30,9 +30,10 @@ class BernoulliCDM(ConjugateMeasure[BernoulliScorer]):
     ----------
     binarize : float
         Values above it are ones, and all others zeros.
-    calibrate : "auto", "curve" or bool
-        Fit a scale and an offset of the scores on held-out classes. "curve" adds a curve that also
-        holds where matches are rare. With too few classes "auto" warns, and the others are errors.
+    calibrate : "auto", "curve", "affine" or bool
+        Make the scores log ratios that hold on new classes, by a curve that is fitted on held-out
+        ones. "affine" fits only a scale and an offset. With too few classes to hold some out,
+        "auto" warns and stays cautious, and "curve" and True are errors.
     verbose : bool
         Show a progress bar while fitting.
 

@@ -23,9 +23,10 @@ class NormalGammaCDM(ConjugateMeasure[NormalGammaScorer]):
 
     Parameters
     ----------
-    calibrate : "auto", "curve" or bool
-        Fit a scale and an offset of the scores on held-out classes. "curve" adds a curve that also
-        holds where matches are rare. With too few classes "auto" warns, and the others are errors.
+    calibrate : "auto", "curve", "affine" or bool
+        Make the scores log ratios that hold on new classes, by a curve that is fitted on held-out
+        ones. "affine" fits only a scale and an offset. With too few classes to hold some out,
+        "auto" warns and stays cautious, and "curve" and True are errors.
     verbose : bool
         Show a progress bar while fitting.
 
@@ -44,7 +45,7 @@ class NormalGammaCDM(ConjugateMeasure[NormalGammaScorer]):
     >>> X = spreads[y] * (3 * rng.normal(size=(60, 12))[y] + rng.normal(size=(300, 12)))
     >>> measure = cdm.NormalGammaCDM().fit(X[:250], y[:250])
     >>> measure.p_same(X[[250]], X[[251, 255]]).round(1)  # classes that it never saw
-    array([[1., 0.]])
+    array([[0.9, 0. ]])
     """
 
     _continuous = True

@@ -17,6 +17,7 @@ from cdm._tables.reading import Table, read_table
 from cdm._util.columns import Columns
 from cdm._util.progress import progress
 from cdm._util.types import FLOAT64, Indices, Labels, Mask, Rows
+from cdm._util.unlabelled import on_labelled_rows
 from cdm._util.validation import check_number, check_option, check_training_shape
 from cdm._util.warn import warn
 
@@ -99,6 +100,7 @@ class FeatureCDM(LossMeasure[FeatureScorer]):
         tags.input_tags.allow_nan = tags.input_tags.categorical = True
         return tags
 
+    @on_labelled_rows
     def fit(self, X: Rows, y: Labels) -> Self:
         """Count the classes for each value of each column.
 

@@ -18,6 +18,7 @@ from cdm._measures.tasks.local.scores import LocalScores, Training, nearness
 from cdm._util.columns import Columns
 from cdm._util.progress import Advance, progress
 from cdm._util.types import FLOAT64, Array, Doubles, Indices, Labels, Rows
+from cdm._util.unlabelled import on_labelled_rows
 from cdm._util.validation import check_count, check_matrix, check_option, check_training_shape
 
 
@@ -81,6 +82,7 @@ class LocalCDM(LossMeasure[LocalScorer]):
         self.standardize = standardize
         self.verbose = verbose
 
+    @on_labelled_rows
     def fit(self, X: Rows, y: Labels) -> Self:
         """Keep a copy of the rows and choose the settings. Local models are fitted per query.
 

@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.frozen import FrozenEstimator
 
 from cdm._measures.tasks.checks import as_outputs
-from cdm._util.labels import class_codes
+from cdm._util.labels import check_labels, class_codes, unlabelled_rows
 from cdm._util.types import Array, Indices, Labels
 from cdm._util.validation import missing_values
 
@@ -52,7 +52,10 @@ def labels_by_task(y: Labels, n_rows: int) -> tuple[list[TaskLabels], bool]:
     """The tasks, and whether ``y`` is 2-D."""
     table = None if y is None else as_outputs(y, "y")
     if table is None or table.ndim != 2:
-        return [_task("y", y, None, n_rows)], False
+        labels = check_labels(y, n_rows)
+        labelled = np.flatnonzero(~unlabelled_rows(labels))
+        rows = labelled if len(labelled) < n_rows else None
+        return [_task("y", labels[labelled], rows, len(labelled))], False
     if len(table) != n_rows or not table.shape[1]:
         raise ValueError(
             f"y has shape {table.shape}: {len(table)} labels for {n_rows} rows. "
@@ -61,6 +64,7 @@ def labels_by_task(y: Labels, n_rows: int) -> tuple[list[TaskLabels], bool]:
     tasks = []
     for position, column in enumerate(table.T):
         labelled = np.flatnonzero(~missing_values(column))
+        labelled = labelled[~unlabelled_rows(column[labelled])]
         rows = labelled if len(labelled) < n_rows else None
         tasks.append(_task(f"y[:, {position}]", column[labelled], rows, len(labelled)))
     return tasks, True
