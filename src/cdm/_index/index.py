@@ -101,14 +101,16 @@ class Index:
         if is_nothing(X):
             return Queries(0, self.table.items.take)
         rows = self.scorer.checked(X, "X")
-        return Queries(int(rows.shape[0]), lambda some: self.scorer.encode(rows[some], self.dtype))
+        return Queries(
+            int(rows.shape[0]), lambda some: self.scorer.items_of(rows[some], self.dtype)
+        )
 
     def encoded(self, rows: Rows, advance: Advance) -> Iterator[Items]:
         """In blocks, so that memory-mapped rows are never read in whole."""
         n_rows, width = rows.shape[0], rows.shape[1] if len(rows.shape) > 1 else 1
         step = max(_BLOCK_VALUES // max(width, 1), 1024)
         for start in range(0, max(n_rows, 1), step):
-            yield (items := self.scorer.encode(rows[start : start + step], self.dtype))
+            yield (items := self.scorer.items_of(rows[start : start + step], self.dtype))
             advance(len(items))
 
     def put(self, slots: Indices, items: Items) -> Self:

@@ -12,7 +12,7 @@ from cdm._base.measure import scorer_of
 from cdm._base.ratio import RatioMeasure
 from cdm._base.scorer import Scorer
 from cdm._heldout.sampler import check_class_sizes
-from cdm._measures.auto import numeric, records
+from cdm._measures.auto import numeric, pairs, records
 from cdm._measures.auto.choice import Choice, on_duplicates, showing, warn_of_no_duplicates
 from cdm._measures.auto.inputs import holds_numbers, joined, label_codes, row_identities
 from cdm._measures.cosine.cells import distinct
@@ -120,6 +120,10 @@ class AutoCDM(RatioMeasure[Scorer]):
             raise ValueError(
                 "same must be True or 1 for a match and False or 0 otherwise, with some matches."
             )
+        if not (holds_strings(X) or is_sparse(X)) and holds_numbers(X):
+            seed = check_seed(self.random_state)
+            if choice := pairs.for_near_misses(A, B, matched == 1, seed, self.verbose):
+                return self._keep(choice)
         items = distinct(row_identities(X))[1]
         ends = items.reshape(2, -1)[:, matched == 1]
         graph = scipy.sparse.coo_array(
@@ -138,6 +142,9 @@ class AutoCDM(RatioMeasure[Scorer]):
             check_class_sizes(np.bincount(codes[labelled]))
         with progress(self.verbose, "fitting", None, "step") as advance:
             choice = self._choice(X, codes, labelled, check_seed(self.random_state), advance)
+        return self._keep(choice)
+
+    def _keep(self, choice: Choice) -> Self:
         self._adopt(scorer_of(choice.measure))
         self.measure_ = choice.measure
         self.summary_ = choice.summary

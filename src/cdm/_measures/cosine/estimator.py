@@ -21,6 +21,7 @@ from cdm._util.columns import Columns
 from cdm._util.labels import class_codes
 from cdm._util.progress import progress
 from cdm._util.types import Labels, Rows
+from cdm._util.unlabelled import on_labelled_rows
 from cdm._util.validation import check_option, is_sparse
 
 
@@ -37,8 +38,8 @@ class CosineCDM(RatioMeasure[Scorer]):
     centre : "auto" or bool
         Subtract the training mean from dense rows. "auto" does so unless there are labels of fewer
         than ten classes. Sparse rows and strings are never centred.
-    calibrate : "auto", "curve" or bool
-        Fit a scale and an offset, and with "curve" also a curve that holds where matches are rare.
+    calibrate : "auto", "curve", "affine" or bool
+        Make the scores log ratios, by a curve. "affine" fits only a scale and an offset.
         Without labels, the map is estimated from how the high cosines are distributed.
     verbose : bool
         Show a progress bar while fitting.
@@ -75,6 +76,7 @@ class CosineCDM(RatioMeasure[Scorer]):
         tags.input_tags.sparse = tags.input_tags.string = True
         return tags
 
+    @on_labelled_rows
     def fit(self, X: Rows, y: Labels = None) -> Self:
         """Learn the mean or the rarity of tokens, and the calibration.
 

@@ -77,7 +77,7 @@ def calibrated_cosine(
         found = find_duplicates(survey(whole, rows), _LOWEST_OF_DENSE if dense else LOWEST_OF_TEXT)
         return Calibrated(whole.calibrated(found.calibration), found.share)
     calibration: Calibration | None
-    curved, sizes = calibrate == "curve", np.bincount(codes)
+    curved, sizes = calibrate != "affine", np.bincount(codes)
     if not isinstance(whole, CosineScorer):
         pairs = survey(whole, rows, codes)
         same = np.equal(*codes[pairs.rows][pairs.pairs.T])

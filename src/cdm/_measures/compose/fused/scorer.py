@@ -22,11 +22,11 @@ from cdm._engine.bilinear import (
     with_codes,
 )
 from cdm._engine.items import Items, PerItem, sum_by_owner
-from cdm._engine.scores import Bent, Scores
+from cdm._engine.scores import Scores
 from cdm._measures.compose.fused.fields import Field, Fields, PartColumns, as_table, shape_of
 from cdm._measures.compose.fused.scores import SumOfParts
 from cdm._util.columns import names_optional
-from cdm._util.types import FLOAT32, FLOAT64, Doubles, FloatType, Indices, Rows
+from cdm._util.types import FLOAT32, FLOAT64, Doubles, FloatType, Indices, Mask, Rows
 
 
 class FusedScorer(Scorer):
@@ -48,7 +48,7 @@ class FusedScorer(Scorer):
         for part, field in zip(self.parts, rows.fields, strict=True):
             items = part.encode(field.rows[:1], FLOAT64)
             scores = part.scores(items, items, FLOAT64)
-            if isinstance(scores, Bent) or not lone_term(scores) or "vector" not in items.columns:
+            if scores.plain is not scores or not lone_term(scores) or "vector" not in items.columns:
                 return self
             depths.append(items["vector"].shape[1])
         return replace(self, depths=tuple(depths))
@@ -89,6 +89,15 @@ class FusedScorer(Scorer):
         # Parts of the same columns would all say the same.
         for place in {self.selections.index(own) for own in self.selections}:
             self.parts[place].warn_if_unusual(rows.fields[place].rows, name, strictness)
+
+    def unusual_rows(self, rows: Fields) -> Mask | None:
+        """Those with any unusual field."""
+        each = []
+        for place in {self.selections.index(own) for own in self.selections}:
+            field = rows.fields[place]
+            if (own := self.parts[place].unusual_rows(field.rows)) is not None:
+                each.append(own if field.places is None else np.append(own, False)[field.places])
+        return np.logical_or.reduce(each) if each else None
 
     def dtype(self, rows: Fields) -> FloatType:
         both = zip(self.parts, rows.fields, strict=True)
