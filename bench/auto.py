@@ -57,7 +57,7 @@ def accuracy(folder: Path) -> None:
         (train, test), (auto, seconds) = split(folder, name), fitted(folder, name)
         gaussian, least = timed(lambda own=train: cdm.GaussianCDM().fit(*own))
         result = cdm.evaluate(auto, *test)
-        parts = getattr(auto.measure_, "measures_", [type(auto.measure_).__name__])
+        parts = getattr(auto.measure_, "shares", [type(auto.measure_).__name__])
         note = f"Gaussian {error(gaussian, *test):.2f}; Cllr {result.cllr:.3f}; {', '.join(parts)}"
         report(f"{name}: equal error rate", 100 * result.eer, "%", most=most, note=note)
         report(

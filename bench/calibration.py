@@ -1,10 +1,11 @@
-"""Probabilities after dirty training data, in the tail, for sets, and after fusion."""
+"""Probabilities after dirty training data, in the tail, from few classes, for sets, and after fusion."""
 
 import warnings
 from functools import partial
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 from scipy.special import expit, logit
 
 import cdm
@@ -13,6 +14,7 @@ from harness import main, race, report, unseen_sets
 
 # Cllr with 5% wrong labels, then the equal error rate in %.
 NOISY = {"glass": (0.08, 0.9), "librispeech_mfcc": (0.14, 2.9)}
+FEW_CLASSES = [("segment", 4), ("vowel", 4), ("vowel", 6)]
 TAIL = {"clinc150": 0.46, "banking77": 0.57, "glass": 0.2, "chicago_sites": 0.28, "abt_buy": 0.32}
 
 
@@ -53,13 +55,38 @@ def dirty(folder: Path) -> None:
 
 def tail(folder: Path) -> None:
     for name, (X, y, *test) in splits(folder):
-        same, scores = trials(cdm.GaussianCDM(calibrate="curve").fit(X, y), *test)
+        same, scores = trials(cdm.GaussianCDM().fit(X, y), *test)
         cost = cdm.metrics.cross_entropy(same, scores, prior=0.001)
         report(f"{name}: cross-entropy at 0.001", cost, most=TAIL.get(name))
         claims = expit(scores + logit(same.mean()))
         if (sure := claims > 0.9).sum() >= 50:
             excess = claims[sure].mean() - same[sure].mean()
             report("  claimed minus right, over 0.9", excess, most=0.05, note=f"{sure.sum()} pairs")
+
+
+def few_classes(folder: Path) -> None:
+    """Forty random choices of the training classes; the other classes are the test."""
+    for name, n_classes in FEW_CLASSES:
+        table = pd.read_csv(folder.parent / "tables" / f"{name}.csv")
+        y = pd.factorize(table.pop("label"))[0]
+        X = table.drop(columns=["speaker", "train"], errors="ignore").to_numpy(float)
+        for kind in (cdm.GaussianCDM, cdm.AutoCDM):
+            costs = []
+            for seed in range(40):
+                train = np.isin(y, np.random.default_rng(seed).permutation(y.max() + 1)[:n_classes])
+                with warnings.catch_warnings(action="ignore"):
+                    measure = kind().fit(X[train], y[train])
+                    costs.append(cdm.evaluate(measure, X[~train], y[~train]).cllr)
+            title = f"{name}, {n_classes} classes, {kind.__name__}: worst Cllr"
+            report(title, max(costs), most=1, note=f"mean {np.mean(costs):.3f}")
+
+
+def near_misses(folder: Path) -> None:
+    data = np.load(folder.parent / "mrpc_pairs.npz")
+    A, B, same, train, test = (data[key] for key in ("A", "B", "same", "train", "test"))
+    measure = cdm.AutoCDM().fit_pairs(A[train], B[train], same[train])
+    scores = measure.similarity(A, B, pairs=np.flatnonzero(test).repeat(2).reshape(-1, 2))
+    report("MRPC paraphrases: Cllr", cdm.metrics.cllr(same[test], scores), most=0.87)
 
 
 def sets(folder: Path) -> None:
@@ -69,7 +96,9 @@ def sets(folder: Path) -> None:
     turn[order] = np.arange(len(labels)) - np.searchsorted(labels[order], labels[order])
     for few, more in (1, 1), (1, 2), (2, 2), (2, 3):
         sides = turn < few, (turn >= few) & (turn < few + more)
-        queries, entries = (cdm.Gallery(measure, rows[side], labels[side]) for side in sides)
+        queries, entries = (
+            cdm.Gallery(measure, rows[side], labels[side], pool="set") for side in sides
+        )
         same, scores = queries.labels[:, None] == entries.labels, entries.similarity(queries)
         note = f"median log10 ratio of a match {np.median(scores[same]) / np.log(10):.2f}"
         cost = cdm.metrics.cllr(same.ravel(), scores.ravel())
@@ -118,14 +147,20 @@ def speed(folder: Path) -> None:
     entries += rng.normal(size=entries.shape).astype("f4") * rows.std(axis=0)
     searches = {
         kind: partial(cdm.Gallery(cdm.GaussianCDM(calibrate=kind).fit(X, y), entries).search, X)
-        for kind in ("auto", "curve")
+        for kind in ("affine", "curve")
     }
     seconds = race(searches, rounds=11)[0]
     report(
-        "search under the curve, over the line", seconds["curve"] / seconds["auto"], "x", most=1.05
+        "search under the curve, over the line",
+        seconds["curve"] / seconds["affine"],
+        "x",
+        most=1.05,
     )
 
 
 if __name__ == "__main__":
-    jobs = {job.__name__: job for job in (dirty, tail, sets, fusion, bounds, speed)}
+    jobs = {
+        job.__name__: job
+        for job in (dirty, tail, few_classes, near_misses, sets, fusion, bounds, speed)
+    }
     main(jobs, __doc__, folder="the folder of the unseen-class sets")

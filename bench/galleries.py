@@ -2,6 +2,7 @@
 
 import time
 import warnings
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -27,10 +28,9 @@ def routed(measure, X, y, rows: int, copies: int, intents: int, pool: str) -> np
         label[classes] = np.arange(len(classes)) // intents
         enrolled = np.concatenate([own[:rows] for own in members]).repeat(copies)
         queries = np.concatenate([own[20:] for own in members])
-        with warnings.catch_warnings(action="ignore"):
-            gallery = cdm.Gallery(measure, X[enrolled], label[y[enrolled]], pool=pool)
+        gallery = cdm.Gallery(measure, X[enrolled], label[y[enrolled]], pool=pool)
         found = gallery.identify(X[queries], prior_new=0.2)
-        right = found.label == label[y[queries]]
+        right = found.nearest == label[y[queries]]
         shares.append([right.mean(), (right & (found.p_new < 0.5)).mean()])
     return 100 * np.mean(shares, axis=0)
 
@@ -105,6 +105,23 @@ def removal(folder: Path) -> None:
     report("one removal from 200,000", 1e3 * each, " ms", most=88 / 50)
 
 
+def default_pool(folder: Path) -> None:
+    """The default gallery against sets under a line, where each label has one row or one mode."""
+    rng, y = np.random.default_rng(0), np.arange(200_000) // 4
+    X = (1.5 * rng.normal(size=(50_000, 128))[y] + rng.normal(size=(len(y), 128))).astype("f4")
+    measure, straight = (
+        cdm.GaussianCDM(calibrate=kind).fit(X[:4000], y[:4000]) for kind in ("auto", "affine")
+    )
+    for name, labels in {"one row": np.arange(len(y)), "one mode": y}.items():
+        searches = {
+            "default": partial(cdm.Gallery(measure, X, labels).search, X[::100]),
+            "sets": partial(cdm.Gallery(straight, X, labels, pool="set").search, X[::100]),
+        }
+        seconds = race(searches, rounds=11)[0]
+        ratio = seconds["default"] / seconds["sets"]
+        report(f"{name} a label: the default over sets", ratio, "x", most=1.1)
+
+
 def plausibility(folder: Path) -> None:
     for name, data in unseen_sets(folder):
         X, y, train, test = (data[key] for key in ("X", "y", "train", "test"))
@@ -127,7 +144,7 @@ def plausibility(folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    jobs = [labels, modes_speed, among, removal, plausibility]
+    jobs = [labels, modes_speed, default_pool, among, removal, plausibility]
     main(
         {job.__name__: job for job in jobs},
         __doc__,

@@ -202,7 +202,7 @@ def memory_mapped() -> None:
         expected = gallery.search(X).index
         cdm.save(gallery, path)
         del gallery
-        used, found = extra_memory(lambda: cdm.load(path, mmap=True).search(X).index)
+        used, found = extra_memory(lambda: cdm.load(path, mmap=True, verify=False).search(X).index)
         check_neighbours(cdm.load(path, mmap=True), X, {"cdm": found, "in memory": expected})
         report(f"loading and searching {path.stat().st_size / 1e9:.1f} GB", used, " MB", most=300)
 

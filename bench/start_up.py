@@ -13,7 +13,7 @@ from harness import agree, main, process, race, report
 
 SEARCH = """
 import numpy, cdm
-print(cdm.load("gallery.cdm", mmap=True).search(numpy.load("query.npy")).index[0, 0])
+print(cdm.load("gallery.cdm", mmap=True, verify=False).search(numpy.load("query.npy")).index[0, 0])
 """
 
 

@@ -1,6 +1,7 @@
 """Put a learnt distance into faiss, for an approximate index or a GPU.
 
-A gallery's similarities are inner products, so any index of inner products can hold it.
+With one set of rows an entry, a gallery ranks by inner products, so any index of inner products
+can hold it.
 """
 
 import faiss
@@ -15,7 +16,7 @@ def main() -> None:
     X = (1.5 * rng.normal(size=(4000, 24))[y] + rng.normal(size=(len(y), 24))).astype(np.float32)
     measure = cdm.GaussianCDM().fit(X[y < 1000], y[y < 1000])
     rows, labels = X[y >= 1000], y[y >= 1000]
-    gallery, queries = cdm.Gallery(measure, rows[200:], labels[200:]), rows[:200]
+    gallery, queries = cdm.Gallery(measure, rows[200:], labels[200:], pool="set"), rows[:200]
     exact = gallery.search(queries, k=5)
 
     vectors = gallery.vectors()

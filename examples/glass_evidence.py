@@ -40,13 +40,13 @@ print(measure.summary_)
 # %%
 # Compare sets of measurements
 # ----------------------------
-# For each test source, two measurements stand for the fragment and the others for the window. A
-# gallery takes the rows of one label as replicates, and two galleries can be scored against each
-# other. Scores are natural logarithms of the likelihood ratio.
+# For each test source, two measurements stand for the fragment and the others for the window. With
+# ``pool="set"`` a gallery takes the rows of one label as replicates. Two galleries can be scored
+# against each other, and the scores are natural logarithms of the likelihood ratio.
 
 first_two = pd.Series(y).groupby(y).cumcount().to_numpy() < 2
-fragments = cdm.Gallery(measure, X[test & first_two], y[test & first_two])
-windows = cdm.Gallery(measure, X[test & ~first_two], y[test & ~first_two])
+fragments = cdm.Gallery(measure, X[test & first_two], y[test & first_two], pool="set")
+windows = cdm.Gallery(measure, X[test & ~first_two], y[test & ~first_two], pool="set")
 
 scores = windows.similarity(fragments).ravel()
 same = (fragments.labels[:, None] == windows.labels).ravel()
@@ -96,5 +96,5 @@ for name, matched in {"cdm, ratio over 1": scores > 0, "four deviations": within
 # -------------------
 # - Your reference collection is not from the population that matters to the case, or was measured
 #   on another instrument. The ratios then answer a different question.
-# - You have under about twenty sources. The calibration would be too rough to report.
+# - You have under about twenty sources. They support only weak ratios.
 # - You already have a validated scoring system. Keep it, and use ``cdm.Calibrator`` on its scores.

@@ -33,7 +33,7 @@ print(cdm.evaluate(measure, waits, machines))
 is_query = np.arange(len(machines)) % 6 == 0
 gallery = cdm.Gallery(measure, waits[~is_query], machines[~is_query])
 found = gallery.identify(waits[is_query], prior_new=0.1)
-accuracy = np.mean(found.label == machines[is_query])
+accuracy = np.mean(found.nearest == machines[is_query])
 print(f"identified {accuracy:.0%} of the queries")
 
 # Both families give densities of the same rows, so the data can choose between them.

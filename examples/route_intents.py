@@ -42,27 +42,28 @@ print(measure.summary_)
 # Enrol the routes
 # ----------------
 # A real route is broad: "billing" covers refunds, invoices and failed payments. So each route here
-# covers five intents, with five examples of each. ``pool="modes"`` finds those intents within the
+# covers five intents, with five examples of each. The gallery finds those intents within the
 # route. It also counts an example only once if you paste it twice.
 
 routes = intents // 10
 is_example = pd.Series(intents).groupby(intents).cumcount().to_numpy() < 5
 examples, queries = ~train & is_example, ~train & ~is_example
-gallery = cdm.Gallery(measure, X[examples], routes[examples], pool="modes")
+gallery = cdm.Gallery(measure, X[examples], routes[examples])
 
 # %%
 # Route, or reject
 # ----------------
-# ``identify`` gives the likeliest route, and the probability ``p_new`` that no route fits. Tell it
-# what share of your traffic you expect to be out of scope, and reject when ``p_new`` is over half.
+# ``identify`` gives the likeliest route, or None if it is likelier that no route fits. Tell it what
+# share of your traffic you expect to be out of scope.
 
 known = gallery.identify(X[queries], prior_new=0.2)
 unknown = gallery.identify(strangers, prior_new=0.2)
-right = known.label == routes[queries]
+routed, turned_away = known.index >= 0, unknown.index < 0
+right = known.nearest == routes[queries]
 
-print(f"in scope, routed rightly  {np.mean(right & (known.p_new < 0.5)):6.1%}")
-print(f"in scope, routed wrongly  {np.mean(~right & (known.p_new < 0.5)):6.1%}")
-print(f"out of scope, rejected    {np.mean(unknown.p_new >= 0.5):6.1%}")
+print(f"in scope, routed rightly  {np.mean(right & routed):6.1%}")
+print(f"in scope, routed wrongly  {np.mean(~right & routed):6.1%}")
+print(f"out of scope, rejected    {np.mean(turned_away):6.1%}")
 
 # %%
 # Compare with the nearest example
@@ -87,7 +88,7 @@ ax, rejected = plt.subplots(figsize=(6.4, 3.6), layout="constrained")[1], np.lin
 for name, system in systems.items():
     ax.plot(rejected, routed_rightly(*system, rejected), label=name)
     print(f"{name:<16} routes {routed_rightly(*system, [0.9])[0]:.1%} when it rejects 9 in 10")
-ax.plot(np.mean(unknown.p_new >= 0.5), np.mean(right & (known.p_new < 0.5)), "o", color="C0")
+ax.plot(np.mean(turned_away), np.mean(right & routed), "o", color="C0")
 ax.set(xlabel="out of scope and rejected", ylabel="in scope and routed rightly")
 ax.legend()
 plt.savefig("route_intents.png", dpi=110)

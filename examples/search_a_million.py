@@ -83,7 +83,7 @@ plt.savefig("search_a_million.png", dpi=110)
 # %%
 # Save it, and search it from disk
 # --------------------------------
-# The file keeps the groups. With ``mmap=True`` it opens at once, and may be larger than memory.
+# The file keeps the groups. With ``mmap=True`` it stays on disk, and may be larger than memory.
 
 cdm.save(gallery, "vectors.cdm")
 mapped = cdm.load("vectors.cdm", mmap=True)
