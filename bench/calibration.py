@@ -1,4 +1,4 @@
-"""Probabilities after dirty training data, in the tail, from few classes, for sets, and after fusion."""
+"""Probabilities after dirty data, in the tail, from few classes, for sets, and after fusion."""
 
 import warnings
 from functools import partial

@@ -52,12 +52,17 @@ class _Cell:
 
 
 def fit_calibration(
-    held_out: Iterable[HeldOut], *, sets: bool = True, curve_for: int | None = None
+    held_out: Iterable[HeldOut],
+    *,
+    sets: bool = True,
+    curve_for: int | None = None,
+    most_directions: float = np.inf,
 ) -> Calibration:
     """Fit a line for each pair of set sizes that the classes can fill, and extrapolate the rest.
 
     With ``sets=False`` only single rows are scored, and their map serves every size. A curve is
-    added if ``curve_for`` gives the number of classes that it may draw on.
+    added if ``curve_for`` gives the number of classes that it may draw on. Its caution counts the
+    directions in which a class varies, up to ``most_directions``.
     """
     sizes = _SET_SIZES if sets else _SET_SIZES[:1]
     pairs = list(combinations_with_replacement(range(len(sizes)), 2))
@@ -89,7 +94,8 @@ def fit_calibration(
     warn_if_useless(line := cells[0, 0].line)
     curve = None
     if curve_for:
-        doubt = doubt_of_new_classes(curve_for, 1 / float(np.mean(concentrations)))
+        dimension = min(1 / float(np.mean(concentrations)), most_directions)
+        doubt = doubt_of_new_classes(curve_for, dimension)
         curve = fit_curve(singles, line, curve_for, doubt)
     return Calibration(np.array(sizes, dtype=np.int64), maps[0].copy(), maps[1].copy(), curve)
 

@@ -96,7 +96,9 @@ class Blend(RatioMeasure[Scorer]):
         ]
         with names_optional():
             folds = map(held_out, range(len(candidates.folds)))
-            calibration = fit_calibration(folds, curve_for=candidates.n_classes)
+            calibration = fit_calibration(
+                folds, curve_for=candidates.n_classes, most_directions=candidates.dimension()
+            )
             scorer = joined(parts)
         self._adopt(replace(scorer, calibration=calibration, usual=base.usual, prior=base.prior))
         self.suspects_ = candidates.suspects.rows

@@ -6,12 +6,14 @@ from functools import cached_property
 
 import numpy as np
 
+from cdm._base.held_out import offered
 from cdm._base.measure import scorer_of
 from cdm._base.scorer import Scorer
 from cdm._base.suspects import Suspects, find_suspects, quiet_about_suspects, sampler_of
 from cdm._calibration.line import Line, fit_line
 from cdm._calibration.trials import Trials
 from cdm._engine import sinks
+from cdm._heldout.dimension import concentration
 from cdm._heldout.judge import Judge
 from cdm._heldout.sampler import Fold, Sampler
 from cdm._measures.cosine.fitting import dense_cosine
@@ -85,6 +87,14 @@ class Candidates:
             self._tried[name] = Tried(stand_ins, trials, fit_line(Trials.pooled(pooled)))
             self.advance(1)
         return self._tried[name]
+
+    def dimension(self) -> float:
+        """In how many directions a class varies. Learnt features show more, and know no more."""
+        parts = [
+            offered(scorer, self.rows[fold.rows], fold.codes)
+            for scorer, fold in zip(self.tried("gaussian").stand_ins, self.folds, strict=True)
+        ]
+        return 1 / float(np.mean([concentration(part.score, part.codes) for part in parts]))
 
     def learnt(self, name: str, excluded: Indices | None = None) -> Scorer:
         """An uncalibrated scorer, from all the classes but these."""
