@@ -91,7 +91,8 @@ class Grouped(Scores):
 
     def best(self, k: int, diagonal: Diagonal | None, advance: Advance) -> Best | None:
         n_items, (n, m) = len(self._entries.members), self.shape
-        count = 2 * k + 4
+        # Enough for k sets and one item more, if the sets that are met are of the usual size.
+        count = min(-(-k * n_items // max(m, 1)) + 1, 2 * k + 4)
         if not self._of_items or diagonal or count * _ITEMS_A_CANDIDATE > n_items:
             return None
         scores, columns = np.empty((n, k), self.dtype), np.empty((n, k), np.int64)
