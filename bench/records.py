@@ -107,7 +107,9 @@ def by_splink(task, blocks):
 
 def by_tfidf(task):
     texts = task.rows.fillna("").agg(" ".join, axis=1)
-    rows = TfidfVectorizer(analyzer="char_wb", ngram_range=(3, 3), dtype=np.float32).fit_transform(texts)
+    rows = TfidfVectorizer(analyzer="char_wb", ngram_range=(3, 3), dtype=np.float32).fit_transform(
+        texts
+    )
     close = sp_matmul_topn(rows, rows.T.tocsr(), 20, threshold=0.3, n_threads=THREADS).tocoo()
     return at_the_best_threshold(task, close.row, close.col, close.data, np.arange(0.3, 1, 0.025))
 
@@ -123,7 +125,9 @@ def board(folder: Path, scores_of) -> pd.DataFrame:
 def scoreboard(folder: Path) -> None:
     def scores_of(name, task):
         train, test = task.take(~task.test), task.take(task.test)
-        labels = cdm.Clustering(cdm.AutoCDM().fit(train.rows, train.entities)).fit_predict(test.rows)
+        labels = cdm.Clustering(cdm.AutoCDM().fit(train.rows, train.entities)).fit_predict(
+            test.rows
+        )
         return scores_without_labels(task) | {"labels": pair_f1(test.entities, labels)}
 
     found = board(folder, scores_of)
@@ -154,7 +158,11 @@ def samples(folder: Path) -> None:
             "a tenth of the duplicates": pair_f1(few.entities, groups(few.rows)),
         }
 
-    report("spread over eight 80% samples: the most", board(folder, scores_of)["spread"].max(), most=0.1)
+    report(
+        "spread over eight 80% samples: the most",
+        board(folder, scores_of)["spread"].max(),
+        most=0.1,
+    )
 
 
 def scale(folder: Path) -> None:
@@ -168,7 +176,9 @@ def scale(folder: Path) -> None:
         report(f"{len(y):,} people: memory", extra, " MB", most=1500, note=note)
     report("time for ten times the rows", seconds[N_ROWS] / seconds[N_ROWS // 10], "x", most=12)
     start, linker = time.perf_counter(), splink_linker(frame, BLOCKS["generated"], 0.12)
-    found = linker.clustering.cluster_pairwise_predictions_at_threshold(linker.inference.predict(0.5), 0.5)
+    found = linker.clustering.cluster_pairwise_predictions_at_threshold(
+        linker.inference.predict(0.5), 0.5
+    )
     theirs = found.as_pandas_dataframe().sort_values("unique_id")["cluster_id"].to_numpy()
     both = {"cdm": seconds[N_ROWS], "Splink": time.perf_counter() - start}
     report_speedup("against Splink", both, "Splink", least=1)

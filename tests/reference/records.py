@@ -238,8 +238,12 @@ def compare(left, right, kinds, steps, relevance, unit, weigh, chance_of):
         for side, own in enumerate(cells if kind != "text" and level != MISSING else ()):
             first, share = own.words[0], likeness * (level != UNLIKE)
             flags = (weigh(first)[1], has_digit(first)) if kind == "code" else (False, False)
-            sums[side] = counted(min(-math.log(chance_of(own.value)), unit), share, len(own.letters), *flags)
-        outcomes.append((level, likeness, max(chance_of(c.value) for c in cells) if level < UNLIKE else 1))
+            sums[side] = counted(
+                min(-math.log(chance_of(own.value)), unit), share, len(own.letters), *flags
+            )
+        outcomes.append(
+            (level, likeness, max(chance_of(c.value) for c in cells) if level < UNLIKE else 1)
+        )
         damping = relevance[f] / math.hypot(1, max(own[0] + own[1] for own in sums) / (8 * unit))
         for total, own in zip(totals, sums, strict=True):
             for k, name in enumerate(SUMS):
@@ -260,7 +264,10 @@ def _level(cells, x, y, kind, step, sums):
 
 
 def nats(levels, chances, same, different, linked, rates):
-    alone = [max(chances[f] * (own < UNLIKE), different[f][own] * (own != EQUAL)) for f, own in enumerate(levels)]
+    alone = [
+        max(chances[f] * (own < UNLIKE), different[f][own] * (own != EQUAL))
+        for f, own in enumerate(levels)
+    ]
     agreeing = [(f, 14 * place + levels[f]) for place, f in enumerate(linked) if levels[f] < UNLIKE]
     raised = list(alone)
     for rarer, a in agreeing:

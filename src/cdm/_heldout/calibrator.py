@@ -7,9 +7,11 @@ from itertools import combinations_with_replacement
 import numpy as np
 
 from cdm._calibration.calibration import Calibration
+from cdm._calibration.caution import doubt_of_new_classes
 from cdm._calibration.curve import fit_curve
 from cdm._calibration.line import Line, fit_line, warn_if_useless
 from cdm._calibration.trials import Trials
+from cdm._heldout.dimension import concentration
 from cdm._heldout.sampler import positions_in_class, rows_a_class
 from cdm._util.types import Floats, Indices
 
@@ -50,17 +52,25 @@ class _Cell:
 
 
 def fit_calibration(
-    held_out: Iterable[HeldOut], *, sets: bool = True, curve_for: int | None = None
+    held_out: Iterable[HeldOut],
+    *,
+    sets: bool = True,
+    curve_for: int | None = None,
+    most_directions: float = np.inf,
 ) -> Calibration:
     """Fit a line for each pair of set sizes that the classes can fill, and extrapolate the rest.
 
     With ``sets=False`` only single rows are scored, and their map serves every size. A curve is
-    added if ``curve_for`` gives the number of classes that it may draw on.
+    added if ``curve_for`` gives the number of classes that it may draw on. Its caution counts the
+    directions in which a class varies, up to ``most_directions``.
     """
     sizes = _SET_SIZES if sets else _SET_SIZES[:1]
     pairs = list(combinations_with_replacement(range(len(sizes)), 2))
     draws: dict[tuple[int, int], list[Trials]] = {pair: [] for pair in pairs}
+    concentrations = []
     for part in held_out:
+        if curve_for:
+            concentrations.append(concentration(part.score, part.codes))
         for small, large in pairs:
             if draw := _draw(part, sizes[small], sizes[large]):
                 draws[small, large].append(draw)
@@ -82,7 +92,11 @@ def fit_calibration(
             line = _extrapolated(size, cells[0, 0], max(smaller, key=lambda cell: cell.size))
         maps[:, small, large] = maps[:, large, small] = line.scale, line.offset
     warn_if_useless(line := cells[0, 0].line)
-    curve = fit_curve(singles, line, curve_for) if curve_for else None
+    curve = None
+    if curve_for:
+        dimension = min(1 / float(np.mean(concentrations)), most_directions)
+        doubt = doubt_of_new_classes(curve_for, dimension)
+        curve = fit_curve(singles, line, curve_for, doubt)
     return Calibration(np.array(sizes, dtype=np.int64), maps[0].copy(), maps[1].copy(), curve)
 
 

@@ -89,3 +89,5 @@ TAGS: dict[str, tuple[int, str]] = {
 
 # What makes today's record from the fields of an earlier version.
 EARLIER: dict[tuple[str, int], str] = {("fused", 1): "_storage.format2.table.fused"}
+# Fields that earlier files hold and that nothing reads any more, by tag.
+RETIRED = {("gallery", "warned")}

@@ -13,7 +13,7 @@ from cdm._base.scorer import Scorer
 from cdm._graph.arguments import checked_knowledge, label_codes
 from cdm._graph.knowledge import Knowledge
 from cdm._heldout.sampler import check_class_sizes
-from cdm._measures.auto import numeric
+from cdm._measures.auto import numeric, pairs
 from cdm._measures.auto.choice import Choice
 from cdm._measures.auto.inputs import holds_records, joined, row_identities
 from cdm._measures.cosine.estimator import CosineCDM
@@ -115,6 +115,10 @@ class AutoCDM(RatioMeasure[Scorer]):
             return self._keep(Choice(records, records.summary_))
         X, n_pairs = joined(A, B), count_rows(A)
         matched, items = checked_matches(same, n_pairs), distinct(row_identities(X))[1]
+        if not is_sparse(X):
+            seed = check_seed(self.random_state)
+            if choice := pairs.for_near_misses(A, B, matched, seed, self.verbose):
+                return self._keep(choice)
         nothing = np.full(items.max() + 1, -1)
         codes = Knowledge(nothing, nothing, items.reshape(2, -1).T, matched).units[items]
         # An item comes once, or twice if it is its own match.

@@ -65,7 +65,9 @@ class Agreement:
         """From the rates of the levels that are not missing."""
         rates = [np.column_stack([own, np.ones(len(own))]) for own in (same, different)]
         # Even where matches are seldom equal, no near miss may count for more than equality.
-        rates[0][:, EQUAL] = np.maximum(same[:, EQUAL], 1.1 * same[:, EQUAL + 1 : UNLIKE].max(axis=1))
+        rates[0][:, EQUAL] = np.maximum(
+            same[:, EQUAL], 1.1 * same[:, EQUAL + 1 : UNLIKE].max(axis=1)
+        )
         return cls(*rates, np.empty(0, np.int32), np.empty((0, 0, 3), np.float32))
 
     @cached_property

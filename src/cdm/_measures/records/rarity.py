@@ -45,7 +45,9 @@ class Frequencies:
         rare = np.append(self.hashes, self.hashes.dtype.type(0))[places] != hashes
         others = np.where(rare, self.others, np.append(self.counts, 1)[places] - 1)
         n_classes = self.n_classes + IMAGINED_CLASSES
-        unseen = (3.0 ** -lengths.astype(float)).clip(_RAREST / max(n_classes, _WORLD), 0.5 / n_classes)
+        unseen = (3.0 ** -lengths.astype(float)).clip(
+            _RAREST / max(n_classes, _WORLD), 0.5 / n_classes
+        )
         return others / n_classes + unseen, rare
 
     def within(self, other: Self) -> Self:
