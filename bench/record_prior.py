@@ -32,13 +32,15 @@ from cdm._util.progress import silent
 from record_tasks import generated_tasks, read_tasks, scores_without_labels, variants
 
 SOURCE = Path(__file__).resolve().parents[1] / "src" / "cdm"
-IMPORTANCE = {"whole": 4, "none": 2, "few duplicates": 2}
+IMPORTANCE = {"whole": 4, "none": 2, "few duplicates": 2, "some columns": 0.5}
 # Penalties. There are few tables and many pairs, so what depends on the table is held tightest.
 OF_EXPERTS, OF_LINES, OF_RATES, OF_RIVALS = 2e-4, (1e-3, 2e-2, 1e-3, 5e-4), 4e-3, 2e-3
 # The experts start to divide by the redundancy of the fields and against their wordiness.
-USUAL_GATE = [3.0, -3.0, 0, 0, 0, 0, 0, 0]
+USUAL_GATE = [5.0, -4.0, 0, 0, 0, 0, 0, 0, 0]
 # The share of the loss that is judged at even odds, which keeps the scores of strangers low.
 AT_EVEN_ODDS = 0.1
+ITER = 100
+EASY = 0.02
 MISLABELLED = 0.003
 
 
@@ -89,7 +91,7 @@ class Lesson:
         close = 500 / np.maximum(ranks, min(n_matches, n_rows) + 0.1 * n_rows)
         chances = np.minimum(400 * self.same / (n_matches + 1) + close + 100 / len(ranks), 1)
         pairs = np.flatnonzero(np.random.default_rng(0).random(len(ranks)) < chances)
-        return pairs, self.importance * self.counts[pairs] / chances[pairs]
+        return pairs, self.counts[pairs] / chances[pairs]
 
     @property
     def size(self):
@@ -112,8 +114,14 @@ def cost(log_odds, same):
     return -torch.log(MISLABELLED * same + 1e-5 + (1 - MISLABELLED) * right)
 
 
+def over_tasks(costs, owners, lessons):
+    """By the root of each task's cost, or the few with a noisy truth would decide everything."""
+    each = torch.zeros(len(lessons)).index_add(0, owners, costs)
+    return tensor([[own.importance for own in lessons]]) @ (each + EASY).sqrt() / len(lessons)
+
+
 def minimise(parameters, loss):
-    optimiser = torch.optim.LBFGS(parameters, max_iter=100, line_search_fn="strong_wolfe")
+    optimiser = torch.optim.LBFGS(parameters, max_iter=ITER, line_search_fn="strong_wolfe")
 
     def step():
         optimiser.zero_grad()
@@ -131,7 +139,7 @@ def fit_experts(lessons):
 
     traits = tensor([own.traits[own.drawn[0]] for own in lessons])
     same, ceilings = of_drawn(lambda own: own.same), of_drawn(lambda own: own.ceilings.clip(max=50))
-    weights = tensor([own.drawn[1] for own in lessons]) / len(lessons)
+    weights = tensor([own.drawn[1] for own in lessons])
     sizes, n_matches = of_drawn(lambda own: own.size), of_drawn(lambda own: own.same.sum() + 1)
     n_pairs = of_drawn(lambda own: own.graph.n_possible + 2)
     balanced = AT_EVEN_ODDS * weights * (n_matches > 4) / torch.where(same > 0, n_matches, n_pairs)
@@ -142,7 +150,9 @@ def fit_experts(lessons):
     traits = torch.column_stack([traits - usual_match, torch.ones(len(traits))])
     usual_lines = torch.zeros(4, tables.shape[1])
     usual_lines[0], usual_lines[3, -1] = torch.tensor(USUAL_GATE), 1.5
-    free = torch.full((2, traits.shape[1]), 0.5, requires_grad=True)
+    # Where the fields can be trusted, their sum starts at face value.
+    usual_experts = torch.tensor([[3.0] + [0.0] * (len(TRAITS) - 1), [0.5] * len(TRAITS)])
+    free = torch.column_stack([usual_experts, torch.zeros(2)]).requires_grad_()
     lines = usual_lines.clone().requires_grad_()
 
     in_series = torch.ones((), requires_grad=True)
@@ -163,9 +173,14 @@ def fit_experts(lessons):
         bent = line.clamp(max=0) + knee * torch.log1p(line.clamp(min=0) / knee)
         log_odds = -torch.logaddexp(-bent, -ceilings)
         even = log_odds - torch.log(n_matches / n_pairs)
-        fit = (weights / sizes) @ cost(log_odds, same) + balanced @ cost(even, same)
+        costs = weights / sizes * cost(log_odds, same) + balanced * cost(even, same)
+        fit = over_tasks(costs, owners, lessons)
         penalty = torch.tensor(OF_LINES) @ ((lines - usual_lines) ** 2).sum(1)
-        return fit + penalty + OF_EXPERTS * ((experts()[:, :-1] - 0.5) ** 2).sum()
+        return (
+            fit
+            + penalty
+            + torch.tensor(OF_EXPERTS) @ ((experts()[:, :-1] - usual_experts) ** 2).sum(1)
+        )
 
     minimise([free, lines, in_series], loss)
     found = (
@@ -187,10 +202,15 @@ def fit_line(cases, penalty):
         starts.append(log_odds[places])
         same.append(lesson.same[pairs])
         weights.append(counts / lesson.size)
+    owners = torch.arange(len(cases)).repeat_interleave(torch.tensor([*map(len, same)]))
     signs, starts, same, weights = map(tensor, (signs, starts, same, weights))
     line = torch.zeros(signs.shape[1], requires_grad=True)
-    weights /= len(cases)
-    minimise([line], lambda: weights @ cost(starts + signs @ line, same) + penalty * line @ line)
+
+    def loss():
+        costs = weights * cost(starts + signs @ line, same)
+        return over_tasks(costs, owners, [own[0] for own in cases]) + penalty * line @ line
+
+    minimise([line], loss)
     return line.detach().numpy().astype(float)
 
 

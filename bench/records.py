@@ -5,7 +5,6 @@ import time
 import warnings
 from pathlib import Path
 
-import made_up
 import numpy as np
 import pandas as pd
 from scipy import sparse
@@ -15,6 +14,7 @@ from sparse_dot_topn import sp_matmul_topn
 
 import cdm
 
+import made_up
 from harness import THREADS, agree, extra_memory, main, race, report, report_speedup, settled_memory
 from record_tasks import groups, pair_f1, read_tasks, scores_without_labels
 

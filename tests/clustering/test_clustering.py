@@ -15,7 +15,7 @@ from sklearn.metrics import adjusted_rand_score
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import cdm
-from cdm._clustering import estimator, graph, rules
+from cdm._clustering import graph, grouping, rules
 from cdm._clustering.constraints import Constraints
 from cdm._clustering.matrix import MatrixClusters
 from cdm._clustering.similarities import FromIndex, FromMatrix
@@ -41,7 +41,7 @@ class_sizes = st.lists(st.sampled_from([1, 1, 2, 7, 10]), min_size=1, max_size=5
 
 
 def routed(route):
-    return mock.patch.object(estimator, "_MOST_ROWS_IN_A_MATRIX", 0 if route == "graph" else 6000)
+    return mock.patch.object(grouping, "_MOST_ROWS_IN_A_MATRIX", 0 if route == "graph" else 6000)
 
 
 @pytest.fixture(params=["matrix", "graph"])

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import cdm
-from cdm._clustering import estimator
+from cdm._clustering import grouping
 
 from support.machine import seeds
 
@@ -37,7 +37,7 @@ def test_constraints_hold_exactly_whatever_the_scores_say(
     n_known = len(set(known) - {-1})
     least = max(n_known, np.bincount(apart + 1)[1:].max(initial=1))
     count = data.draw(st.none() | st.just(least) | st.integers(least, n_known + (known < 0).sum()))
-    with mock.patch.object(estimator, "_MOST_ROWS_IN_A_MATRIX", 6000 * in_a_matrix):
+    with mock.patch.object(grouping, "_MOST_ROWS_IN_A_MATRIX", 6000 * in_a_matrix):
         found = cdm.Clustering(MEASURE, count, ordered=ordered).fit(X, known=known, apart=apart)
     together = found.labels_[:, None] == found.labels_
     assert count in (None, found.n_clusters_)

@@ -11,16 +11,12 @@ from cdm._base.measure import Measure, scorer_of
 from cdm._base.parts import TakesMeasure
 from cdm._base.scorer import Kind, Scorer
 from cdm._clustering.constraints import Constraints
-from cdm._clustering.listed import Listing
-from cdm._clustering.procedure import Grouping, Procedure
-from cdm._clustering.similarities import FromIndex, FromMatrix, Similarities
-from cdm._engine import sinks
+from cdm._clustering.grouping import Grouping, Settings, grouped
 from cdm._graph.knowledge import Knowledge
 from cdm._index.index import Index
 from cdm._util.columns import Columns
 from cdm._util.labels import by_first_appearance
-from cdm._util.progress import progress
-from cdm._util.types import Doubles, Floats, Indices, Labels, Rows
+from cdm._util.types import Floats, Indices, Labels, Rows
 from cdm._util.validation import (
     answer_dtype,
     check_count,
@@ -32,9 +28,6 @@ from cdm._util.validation import (
     log_odds,
 )
 from cdm._util.warn import warn
-
-# The matrix and its working copies then stay near 1 GB.
-_MOST_ROWS_IN_A_MATRIX = 6000
 
 
 class Clustering(ClusterMixin, TakesMeasure[None]):  # type: ignore[misc]
@@ -168,25 +161,9 @@ class Clustering(ClusterMixin, TakesMeasure[None]):  # type: ignore[misc]
             if kind != "ratio":
                 return Grouping(alone)
             return Grouping(alone, np.ones(n_rows), share or 0.5)
-        index = scorer and Index.of(scorer, rows)
-        if scorer and index and threshold is None and not ordered:
-            knowledge = Knowledge(constraints.known, constraints.groups)
-            with progress(self.verbose, "comparing", None, "pair") as advance:
-                listing = Listing.of(scorer, index.table.items, knowledge, advance)
-                if listing and (found := listing.weighed(share)):
-                    labels = listing.copies.spread(found.labels)
-                    if fewest <= labels.max() + 1 <= most:
-                        sure = found.probabilities(listing.knowledge)[listing.copies.stand_ins]
-                        return Grouping(labels, sure, found.prior)
-        similarities, gaussian = _compared(index, rows, constraints, self.verbose)
-        with progress(self.verbose, "merging", None, "step") as advance:
-            curved = bool(scorer and scorer.curved)
-            procedure = Procedure(similarities, fewest, most, ordered, gaussian, curved, advance)
-            if kind == "ratio":
-                return procedure.by_evidence(share, threshold)
-            assert threshold is not None
-            match = -0.5 if kind == "probability" else similarities.nearest_scores.max()
-            return Grouping(procedure.by_linkage(threshold, max(threshold, match)))
+        knowledge = Knowledge(constraints.known, constraints.groups)
+        settings = Settings(fewest, most, share, threshold, ordered, self.verbose)
+        return grouped(Index.of(scorer, rows) if scorer else rows, knowledge, settings)
 
     def _rule(
         self, kind: Kind, scorer: Scorer | None, count_is_known: bool
@@ -265,18 +242,3 @@ def _warn_of_doubts(scorer: Scorer, rows: Rows, labels: Indices, decides_count: 
             f"This {scorer.columns.owner} is not calibrated, so the number of clusters may be far "
             "off. Call recalibrate on labelled rows of other classes, or pass n_clusters."
         )
-
-
-def _compared(
-    index: Index | None, rows: Rows, constraints: Constraints, verbose: bool
-) -> tuple[Similarities, tuple[Floats, Doubles] | None]:
-    if index is None:
-        return FromMatrix((rows + rows.T) / 2, constraints), None
-    scorer = index.scorer
-    gaussian = None if scorer.spectrum is None else (index.table.items["vector"], scorer.spectrum)
-    with progress(verbose, "comparing", len(index) ** 2, "pair") as advance:
-        if len(index) > _MOST_ROWS_IN_A_MATRIX:
-            return FromIndex(index, constraints, advance), gaussian
-        matrix = sinks.matrix(index.scores(index.entries), advance)
-    symmetric = matrix if scorer.symmetric else (matrix + matrix.T) / 2
-    return FromMatrix(symmetric, constraints), gaussian

@@ -32,6 +32,7 @@ class Weighed:
     scores: Floats
     prior: float
     log_odds: Doubles
+    cut: float
     labels: Indices
 
     def probabilities(self, knowledge: Knowledge) -> Doubles:
@@ -94,9 +95,9 @@ class Listing:
         prior = self._prior(graph, scores) if prior is None else prior
         log_odds, known = in_context(graph, scores + logit(prior)), self.knowledge
         log_odds[scores <= -VETO] = -np.inf
-        above = log_odds - best_cut(graph, log_odds)
-        labels = average_linkage(graph, above, known.units, known.marks)
-        return Weighed(graph, scores, prior, log_odds, labels)
+        cut = best_cut(graph, log_odds)
+        labels = average_linkage(graph, log_odds - cut, known.units, known.marks)
+        return Weighed(graph, scores, prior, log_odds, cut, labels)
 
     def _prior(self, graph: Graph, scores: Floats) -> float:
         """The share of matches among the possible pairs, by EM."""

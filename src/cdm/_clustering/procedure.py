@@ -22,13 +22,6 @@ _MOST_RIVALS, _LEAST_TYPICAL_SIZE, _LEAST_HELD = 64, 12, 0.8
 
 
 @dataclass(frozen=True)
-class Grouping:
-    labels: Indices
-    probabilities: Doubles | None = None
-    prior: float | None = None
-
-
-@dataclass(frozen=True)
 class Procedure:
     similarities: Similarities
     fewest: int
@@ -44,11 +37,13 @@ class Procedure:
         """Plain average linkage, within the bounds."""
         return self._reduced(self._linked(threshold, self.fewest).labels, match)
 
-    def by_evidence(self, share: float | None, threshold: float | None) -> Grouping:
+    def by_evidence(
+        self, share: float | None, threshold: float | None
+    ) -> tuple[Indices, Doubles, float]:
         """For log ratios."""
         if self.similarities.constraints.two_sides:
-            grouping = Grouping(*linking.linked(self.similarities, share, threshold))
-            if self.fewest <= grouping.labels.max() + 1 <= self.most:
+            grouping = linking.linked(self.similarities, share, threshold)
+            if self.fewest <= grouping[0].max() + 1 <= self.most:
                 return grouping
         against = None if share is None else -log_odds(share)
         prior = estimated_prior(self.similarities, against, self.curved)
@@ -56,8 +51,8 @@ class Procedure:
             labels = self.by_linkage(threshold, max(prior.match, threshold))
             step = Reassignment(self.similarities, threshold, self.ordered)
             if self.ordered:
-                return Grouping(*step.run(labels, self.fewest, self.advance), prior.share)
-            return Grouping(labels, step.assess(labels)[1], prior.share)
+                return *step.run(labels, self.fewest, self.advance), prior.share
+            return labels, step.assess(labels)[1], prior.share
         clusters = self._linked(prior.threshold, 1)
         rules.absorb_stragglers(clusters, prior.threshold, self.advance)
         labels = splitting.split_plain_mixtures(self.similarities, clusters.labels)
@@ -72,7 +67,7 @@ class Procedure:
             else:  # Only strays were placed, and one far out would drive its hosts' rows away.
                 labels = fewer
                 sure = np.where(alone & (np.bincount(fewer)[fewer] > 1), 1 - sure, sure)
-        return Grouping(labels, sure, prior.share)
+        return labels, sure, prior.share
 
     def _clusters(self, labels: Indices, least: float = -np.inf) -> Clusters:
         if isinstance(self.similarities, FromIndex):

@@ -10,9 +10,9 @@ import numpy as np
 from cdm._core.rows.dependence import Evidence
 from cdm._core.text.comparators import Comparer
 from cdm._engine.threads import threads_for
-from cdm._measures.records.levels import EQUAL, UNLIKE, FIRST_GRADE, MISSING, N_LEVELS
+from cdm._measures.records.levels import EQUAL, N_LEVELS, UNLIKE
 from cdm._util.progress import Advance
-from cdm._util.types import Array, Doubles, Floats, Indices, Mask
+from cdm._util.types import Array, Doubles, Floats, Indices
 
 _CELLS_A_SLAB = 2**21
 
