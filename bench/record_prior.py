@@ -33,15 +33,19 @@ from record_tasks import generated_tasks, read_tasks, scores_without_labels, var
 
 SOURCE = Path(__file__).resolve().parents[1] / "src" / "cdm"
 IMPORTANCE = {"whole": 4, "none": 2, "few duplicates": 2, "some columns": 0.5}
-# Penalties. There are few tables and many pairs, so what depends on the table is held tightest.
-OF_EXPERTS, OF_LINES, OF_RATES, OF_RIVALS = 2e-4, (1e-3, 2e-2, 1e-3, 5e-4), 4e-3, 2e-3
+# Penalties. There are few tables and many pairs, so what depends on the table is held tightly, and
+# the expert for fields most of all: looser, the tables of people score worse when left out.
+OF_EXPERTS, OF_LINES = (1e-2, 1e-4), (5e-4, 1e-2, 1e-3, 5e-4)
+OF_RATES, OF_RIVALS = 4e-3, 2e-3
 # The experts start to divide by the redundancy of the fields and against their wordiness.
-USUAL_GATE = [5.0, -4.0, 0, 0, 0, 0, 0, 0, 0]
+USUAL_GATE = [5.0, -4.0, 0, 0, 0, 0, 0, 0]
+# Few of the tables hold a numbered series, so its weight starts high enough to keep one apart.
+USUAL_IN_SERIES, OF_SERIES = 7.0, 1e-3
 # The share of the loss that is judged at even odds, which keeps the scores of strangers low.
 AT_EVEN_ODDS = 0.1
-ITER = 100
-EASY = 0.02
 MISLABELLED = 0.003
+# A task's cost, in nats for each match, below which it matters little how much lower it is.
+EASY = 0.05
 
 
 @dataclass
@@ -121,7 +125,7 @@ def over_tasks(costs, owners, lessons):
 
 
 def minimise(parameters, loss):
-    optimiser = torch.optim.LBFGS(parameters, max_iter=ITER, line_search_fn="strong_wolfe")
+    optimiser = torch.optim.LBFGS(parameters, max_iter=100, line_search_fn="strong_wolfe")
 
     def step():
         optimiser.zero_grad()
@@ -155,7 +159,7 @@ def fit_experts(lessons):
     free = torch.column_stack([usual_experts, torch.zeros(2)]).requires_grad_()
     lines = usual_lines.clone().requires_grad_()
 
-    in_series = torch.ones((), requires_grad=True)
+    in_series = torch.tensor(USUAL_IN_SERIES, requires_grad=True)
 
     def experts():
         """No weight is negative, so more likeness never lowers a score."""
@@ -176,6 +180,7 @@ def fit_experts(lessons):
         costs = weights / sizes * cost(log_odds, same) + balanced * cost(even, same)
         fit = over_tasks(costs, owners, lessons)
         penalty = torch.tensor(OF_LINES) @ ((lines - usual_lines) ** 2).sum(1)
+        penalty = penalty + OF_SERIES * (in_series - USUAL_IN_SERIES) ** 2
         return (
             fit
             + penalty

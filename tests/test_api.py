@@ -21,7 +21,7 @@ LAYERS = [
     {"_base"},
     {"_measures", "metrics"},
     {"_index"},
-    {"_gallery"},
+    {"_gallery", "_linking"},
     {"_clustering", "_neighbors", "_batches", "_evaluation"},
     {"_reconstruction"},
     {"_storage", "kaldi", "distributed", "plot"},

@@ -16,6 +16,8 @@ from ._gallery.gallery import Gallery as Gallery
 from ._gallery.results import AboveResult as AboveResult
 from ._gallery.results import Identification as Identification
 from ._gallery.results import SearchResult as SearchResult
+from ._linking.link import link as link
+from ._linking.links import Links as Links
 from ._measures.auto.estimator import AutoCDM as AutoCDM
 from ._measures.compose.cohort.estimator import CohortNormalized as CohortNormalized
 from ._measures.compose.family.estimator import FamilyCDM as FamilyCDM

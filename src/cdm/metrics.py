@@ -5,18 +5,22 @@ A trial is a pair of items with a label, `same`, and a score. `eer`, `min_cllr`,
 so they also judge calibration. No result depends on the share of same-class trials in the list.
 """
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import ArrayLike
 
 from cdm._calibration.roc import Costs, ScoreCounts, check_trials
+from cdm._util.diarisation import turns_by_recording, wrong_and_spoken
 from cdm._util.types import Mask
-from cdm._util.validation import check_fraction
+from cdm._util.validation import check_fraction, check_number
 
 __all__ = [
     "bayes_threshold",
     "cllr",
     "cross_entropy",
     "dcf",
+    "der",
     "eer",
     "elub",
     "min_cllr",
@@ -314,3 +318,46 @@ def elub(same: ArrayLike, scores: ArrayLike) -> tuple[float, float]:
     array([-2.3,  4.5])
     """
     return ScoreCounts.from_log_ratios(same, scores).elub()
+
+
+def der(reference: Any, found: Any, *, collar: float = 0.0, skip_overlap: bool = False) -> float:
+    """Diarisation error rate: the share of speech that is missed, invented or misattributed.
+
+    The speakers of each recording are paired so as to agree most, whatever they are called.
+
+    Parameters
+    ----------
+    reference, found : (Segments, labels)
+        Turns and their speakers, as `cdm.kaldi.read_rttm` returns them. To score windows that
+        overlap, write them with `cdm.kaldi.write_rttm` first, which makes turns of them.
+    collar : float
+        Seconds on each side of every boundary of the reference that are not scored. The usual 0.25
+        is pyannote's ``collar=0.5``.
+    skip_overlap : bool
+        Do not score the times at which the reference has several speakers.
+
+    Examples
+    --------
+    >>> from cdm import kaldi, metrics
+    >>> times = np.array([0.0, 6.0]), np.array([6.0, 8.0])
+    >>> turns = kaldi.Segments(("a", "b"), np.array(["call", "call"]), *times)
+    >>> metrics.der((turns, ["ann", "bo"]), (turns, [0, 0]))
+    0.25
+    """
+    if not 0 <= check_number(collar, "collar") < np.inf:
+        raise ValueError(f"collar must be a number of seconds from 0, not {collar}.")
+    true, guessed = turns_by_recording(reference, "reference"), turns_by_recording(found, "found")
+    if unknown := sorted(guessed.keys() - true.keys()):
+        raise ValueError(
+            f"found has the recording {unknown[0]!r}, which reference lacks; it has "
+            f"{sorted(true)[:5]}. Give both the same names, or leave that recording out."
+        )
+    silence = np.empty((0, 2)), np.empty(0)
+    times = (
+        wrong_and_spoken(own, guessed.get(name, silence), collar, not skip_overlap)
+        for name, own in true.items()
+    )
+    wrong, spoken = np.sum([(0, 0), *times], axis=0)
+    if not spoken:
+        raise ValueError("reference has no speech to score. Pass some turns, or a smaller collar.")
+    return float(wrong / spoken)

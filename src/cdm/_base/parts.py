@@ -2,6 +2,7 @@
 
 from typing import Any, Self
 
+import numpy as np
 from sklearn.base import BaseEstimator, clone
 from sklearn.exceptions import NotFittedError
 from sklearn.frozen import FrozenEstimator
@@ -9,7 +10,8 @@ from sklearn.utils import Tags, get_tags
 from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 
 from cdm._base.estimator import Estimator, Record
-from cdm._base.measure import unfrozen
+from cdm._base.measure import scorer_of, unfrozen
+from cdm._graph.knowledge import Knowledge
 from cdm._util.types import Array, Labels, Rows
 from cdm._util.validation import is_auto
 from cdm._util.warn import warn
@@ -73,6 +75,29 @@ def fitted_copy(
     if not isinstance(copy, FrozenEstimator):
         copy.fit(X, y, **fit_params)
     return copy
+
+
+def fitted_for(measure: Any, X: Rows, knowledge: Knowledge) -> Any:
+    """A fitted measure as it is; or else a copy, fitted on the rows and on what it can be told."""
+    try:
+        scorer_of(measure)
+        return measure
+    except NotFittedError:
+        copy = copy_to_fit(measure, "measure")
+    needs_labels = get_tags(copy).target_tags.required
+    if needs_labels and knowledge.labels.max(initial=-1) < 1:
+        raise NotFittedError(
+            f"This {type(measure).__name__} is not fitted, and cannot be without labels. Fit it "
+            "first, or leave the measure out, so that AutoCDM learns from the rows themselves."
+        )
+    told = {
+        "apart": knowledge.sources if knowledge.sources.max(initial=-1) >= 0 else None,
+        "verdicts": np.column_stack([knowledge.pairs, knowledge.same])
+        if len(knowledge.same)
+        else None,
+    }
+    taken = {name: own for name, own in told.items() if has_fit_parameter(copy, name)}
+    return copy.fit(X, knowledge.labels if needs_labels else None, **taken)
 
 
 def copy_to_fit(estimator: Any, name: str) -> Any:

@@ -24,7 +24,7 @@ from cdm._heldout.sampler import row_keys
 from cdm._util.columns import Columns
 from cdm._util.identity import identity
 from cdm._util.progress import Advance
-from cdm._util.types import FLOAT32, FLOAT64, Array, Doubles, FloatType, Indices, Mask, Rows
+from cdm._util.types import FLOAT32, FLOAT64, Array, Doubles, Floats, FloatType, Indices, Mask, Rows
 from cdm._util.validation import answer_dtype, log_odds
 
 # What a similarity is: a log evidence ratio; ``p_same - 1``; minus an expected loss; none of those.
@@ -190,6 +190,10 @@ class Scorer(_Frozen):
     def neighbours(self, queries: Items, entries: Items) -> Neighbours | None:
         """None if there is no quicker way to the likely pairs than a search."""
         return None
+
+    def rules_out(self, scores: Floats) -> Mask:
+        """Which scores say that two items never match, whatever other items say."""
+        return np.zeros(len(scores), bool)
 
     def all_pairs(self, X: Rows) -> tuple[Scores, bool]:
         """Unchecked rows against each other, and whether one triangle of that says it all."""

@@ -1,6 +1,7 @@
 """What a gallery answers."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -30,6 +31,12 @@ class SearchResult:
     index: Indices
     label: Array
 
+    def to_frame(self) -> Any:
+        """A pandas, polars or Arrow frame, with the ``query`` and ``rank`` of each entry found."""
+        query, rank = np.indices(self.index.shape).reshape(2, -1)
+        found = {name: getattr(self, name).ravel() for name in ("index", "label", "similarity")}
+        return _as_frame({"query": query, "rank": rank, **found})
+
 
 @dataclass(frozen=True, eq=False)
 class AboveResult:
@@ -56,6 +63,11 @@ class AboveResult:
     index: Indices
     similarity: Floats
     label: Array = field(default_factory=lambda: np.empty(0))
+
+    def to_frame(self) -> Any:
+        """A pandas, polars or Arrow frame, with a row for each pair."""
+        names = "query", "index", "label", "similarity"
+        return _as_frame({name: getattr(self, name) for name in names})
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,3 +101,13 @@ class Identification:
     p_new: Floats
     index: Indices
     nearest: Array
+
+    def to_frame(self) -> Any:
+        """A pandas, polars or Arrow frame, with a row for each query."""
+        return _as_frame(vars(self))
+
+
+def _as_frame(columns: dict[str, Array]) -> Any:
+    from cdm._tables.frames import as_frame  # slow to import
+
+    return as_frame(columns)

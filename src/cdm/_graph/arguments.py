@@ -1,5 +1,6 @@
 """Checks of the arguments that say what is known: labels, sources and verdicts."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,34 @@ from cdm._util.validation import is_nothing, missing_values
 
 _ANSWERS = dict.fromkeys(["yes", "y", "true", "1", "1.0"], 1.0) | {"": np.nan}
 _ANSWERS |= dict.fromkeys(["no", "n", "false", "0", "0.0"], 0.0)
+
+
+@dataclass(frozen=True)
+class Verdicts:
+    asked: Indices
+    """Every pair, also those that were left blank."""
+    lines: Indices
+    """The rows that have an answer. The next two are theirs."""
+    pairs: Indices
+    same: Mask
+
+    def check_consistent(self, knowledge: Knowledge) -> None:
+        together = np.equal(*knowledge.units[knowledge.pairs].T)
+        if len(wrong := np.flatnonzero(together & ~self.same)):
+            left, right = self.pairs[wrong[0]]
+            in_chain = (
+                self.same
+                & (
+                    knowledge.units[knowledge.pairs]
+                    == knowledge.units[knowledge.pairs[wrong[0], 0]]
+                )[:, 0]
+            )
+            others = ", ".join(map(str, self.lines[in_chain][:8]))
+            cause = f"the answers in rows {others} make them" if others else "they are labelled"
+            raise ValueError(
+                f"Row {self.lines[wrong[0]]} of verdicts says that rows {left} and {right} differ, "
+                f"but {cause} the same. Correct one of them."
+            )
 
 
 def _cells(values: Labels, n_rows: int, name: str) -> tuple[Array, Mask]:
@@ -53,15 +82,12 @@ def label_codes(y: Labels, n_rows: int, unlabelled: Any) -> Indices:
 def checked_knowledge(labels: Indices, apart: Labels, verdicts: Any, name: str) -> Knowledge:
     """``name`` is the argument that gave the labels."""
     sources = group_codes(apart, len(labels), "apart")
-    lines, pairs, same = read_verdicts(verdicts, (len(labels),) * 2)
-    knowledge = Knowledge(labels, sources, pairs, same)
+    read = (
+        verdicts if isinstance(verdicts, Verdicts) else read_verdicts(verdicts, (len(labels),) * 2)
+    )
+    knowledge = Knowledge(labels, sources, read.pairs, read.same)
+    read.check_consistent(knowledge)
     units = knowledge.units
-    if len(wrong := np.flatnonzero(~same & np.equal(*units[pairs].T))):
-        raise ValueError(
-            f"Row {lines[wrong[0]]} of verdicts says that rows {pairs[wrong[0], 0]} and "
-            f"{pairs[wrong[0], 1]} differ, but other answers or their labels make them the same. "
-            "Correct one of the answers."
-        )
     if clash := _clash(units, labels, equal=False):
         raise ValueError(
             f"verdicts make rows {clash[0]} and {clash[1]} the same, but they have different "
@@ -84,10 +110,10 @@ def _clash(units: Indices, codes: Indices, equal: bool) -> list[int]:
     return sorted(rows[found[0] :][:2].tolist()) if len(found) else []
 
 
-def read_verdicts(verdicts: Any, shape: tuple[int, int]) -> tuple[Indices, Indices, Mask]:
-    """The rows that have an answer, their pairs, and the answers."""
+def read_verdicts(verdicts: Any, shape: tuple[int, int]) -> Verdicts:
     if verdicts is None or is_nothing(verdicts):
-        return np.empty(0, np.int64), np.empty((0, 2), np.int64), np.empty(0, bool)
+        none = np.empty((0, 2), np.int64)
+        return Verdicts(none, none[:, 0], none, np.empty(0, bool))
     table = read_table(verdicts, "verdicts")
     titles = [str(own.name).strip().lower() for own in table.columns]
     if table.names is None and table.shape[1] == 3:
@@ -106,11 +132,13 @@ def read_verdicts(verdicts: Any, shape: tuple[int, int]) -> tuple[Indices, Indic
         )
     answers = np.array([_ANSWERS[text] for text in same])
     rows = np.flatnonzero(~np.isnan(answers))
-    pairs = np.column_stack([as_numbers(own[rows].tolist(), ".") for own in (left, right)])
-    if len(odd_cells := np.argwhere(~((pairs % 1 == 0) & (pairs >= 0) & (pairs < shape)))):
-        row, side = odd_cells[0]
+    pairs = np.column_stack([as_numbers(own.tolist(), ".") for own in (left, right)])
+    valid = (pairs % 1 == 0) & (pairs >= 0) & (pairs < shape)
+    if len(odd_cells := np.argwhere(~valid[rows])):
+        row, side = rows[odd_cells[0, 0]], odd_cells[0, 1]
         raise ValueError(
-            f"Row {rows[row]} of verdicts has {(left, right)[side][rows[row]]!r:.40} in the column "
+            f"Row {row} of verdicts has {(left, right)[side][row]!r:.40} in the column "
             f"{('left', 'right')[side]!r}, where a position from 0 to {shape[side] - 1} is needed."
         )
-    return rows, pairs.astype(np.int64), answers[rows] == 1
+    asked = pairs[valid.all(axis=1)].astype(np.int64)
+    return Verdicts(asked, rows, pairs[rows].astype(np.int64), answers[rows] == 1)

@@ -48,9 +48,12 @@ class Knowledge:
         return scipy.sparse.csr_array(parts, (len(self.labels), 1 + len(refused)))
 
     def answers(self, graph: Graph) -> Doubles:
+        return self.answers_of(graph.pairs)
+
+    def answers_of(self, pairs: Indices) -> Doubles:
         """For each pair 1, 0, or NaN if it does not follow from what is known."""
         units, count = self.units, len(self.labels)
-        first, second = units[graph.left], units[graph.right]
+        first, second = units[pairs].T
         has_label = np.bincount(units, self.labels >= 0, 1) > 0
         differ = has_label[first] & has_label[second]
         if len(refused := np.sort(units[self.pairs[~self.same]], axis=1)):

@@ -1,21 +1,53 @@
 """Searching only the entries that a scorer proposes, as widely as a recall demands."""
 
+import hashlib
 from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from cdm._base.scorer import Neighbours
+from cdm._base.scorer import Neighbours, Scorer
 from cdm._core.forms.form import Form
 from cdm._engine import sinks
+from cdm._engine.items import Items
 from cdm._engine.scores import Best, Diagonal, Pairs, Scores, best_of
+from cdm._graph.neighbours import NEIGHBOURS
 from cdm._util.progress import Advance, silent
-from cdm._util.types import Array, Floats, Indices, Mask
+from cdm._util.types import Array, Floats, FloatType, Indices, Mask
 
 # Queries that are also answered exactly, to see how many candidates the recall takes.
 _CHECKED = 64
 # Candidates cost several times what a scan does for each entry, so beyond this share they stop.
 _MOST_SHARE = 1 / 16
 _FEWEST = 16
+
+
+def nearest_entries(
+    scorer: Scorer, queries: Items, entries: Items, dtype: FloatType, advance: Advance
+) -> Indices:
+    """Some likely matches of each query, filled up with -1: proposed if they can be."""
+    if neighbours := scorer.neighbours(queries, entries):
+        groups = np.full(len(queries), -1), np.full(len(entries), -1)
+        return neighbours.nearest(np.arange(len(queries)), NEIGHBOURS, groups, advance).astype(
+            np.int64
+        )
+    scores = scorer.scores(queries, entries, dtype)
+    return sinks.top_k(scores, min(NEIGHBOURS, len(entries)), None, advance)[1]
+
+
+def contents_of(scorer: Scorer, items: Items) -> Array:
+    """For each item, a hash that its exact copies share."""
+    if neighbours := scorer.neighbours(items, items):
+        return neighbours.contents
+    digests = [hashlib.blake2b(digest_size=8) for _ in range(len(items))]
+    for column in items.columns.values():
+        for row, digest in enumerate(digests):
+            if isinstance(column, np.ndarray):
+                own = column[row : row + 1]
+                digest.update(repr(own.tolist()).encode() if own.dtype == object else own.tobytes())
+            else:
+                span = slice(*column.indptr[row : row + 2])
+                digest.update(column.indices[span].tobytes() + column.data[span].tobytes())
+    return np.frombuffer(b"".join(own.digest() for own in digests), np.uint64)
 
 
 class Proposed(Scores):

@@ -75,6 +75,10 @@ TAGS: dict[str, tuple[int, str]] = {
     "settings": (1, "_measures.gaussian.settings.Settings"),
     "summary": (1, "_measures.gaussian.summary.Summary"),
     "statistics": (1, "_measures.gaussian.statistics.ClassStatistics"),
+    # Clustering
+    "collection": (1, "_clustering.collection.Collection"),
+    "knowledge": (1, "_graph.knowledge.Knowledge"),
+    "weighed pairs": (1, "_clustering.grouping.WeighedPairs"),
     # Classifiers
     "neighbours": (1, "_neighbors.voting.Neighbours"),
     "batches": (1, "_neighbors.voting.Batches"),

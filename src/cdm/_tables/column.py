@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from cdm._tables.text import as_objects
 from cdm._util.types import Array, Doubles, Indices, Mask
 from cdm._util.validation import missing_values
 
@@ -29,6 +30,16 @@ class Column:
     def integers(self) -> bool:
         kind = self.values.dtype.kind
         return kind in "iu" or (kind == "O" and _all_of((Integral,), self.values))
+
+    def at(self, rows: Indices) -> Array:
+        """The cells of some rows, with None for a gap."""
+        present, values = self.present[rows], self.values
+        chosen = values[(np.cumsum(self.present) - 1)[rows[present]]]
+        if present.all():
+            return np.asarray(chosen)
+        cells = np.full(len(rows), None)
+        cells[present] = as_objects(chosen)
+        return cells
 
     def numbers(self, remedy: str) -> Doubles:
         """The values as finite numbers; times count in microseconds."""

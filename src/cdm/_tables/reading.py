@@ -9,7 +9,7 @@ import numpy as np
 
 from cdm._tables.column import Column, column_of
 from cdm._util.types import FLOAT32, FLOAT64, Array, FloatType, Rows
-from cdm._util.validation import answer_dtype, in_memory, is_sparse
+from cdm._util.validation import answer_dtype, in_memory, is_sparse, length, take_rows
 
 
 @dataclass(frozen=True)
@@ -45,6 +45,8 @@ def holds_strings(X: Rows) -> bool:
 
 
 def read_table(X: Rows, name: str) -> Table:
+    if isinstance(X, Table):
+        return X
     X = in_memory(X)
     if is_sparse(X):
         raise TypeError(f"{name} is sparse, but this needs dense data. Use {name}.toarray().")
@@ -95,6 +97,28 @@ def read_records(X: Rows, name: str) -> Table:
         return read_table(X, name)  # It says how to reshape one row of measurements.
     column = replace(read_column(X, name), name=None)
     return Table([column], (len(column.present), 1), FLOAT64)
+
+
+def count_records(X: Rows) -> int:
+    """The rows of anything that a measure may take, also where that has no length."""
+    if isinstance(X, Mapping) or (
+        is_table(X) and not hasattr(X, "__len__") and not hasattr(X, "shape")
+    ):
+        return read_table(X, "X").shape[0]
+    try:
+        return length(X)
+    except TypeError:
+        raise TypeError(f"X must be a table or a list, one row an item, not {X!r:.60}.") from None
+
+
+def twice(X: Rows) -> Rows:
+    """From one row, two that are the same."""
+    if isinstance(X, Mapping):
+        return {name: [*cells, *cells] for name, cells in X.items()}
+    frame = nw.from_native(X, pass_through=True)
+    if isinstance(frame, nw.DataFrame | nw.LazyFrame):
+        return nw.concat([frame, frame]).to_native()  # type: ignore[type-var]
+    return take_rows(X, np.zeros(2, np.int64))
 
 
 def read_column(cells: Any, place: str) -> Column:

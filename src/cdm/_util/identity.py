@@ -31,6 +31,8 @@ class _Pickler(pickle.Pickler):
         if is_dataclass(obj):
             return identity(obj)
         if isinstance(obj, np.ndarray):
+            if obj.dtype.names:
+                return identity([obj[name] for name in obj.dtype.names])
             if obj.dtype.kind not in "biuf":
                 return identity(obj.tolist())
             numbers = np.ascontiguousarray(obj, obj.dtype.newbyteorder("<"))

@@ -6,6 +6,7 @@ from ._measures import read_plda as read_plda
 from ._measures import read_pyannote as read_pyannote
 from ._measures import write_plda as write_plda
 from ._measures import write_pyannote as write_pyannote
+from ._rttm import read_rttm as read_rttm
 from ._scores import Scores as Scores
 from ._scores import read_scores as read_scores
 from ._scores import write_scores as write_scores

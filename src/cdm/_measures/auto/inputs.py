@@ -9,7 +9,7 @@ import scipy
 
 from cdm._tables.cells import Cells, sample_of
 from cdm._tables.kinds import are_codes, numbers_the_rows
-from cdm._tables.reading import holds_strings, is_table, read_table
+from cdm._tables.reading import Table, holds_strings, is_table, read_table
 from cdm._util.types import Rows
 from cdm._util.validation import check_matrix, count_rows, holds_vectors, is_sparse
 
@@ -23,6 +23,8 @@ def holds_records(X: Rows) -> bool:
     A table of numbers alone is records if it has gaps or row numbers, or is mostly whole numbers
     of which some are codes. An array of numbers never is.
     """
+    if isinstance(X, Table):
+        return True
     if is_sparse(X) or not is_table(X):
         return holds_strings(X)
     if isinstance(X, np.ndarray | list | tuple) and not isinstance(X[0], dict):

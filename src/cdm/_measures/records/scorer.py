@@ -20,8 +20,9 @@ from cdm._measures.records.overall import Overall
 from cdm._measures.records.rarity import Rarity
 from cdm._tables.cells import Cells
 from cdm._tables.reading import read_records
+from cdm._util.memo import remembered
 from cdm._util.progress import Advance, silent
-from cdm._util.types import FLOAT64, Array, Doubles, FloatType, Indices, Rows
+from cdm._util.types import FLOAT64, Array, Doubles, Floats, FloatType, Indices, Mask, Rows
 
 # CSR arrays hold the units, and need a width that no record reaches.
 _WIDTH = 2**31 - 1
@@ -112,10 +113,23 @@ class RecordScorer(Scorer):
         def nearest(
             rows: Indices, k: int, groups: tuple[Indices, Indices], advance: Advance
         ) -> Array:
-            return finder.nearest(self._records(queries), rows, k, groups, advance)
+            inputs = (
+                queries["hashes"],
+                entries["hashes"],
+                self.fields,
+                self.relevance,
+                rows,
+                k,
+                groups,
+            )
+            find = partial(finder.nearest, self._records(queries), rows, k, groups, advance)
+            return remembered(len(entries), inputs, find)
 
         contents, keys = entries["hashes"].T
         return Neighbours(nearest, contents, keys, self.matches_a_row)
+
+    def rules_out(self, scores: Floats) -> Mask:
+        return np.asarray(scores <= -VETO)
 
     def field_terms(self, queries: Items, entries: Items, pairs: Indices) -> Doubles:
         """``(pairs, fields)``: each field's share of the scores."""

@@ -17,7 +17,7 @@ def field_weights(scorer: RecordScorer) -> Doubles:
 
 
 def summary_of(fit: Fit, knowledge: Knowledge) -> str:
-    n_rows, n_classes = len(fit.classes), int(fit.classes.max()) + 1
+    n_rows, n_duplicates = len(knowledge.labels), round(fit.n_duplicates)
     counts = {"labelled rows": int((knowledge.labels >= 0).sum()), "answers": len(knowledge.same)}
     given = " and ".join(f"{count:,} {what}" for what, count in counts.items() if count)
     lines = [("column", "kind", "weight", "taken as missing")]
@@ -26,6 +26,6 @@ def summary_of(fit: Fit, knowledge: Knowledge) -> str:
         lines.append((field.name, field.kind, f"{weight:.1f}", ", ".join(map(repr, blanks))))
     lines += [(name, why, "ignored", "") for name, why in fit.ignored.items()]
     return (
-        f"Learnt from {n_rows:,} rows with {given or 'no labels'}. About {n_rows - n_classes:,} "
-        f"of them ({1 - n_classes / n_rows:.1%}) are duplicates of another.\n{tabulated(lines)}"
+        f"Learnt from {n_rows:,} rows with {given or 'no labels'}. About {n_duplicates:,} "
+        f"of them ({n_duplicates / n_rows:.1%}) are duplicates of another.\n{tabulated(lines)}"
     )

@@ -24,7 +24,7 @@ from cdm._measures.records.levels import MISSING, N_LEVELS, UNLIKE
 from cdm._measures.records.overall import Overall
 from cdm._measures.records.rarity import Census, Rarity, value_chances
 from cdm._measures.records.task_prior import described, match_rates, task_prior
-from cdm._util.progress import Advance
+from cdm._util.progress import Advance, silent
 from cdm._util.types import Doubles, Floats, Indices
 
 # They give the rates of the common levels among strangers. The listed pairs give the rare ones'.
@@ -45,6 +45,7 @@ class Survey:
     relevance: Doubles
     """Of each field to the whole record, from 0 to 1."""
     unit: float
+    records: Records
     mixture: Mixture
     guess: Guess
     sample: Graph
@@ -85,7 +86,7 @@ class Survey:
             listed, sampled = (Compared.of(both, own.pairs, advance) for own in (graph, sample))
             answers = knowledge.answers(graph)
             mixture = Mixture(fields, graph, listed, weight * sampled.counts(), answers)
-            known = fields, censuses, knowledge, rarities, relevance, unit
+            known = fields, censuses, knowledge, rarities, relevance, unit, records
             return cls(*known, mixture, mixture.first_guess(), sample, sampled, weight)
 
         encoding = encoded(classes)
@@ -101,6 +102,10 @@ class Survey:
     @property
     def graph(self) -> Graph:
         return self.mixture.graph
+
+    def compared(self, pairs: Indices) -> Compared:
+        both = comparer((self.records, self.records), self.fields, self.relevance, self.unit)
+        return Compared.of(both, pairs, silent)
 
     def classes(self, log_odds: Floats, leaning: float = 0.0) -> Indices:
         log_odds = in_context(self.graph, log_odds)
@@ -147,7 +152,7 @@ class Survey:
         found, lost = (self.mixture.listed.sums[..., SUMS[own]] for own in ("found", "lost"))
         coverage = (found / (found + lost + 0.05 * self.unit)).mean(axis=1)
         words = _mean_words(self.fields, [own.values for own in self.censuses])
-        clashes = self.mixture.listed.sums[..., SUMS["lost numbers"]].min(axis=1) > 0
+        clashes = self.mixture.listed.sums[..., SUMS["lost numbers"]].min(axis=1)
         # The many numbers of a vector vouch for each other, as several fields do.
         parts = [_PARTS_OF_A_VECTOR if own.kind == "vector" else 1 for own in self.fields]
         nats, words = (np.repeat(own, parts) for own in (self._nats_of_cells[0], words))

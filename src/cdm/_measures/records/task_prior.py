@@ -15,7 +15,7 @@ from scipy.special import expit
 
 from cdm._core.forms.levels import TRAITS
 from cdm._graph.graph import Graph
-from cdm._util.types import Doubles, Floats, Mask
+from cdm._util.types import Doubles, Floats
 
 # Beyond this many rows, near misses seem to grow no more common for each row.
 _MOST_ROWS = 3000
@@ -54,7 +54,7 @@ def task_prior() -> TaskPrior:
 
 
 def described(
-    graph: Graph, likeness: Floats, clashes: Mask, nats: Doubles, words: Doubles
+    graph: Graph, likeness: Floats, clashes: Floats, nats: Doubles, words: Doubles
 ) -> Doubles:
     """A table, by its listed pairs' likeness and clashes of numbers, and each field's mean nats and words."""
     redundancy = (nats.sum() - nats.max(initial=0)) / np.log(graph.n_rows + 10)
@@ -62,7 +62,7 @@ def described(
     size = np.log(np.clip(graph.n_rows, 10, _MOST_ROWS))
     crowding = [2 * own.mean() for own in graph.ranked(likeness, (0, 2, 7), 0)]
     close = likeness**4
-    series = close @ clashes / (close.sum() + 3)
+    series = (close @ np.minimum(clashes, 1) / (close.sum() + 3)) ** 2
     return np.array([np.tanh(redundancy / 1.5), np.log(wordiness) / 2, size / 4, *crowding, series])
 
 

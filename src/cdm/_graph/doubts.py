@@ -1,0 +1,62 @@
+"""The pairs whose answers would help most."""
+
+import numpy as np
+from scipy.special import expit
+
+from cdm._graph.knowledge import Knowledge
+from cdm._util.types import Doubles, Indices
+
+# Scores without labels are surer than they should be, so doubt is judged on flatter log odds.
+_FLATTENING = 2.0
+# An answer about large clusters settles more pairs, but teaches the measure no more.
+_POWER_OF_SIZE = 0.25
+
+
+def doubtful(
+    pairs: Indices,
+    log_odds: Doubles,
+    labels: Indices,
+    knowledge: Knowledge,
+    asked: Indices,
+    count: int,
+) -> Indices:
+    """Places among the pairs, the most useful first.
+
+    Two clusters are represented by their likeliest pair, and a member by its likeliest mate. So
+    a pair is doubtful if it is near even odds, or if the grouping went against it.
+    """
+    n_rows, ends = len(labels), labels[pairs]
+    together = ends[:, 0] == ends[:, 1]
+    is_open = np.isnan(knowledge.answers_of(pairs)) & np.isfinite(log_odds)
+    is_open &= ~np.isin(_keys(pairs, n_rows), _keys(asked, n_rows))
+    # An answer about two clusters, or about a member, stands for their other pairs too.
+    settled = np.isin(_keys(ends, n_rows), _keys(labels[asked], n_rows)) & ~together
+    best_first = np.argsort(-log_odds, kind="stable")
+    apart, within = (best_first[own[best_first]] for own in (~together, together))
+    leads = np.zeros(len(pairs), bool)
+    leads[apart[np.unique(_keys(ends[apart], n_rows), return_index=True)[1]]] = True
+    leads[within[np.unique(pairs[within].ravel(), return_index=True)[1] // 2]] = True
+
+    wrong = expit(np.where(together, -log_odds, log_odds) / _FLATTENING)
+    sizes = np.bincount(labels)[ends].astype(np.float64)
+    at_stake = np.where(together, sizes[:, 0] - 1, sizes.prod(axis=1))
+    worth = wrong * at_stake**_POWER_OF_SIZE * np.where(leads & ~settled, 1, 0.01)
+    order = np.flatnonzero(is_open)[np.argsort(-worth[is_open], kind="stable")]
+    return _varied(order, ends, knowledge.units[pairs], count)
+
+
+def _keys(pairs: Indices, n_rows: int) -> Indices:
+    return np.asarray(pairs.min(axis=1, initial=n_rows) * n_rows + pairs.max(axis=1, initial=0))
+
+
+def _varied(order: Indices, clusters: Indices, units: Indices, count: int) -> Indices:
+    """At first no cluster twice, and then no row twice, while there are other pairs to ask about."""
+    chosen: dict[int, None] = {}
+    for owners, reach in [(clusters, 4 * count), (units, 50 * count)]:
+        seen = set(owners[list(chosen)].ravel().tolist())
+        for place, both in zip(order.tolist()[:reach], owners[order[:reach]].tolist(), strict=True):
+            if len(chosen) < count and seen.isdisjoint(both):
+                chosen[place] = None
+                seen.update(both)
+    chosen |= dict.fromkeys(order[: 2 * count].tolist())
+    return np.array(list(chosen)[:count], np.int64)

@@ -1,0 +1,1 @@
+"""Pairs as a result: linking two tables, the doubtful pairs, and sheets for review."""
