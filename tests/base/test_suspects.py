@@ -126,10 +126,10 @@ def test_pairs_with_a_wild_cell_are_left_out():
 
 
 @pytest.mark.parametrize("seed", range(12))
-def test_the_odd_corners_of_a_few_clean_classes_are_not_suspect(seed):
-    rng, labels = np.random.default_rng(seed), np.arange(16).repeat(10)
-    noise = rng.normal(size=(160, 8)) / np.sqrt(rng.chisquare(4, (160, 1)) / 4)
-    rows = 2.5 * rng.normal(size=(16, 8))[labels] + noise * rng.uniform(0.4, 1.6, (16, 8))[labels]
+def test_the_heavy_tails_of_a_few_clean_classes_are_no_wrong_labels(seed):
+    rng, labels = np.random.default_rng(seed), np.arange(8).repeat(25)
+    noise = rng.normal(size=(200, 4)) / np.sqrt(rng.chisquare(2, (200, 1)) / 2)
+    rows = 6 * rng.normal(size=(8, 4))[labels] + noise
     assert not len(find_suspects(rows, labels).mislabelled)
 
 

@@ -5,6 +5,8 @@ import pytest
 from hypothesis import given
 
 import cdm
+from cdm._calibration.calibration import Calibration
+from cdm._calibration.caution import STRAIGHT, cautious
 from cdm._gallery import modes as modes_module
 
 from reference import core, gaussian, modes
@@ -111,7 +113,11 @@ def test_by_default_copies_count_once_however_they_arrive():
 def test_clear_matches_are_no_copies_where_the_curve_is_level():
     rng, y = np.random.default_rng(0), np.arange(60).repeat(4)
     rows = 2 * rng.normal(size=(60, 40))[y] + rng.normal(size=(240, 40))
-    gallery = cdm.Gallery(cdm.GaussianCDM().fit(rows[:200], y[:200]), rows[200:], y[200:])
+    measure = cdm.GaussianCDM.from_params(np.zeros(40), 4 * np.eye(40), np.eye(40))
+    line = np.ones(1, np.int64), np.full((1, 1), 4.0), np.zeros((1, 1))
+    level = Calibration(*line, cautious(STRAIGHT, 1e4, 1e4))
+    measure._use_record(measure._fitted_scorer().calibrated(level))
+    gallery = cdm.Gallery(measure, rows[200:], y[200:], pool="modes")
     assert index_of(gallery).table.items.sizes.tolist() == [4] * 10
 
 
