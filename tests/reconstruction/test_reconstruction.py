@@ -17,7 +17,7 @@ from scipy.linalg import helmert
 from scipy.optimize import approx_fprime
 from scipy.special import expit, logit
 from sklearn.base import BaseEstimator
-from sklearn.datasets import load_digits
+from sklearn.datasets import load_digits, load_iris
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
@@ -414,3 +414,11 @@ def test_a_p_same_that_is_no_product_of_posteriors_is_warned_of():
     with warnings.catch_warnings(record=True, action="always") as caught:
         ReconstructionClassifier(cdm.GaussianCDM(), max_references=500).fit(X[:900], y[:900])
     assert any("Use cdm.NeighborsClassifier" in str(warning.message) for warning in caught)
+
+
+@pytest.mark.filterwarnings("ignore:y has too few classes")
+def test_a_measure_of_few_classes_is_not_cautious_about_its_own():
+    X, y = load_iris(return_X_y=True)
+    fitted = ReconstructionClassifier(given := cdm.GaussianCDM()).fit(X[::2], y[::2])
+    assert fitted.score(X[1::2], y[1::2]) > 0.92
+    assert given.calibrate == "auto"

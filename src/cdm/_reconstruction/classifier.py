@@ -1,5 +1,6 @@
 """A classifier from the posteriors that a measure's ``p_same`` implies."""
 
+import copy
 from collections.abc import Callable
 from numbers import Integral, Real
 from typing import Any, Literal, Self
@@ -98,7 +99,7 @@ class ReconstructionClassifier(ClassifierMixin, FitsMeasure[Reconstruction]):  #
         if hasattr(measure, "fit"):
             labelled = np.flatnonzero(codes >= 0)
             rows = X if len(labelled) == len(codes) else take_rows(X, labelled)
-            measure = fitted_copy(measure, rows, classes[codes[labelled]])
+            measure = fitted_copy(_for_known_classes(measure), rows, classes[codes[labelled]])
 
         chosen = choose_references(codes, self.max_references)
         references = take_rows(X, chosen)
@@ -181,6 +182,13 @@ class ReconstructionClassifier(ClassifierMixin, FitsMeasure[Reconstruction]):  #
             bounds=(1 / len(shares), 0.999),
         )
         return float(best.x)
+
+
+def _for_known_classes(measure: Any) -> Any:
+    """The default curve is cautious about new classes, and this classifier meets none."""
+    if isinstance(measure, Measure) and getattr(measure, "calibrate", None) == "auto":
+        return copy.copy(measure).set_params(calibrate="affine")
+    return measure
 
 
 def _warn_if_beaten_by_neighbours(result: Reconstruction, p_same: Floats, codes: Indices) -> None:
