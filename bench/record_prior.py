@@ -35,10 +35,13 @@ SOURCE = Path(__file__).resolve().parents[1] / "src" / "cdm"
 IMPORTANCE = {"whole": 4, "none": 2, "few duplicates": 2, "some columns": 0.5}
 # Penalties. There are few tables and many pairs, so what depends on the table is held tightly, and
 # the expert for fields most of all: looser, the tables of people score worse when left out.
-OF_EXPERTS, OF_LINES = (1e-2, 1e-4), (5e-4, 1e-2, 1e-3, 5e-4)
-OF_RATES, OF_RIVALS = 4e-3, 2e-3
-# The experts start to divide by the redundancy of the fields and against their wordiness.
-USUAL_GATE = [5.0, -4.0, 0, 0, 0, 0, 0, 0]
+OF_EXPERTS, OF_LINES = (1e-2, 1e-4), (1e-1, 1e-2, 1e-3, 5e-4)
+# A pair's prior rises with the size of the classes, and falls with the matches that only one of its
+# rows has. The loss on pairs undervalues both, since it does not see a chain form or a class split.
+USUAL_RATES, OF_RATES = [3.5, 1.0, 0.0], 2e-2
+USUAL_RIVALS, OF_RIVALS = [0.0, 0.0, 1.5, -1.5, 0.0, 0.5, -0.7, -2.5], 3e-3
+# The experts divide by the redundancy of the fields, and a little against their wordiness.
+USUAL_GATE = [10.0, -1.5, 0, 0, 0, 0, 0, 0]
 # Few of the tables hold a numbered series, so its weight starts high enough to keep one apart.
 USUAL_IN_SERIES, OF_SERIES = 7.0, 1e-3
 # The share of the loss that is judged at even odds, which keeps the scores of strangers low.
@@ -195,7 +198,7 @@ def fit_experts(lessons):
     return TaskPrior(*found, np.zeros(3))
 
 
-def fit_line(cases, penalty):
+def fit_line(cases, usual, penalty):
     """Weights on signs, whose sum is added to log odds. A case is those two for a lesson's pairs."""
     signs, starts, same, weights = [], [], [], []
     for lesson, own_signs, log_odds, allowed in cases:
@@ -209,11 +212,11 @@ def fit_line(cases, penalty):
         weights.append(counts / lesson.size)
     owners = torch.arange(len(cases)).repeat_interleave(torch.tensor([*map(len, same)]))
     signs, starts, same, weights = map(tensor, (signs, starts, same, weights))
-    line = torch.zeros(signs.shape[1], requires_grad=True)
+    line = (usual := torch.tensor(usual)).clone().requires_grad_()
 
     def loss():
         costs = weights * cost(starts + signs @ line, same)
-        return over_tasks(costs, owners, [own[0] for own in cases]) + penalty * line @ line
+        return over_tasks(costs, owners, [own[0] for own in cases]) + penalty * ((line - usual) ** 2).sum()
 
     minimise([line], loss)
     return line.detach().numpy().astype(float)
@@ -226,7 +229,7 @@ def refit(lessons):
         np.append(match_rates(own.graph, z), 1) for own, z in zip(lessons, guesses, strict=True)
     ]
     everything = [np.ones(len(own), bool) for own in guesses]
-    by_matches = fit_line(list(zip(lessons, rates, guesses, everything, strict=True)), OF_RATES)
+    by_matches = fit_line(list(zip(lessons, rates, guesses, everything, strict=True)), USUAL_RATES, OF_RATES)
     alone, by_sources = [], []
     for lesson, guess, own, allowed in zip(lessons, guesses, rates, everything, strict=True):
         graph, log_odds = lesson.graph, guess + by_matches @ own
@@ -236,7 +239,7 @@ def refit(lessons):
             graph = replace(graph.where(across), sources=lesson.sources)
             log_odds = exclusive(graph, log_odds[across])
             by_sources.append((lesson, rivals.circumstances(graph, log_odds), log_odds, across))
-    weights = np.array([fit_line(own, OF_RIVALS) for own in (alone, by_sources)])
+    weights = np.array([fit_line(alone, USUAL_RIVALS, OF_RIVALS), fit_line(by_sources, [0.0] * len(USUAL_RIVALS), OF_RIVALS)])
     return replace(prior, by_matches=by_matches), weights
 
 

@@ -1,4 +1,4 @@
-"""Figures of verification scores and of a fitted model. They need the ``plot`` extra.
+"""Figures of scores, of a fitted model, and of links. They need the ``plot`` extra.
 
 Each function draws on `ax`, or on a new figure, and returns the Axes. To compare systems, call it
 again with that Axes and a `label`. What is drawn does not grow with the number of trials.
@@ -11,16 +11,30 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import expit, logit, ndtr, ndtri
 
-from cdm._base.measure import Measure
+from cdm._base.measure import Measure, scorer_of, unfrozen
 from cdm._calibration.roc import ScoreCounts
 from cdm._evaluation import curves
-from cdm._util.types import Doubles
+from cdm._linking import figures
+from cdm._linking.links import Links
+from cdm._measures.records.scorer import RecordScorer
+from cdm._tables.reading import as_one_row
+from cdm._util.types import Doubles, Rows
 from cdm._util.validation import log_odds
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-__all__ = ["cross_entropy", "det", "reliability", "scores", "spectrum", "tippett"]
+__all__ = [
+    "cross_entropy",
+    "det",
+    "evidence",
+    "links",
+    "reliability",
+    "scores",
+    "spectrum",
+    "tippett",
+    "weights",
+]
 
 _GUIDE: dict[str, Any] = {"color": "0.55", "linewidth": 0.8, "linestyle": ":", "zorder": 1.8}
 _DET_TICKS = np.array([1e-6, 1e-5, 1e-4, 1e-3, 0.01, 0.05, 0.2, 0.5, 0.8, 0.95])
@@ -352,7 +366,86 @@ def spectrum(
     return _finish(ax, "Direction", "Between-class / within-class variance", "upper right")
 
 
-def _axes(ax: "Axes | None", *, square: bool = False) -> "Axes":
+def evidence(measure: Measure, a: Rows, b: Rows, *, ax: "Axes | None" = None) -> "Axes":
+    """Draw why two rows match, or do not: the log odds, as each field adds its evidence.
+
+    Parameters
+    ----------
+    measure : a fitted measure with ``contributions``, such as `cdm.AutoCDM`
+    a, b : one row each
+        A dict, a string, a row of a frame, or a table of one row.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw.
+
+    Examples
+    --------
+    >>> people = [{"name": "Ada King", "town": "London"}, {"name": "Ada Kign", "town": "London"}]
+    >>> ax = cdm.plot.evidence(cdm.RecordCDM().fit(people), *people)
+    """
+    scorer, rows = scorer_of(measure), (as_one_row(a, "a"), as_one_row(b, "b"))
+    if not hasattr(explaining := unfrozen(measure), "contributions"):
+        raise TypeError(
+            f"A {type(explaining).__name__} has no contributions to draw. Use AutoCDM, RecordCDM "
+            "or FusedCDM."
+        )
+    terms = {name: own.item() for name, own in explaining.contributions(*rows).items()}
+    cells = figures.cells_by_field(scorer, *rows) if isinstance(scorer, RecordScorer) else {}
+    ax = _axes(ax, rows=min(len(terms), figures.MOST_ROWS) + 2)
+    figures.waterfall(ax, terms, cells, scorer.prior_log_odds(None))
+    return _finish(ax, "Log odds of a match", "", "best")
+
+
+def weights(measure: Measure, *, ax: "Axes | None" = None) -> "Axes":
+    """Draw what each field of a table is worth, by how well its two cells agree.
+
+    These are for a typical value and a field by itself. A rare value counts for more, and one that
+    follows from another field for less.
+
+    Parameters
+    ----------
+    measure : a fitted `cdm.RecordCDM`, or a `cdm.AutoCDM` that chose one
+    ax : matplotlib.axes.Axes, optional
+        Where to draw.
+
+    Examples
+    --------
+    >>> people = {"name": ["Ada King", "Ada Kign"], "town": ["London", "Leeds"]}
+    >>> ax = cdm.plot.weights(cdm.RecordCDM().fit(people))
+    """
+    if not isinstance(scorer := scorer_of(measure), RecordScorer):
+        raise TypeError("weights draws the fields of a table. Pass a measure fitted on records.")
+    ax = _axes(ax, rows=min(len(scorer.fields), figures.MOST_ROWS) + 1)
+    figures.field_weights(ax, scorer)
+    _finish(ax, "Evidence for a match (nats)", "", "best")
+    ax.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=4, frameon=False, handletextpad=0)
+    return ax
+
+
+def links(links: Links, *, ax: "Axes | None" = None) -> "Axes":
+    """Draw the probabilities of all the pairs that were weighed, and where the cut lies.
+
+    Few pairs near the cut mean that the result is clear. Many mean that answers would help.
+
+    Parameters
+    ----------
+    links : Links
+        From `cdm.link`, or the ``links_`` of a `cdm.Clustering`.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw.
+
+    Examples
+    --------
+    >>> ax = cdm.plot.links(cdm.link(["Acme Trading", "Bolt & Co"], ["ACME Trading Ltd"]))
+    """
+    if not isinstance(links, Links):
+        raise TypeError(
+            f"links must be the result of cdm.link or a Clustering's links_, not {links!r:.60}."
+        )
+    figures.probabilities(ax := _axes(ax), links._review(None) if links._review else links)
+    return _finish(ax, "Probability of a match (%)", "Pairs", "upper center")
+
+
+def _axes(ax: "Axes | None", *, square: bool = False, rows: int = 0) -> "Axes":
     try:
         from matplotlib.axes import Axes
     except ImportError as error:
@@ -363,7 +456,8 @@ def _axes(ax: "Axes | None", *, square: bool = False) -> "Axes":
     if ax is None:
         from matplotlib import pyplot
 
-        _, ax = pyplot.subplots(figsize=(4.6, 4.4) if square else (5.6, 3.8), layout="constrained")
+        size = (7.2, 0.9 + 0.42 * rows) if rows else (4.6, 4.4) if square else (5.6, 3.8)
+        _, ax = pyplot.subplots(figsize=size, layout="constrained")
     elif not isinstance(ax, Axes):
         raise TypeError(f"ax must be one matplotlib Axes, got {type(ax).__name__}.")
     if square:

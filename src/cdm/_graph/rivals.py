@@ -26,11 +26,11 @@ def rival_weights() -> Doubles:
     return np.array(json.loads(files(__package__).joinpath("rivals.json").read_text("utf-8")))
 
 
-def in_context(graph: Graph, log_odds: Floats) -> Doubles:
-    """The log odds of each pair, given the rest."""
+def in_context(graph: Graph, log_odds: Floats, sharing: Doubles | None = None) -> Doubles:
+    """The log odds of each pair, given the rest. ``sharing`` is as `exclusive` takes it."""
     alone, by_sources = rival_weights()
     of_sources = (graph.sources[graph.left] >= 0) & (graph.sources[graph.right] >= 0)
-    log_odds = exclusive(graph, log_odds)
+    log_odds = exclusive(graph, log_odds, sharing)
     signs = circumstances(graph, log_odds)
     return np.asarray(log_odds + np.where(of_sources, signs @ by_sources, signs @ alone))
 

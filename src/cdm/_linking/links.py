@@ -84,8 +84,10 @@ class Links:
         if Y is None and self._of_two_tables:
             raise TypeError("These pairs link two tables, so to_frame needs both: (left, right).")
         X = in_memory(X)
-        own = _cells(X, self.left, "X")
-        other = _cells(X, self.right, "X") if Y is None else _cells(in_memory(Y), self.right, "Y")
+        own = cells_of(X, self.left, "X")
+        other = (
+            cells_of(X, self.right, "X") if Y is None else cells_of(in_memory(Y), self.right, "Y")
+        )
         columns["same"] = np.full(len(self), None)
         for name in own | other:
             sides = [(f"{name}_left", own.get(name)), (f"{name}_right", other.get(name))]
@@ -93,7 +95,7 @@ class Links:
         return as_frame(columns, library_of(X) or self._library)
 
 
-def _cells(X: Rows, rows: Indices, name: str) -> dict[str, Array]:
+def cells_of(X: Rows, rows: Indices, name: str) -> dict[str, Array]:
     shape = getattr(X, "shape", ())
     unreadable = is_sparse(X) or (isinstance(X, np.ndarray) and shape[1:] > (_MOST_NUMBERS_SHOWN,))
     table = Table([], shape, np.dtype(float)) if unreadable else read_records(X, name)

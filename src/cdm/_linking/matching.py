@@ -7,11 +7,10 @@ import numpy as np
 from scipy.special import expit, logit
 
 from cdm._graph.copies import Copies
-from cdm._graph.exclusion import exclusive
 from cdm._graph.graph import Graph
 from cdm._graph.knowledge import Knowledge
 from cdm._graph.prior import share_of_matches
-from cdm._graph.rivals import best_cut
+from cdm._graph.rivals import best_cut, in_context
 from cdm._index.candidates import contents_of, nearest_entries
 from cdm._index.index import Index
 from cdm._util.progress import Advance
@@ -21,7 +20,9 @@ from cdm._util.types import Doubles, Floats, Indices, Mask
 RELATIONS = {"1:1": (False, False), "m:1": (False, True), "1:m": (True, False), "m:m": (True, True)}
 # Under "auto": the least odds of a further partner, over those of a first. With less, the one
 # customer who has several orders would lose them; with more, related products would all be linked.
-_LEAST_SHARING = 0.02
+_LEAST_SHARING = 0.003
+# The same for a row that stands for several copies, each of which may have a partner.
+_SHARING_OF_COPIES = 0.05
 _CERTAIN = 30.0
 
 
@@ -61,7 +62,7 @@ class Matching:
         sharing = np.full(2, _LEAST_SHARING) if several is None else np.array(several, float)
         for _ in range(3 if several is None else 0):
             log_odds = _given_rivals(graph, alone, sharing, has_copies)
-            sharing = np.maximum(_sharing(graph, log_odds, sides), _LEAST_SHARING)
+            sharing = np.maximum(_sharing(graph, log_odds, [own[~has_copies[own]] for own in sides]), _LEAST_SHARING)
         log_odds = _given_rivals(graph, alone, sharing, has_copies)
         log_odds = np.where(np.isnan(answers), log_odds.clip(max=_CERTAIN - 1), alone)
         return cls(copies, graph, scores, log_odds, best_cut(graph, log_odds), several)
@@ -111,11 +112,11 @@ class Matching:
 
 
 def _given_rivals(graph: Graph, log_odds: Doubles, sharing: Doubles, has_copies: Mask) -> Doubles:
-    return exclusive(graph, log_odds, np.where(has_copies, 1, sharing[graph.sources]))
+    return in_context(graph, log_odds, np.maximum(has_copies * _SHARING_OF_COPIES, sharing[graph.sources]))
 
 
 def _sharing(graph: Graph, log_odds: Doubles, sides: list[Indices]) -> Doubles:
     """For each side: how often a row with one partner has another, over how often a row has one."""
     first, second = (expit(own) for own in graph.ranked(log_odds, (0, 1), -np.inf))
     again = np.array([(second[own] ** 2).sum() / (first[own].sum() + 5) for own in sides])
-    return np.asarray(np.minimum(again / np.array([first[own].mean() + 0.01 for own in sides]), 1))
+    return np.asarray(np.minimum(again / np.array([first[own].sum() / (len(own) + 1) + 0.01 for own in sides]), 1))

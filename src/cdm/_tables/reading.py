@@ -9,7 +9,7 @@ import numpy as np
 
 from cdm._tables.column import Column, column_of
 from cdm._util.types import FLOAT32, FLOAT64, Array, FloatType, Rows
-from cdm._util.validation import answer_dtype, in_memory, is_sparse, length, take_rows
+from cdm._util.validation import answer_dtype, in_memory, is_instance, is_sparse, length, take_rows
 
 
 @dataclass(frozen=True)
@@ -109,6 +109,28 @@ def count_records(X: Rows) -> int:
         return length(X)
     except TypeError:
         raise TypeError(f"X must be a table or a list, one row an item, not {X!r:.60}.") from None
+
+
+def as_one_row(row: Any, name: str) -> Rows:
+    """A string, a record or a row of a frame, as something that has rows."""
+    if is_instance(row, "pandas", "Series"):
+        row = (
+            row.to_dict()
+            if row.dtype.kind not in "biuf" or row.index.dtype.kind != "i"
+            else row.to_numpy()
+        )
+    is_a_record = isinstance(row, Mapping) and not all(
+        isinstance(own, list) and len(own) == 1 for own in row.values()
+    )
+    if (
+        isinstance(row, str)
+        or is_a_record
+        or (isinstance(row, np.ndarray | tuple) and np.ndim(row) == 1)
+    ):
+        return [row]
+    if (count := count_records(row)) != 1:
+        raise ValueError(f"{name} must be one row, but has {count}. Pass such as frame.iloc[0].")
+    return row
 
 
 def twice(X: Rows) -> Rows:

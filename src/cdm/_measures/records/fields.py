@@ -37,6 +37,7 @@ class Values:
     numbers: Doubles
     codes: Array
     """Each row's value, or -1."""
+    are_vectors: bool = False
 
     @property
     def row_hashes(self) -> Array:
@@ -82,7 +83,7 @@ class Field:
             picks = [own.codes[rows] for own in columns]
         if self.kind == "vector":
             texts, numbers = self._vectors(columns, picks)
-            return _tokenised(texts, None, numbers, codes)
+            return replace(_tokenised(texts, None, numbers, codes), are_vectors=True)
         listed = zip(columns, picks, self.placeholders, strict=False)
         parts = [self._texts(*own) for own in listed]
         texts = parts[0] if len(parts) == 1 else [*map(" ".join, zip(*parts, strict=True))]

@@ -19,6 +19,8 @@ IMAGINED_CLASSES = 10
 _WORLD = 1000
 # The other classes that have even the rarest value. Lower, a wrong merge would prove itself right.
 _RAREST = 0.05
+# Vectors hardly ever coincide, so that limit must not cap the evidence of two that are close.
+_OF_A_VECTOR = 1e-3
 
 
 @dataclass(frozen=True)
@@ -87,7 +89,7 @@ class Rarity:
 def value_chances(frequencies: Frequencies, values: Values) -> Array:
     lengths = np.diff(values.letter_starts)
     chances = frequencies.chances(values.hashes, np.where(lengths, lengths, 255))[0]
-    return chances.astype(np.float32)
+    return (chances * (_OF_A_VECTOR if values.are_vectors else 1)).astype(np.float32)
 
 
 @dataclass(frozen=True)
