@@ -216,7 +216,10 @@ def fit_line(cases, usual, penalty):
 
     def loss():
         costs = weights * cost(starts + signs @ line, same)
-        return over_tasks(costs, owners, [own[0] for own in cases]) + penalty * ((line - usual) ** 2).sum()
+        return (
+            over_tasks(costs, owners, [own[0] for own in cases])
+            + penalty * ((line - usual) ** 2).sum()
+        )
 
     minimise([line], loss)
     return line.detach().numpy().astype(float)
@@ -229,7 +232,9 @@ def refit(lessons):
         np.append(match_rates(own.graph, z), 1) for own, z in zip(lessons, guesses, strict=True)
     ]
     everything = [np.ones(len(own), bool) for own in guesses]
-    by_matches = fit_line(list(zip(lessons, rates, guesses, everything, strict=True)), USUAL_RATES, OF_RATES)
+    by_matches = fit_line(
+        list(zip(lessons, rates, guesses, everything, strict=True)), USUAL_RATES, OF_RATES
+    )
     alone, by_sources = [], []
     for lesson, guess, own, allowed in zip(lessons, guesses, rates, everything, strict=True):
         graph, log_odds = lesson.graph, guess + by_matches @ own
@@ -239,7 +244,12 @@ def refit(lessons):
             graph = replace(graph.where(across), sources=lesson.sources)
             log_odds = exclusive(graph, log_odds[across])
             by_sources.append((lesson, rivals.circumstances(graph, log_odds), log_odds, across))
-    weights = np.array([fit_line(alone, USUAL_RIVALS, OF_RIVALS), fit_line(by_sources, [0.0] * len(USUAL_RIVALS), OF_RIVALS)])
+    weights = np.array(
+        [
+            fit_line(alone, USUAL_RIVALS, OF_RIVALS),
+            fit_line(by_sources, [0.0] * len(USUAL_RIVALS), OF_RIVALS),
+        ]
+    )
     return replace(prior, by_matches=by_matches), weights
 
 

@@ -62,7 +62,9 @@ class Matching:
         sharing = np.full(2, _LEAST_SHARING) if several is None else np.array(several, float)
         for _ in range(3 if several is None else 0):
             log_odds = _given_rivals(graph, alone, sharing, has_copies)
-            sharing = np.maximum(_sharing(graph, log_odds, [own[~has_copies[own]] for own in sides]), _LEAST_SHARING)
+            sharing = np.maximum(
+                _sharing(graph, log_odds, [own[~has_copies[own]] for own in sides]), _LEAST_SHARING
+            )
         log_odds = _given_rivals(graph, alone, sharing, has_copies)
         log_odds = np.where(np.isnan(answers), log_odds.clip(max=_CERTAIN - 1), alone)
         return cls(copies, graph, scores, log_odds, best_cut(graph, log_odds), several)
@@ -112,11 +114,15 @@ class Matching:
 
 
 def _given_rivals(graph: Graph, log_odds: Doubles, sharing: Doubles, has_copies: Mask) -> Doubles:
-    return in_context(graph, log_odds, np.maximum(has_copies * _SHARING_OF_COPIES, sharing[graph.sources]))
+    return in_context(
+        graph, log_odds, np.maximum(has_copies * _SHARING_OF_COPIES, sharing[graph.sources])
+    )
 
 
 def _sharing(graph: Graph, log_odds: Doubles, sides: list[Indices]) -> Doubles:
     """For each side: how often a row with one partner has another, over how often a row has one."""
     first, second = (expit(own) for own in graph.ranked(log_odds, (0, 1), -np.inf))
     again = np.array([(second[own] ** 2).sum() / (first[own].sum() + 5) for own in sides])
-    return np.asarray(np.minimum(again / np.array([first[own].sum() / (len(own) + 1) + 0.01 for own in sides]), 1))
+    return np.asarray(
+        np.minimum(again / np.array([first[own].sum() / (len(own) + 1) + 0.01 for own in sides]), 1)
+    )
