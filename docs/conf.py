@@ -9,6 +9,8 @@ from sphinx_gallery.sorting import ExplicitOrder
 RESULTS = Path(__file__).parent / "results"
 GUIDES = [
     "find_duplicates",
+    "link_two_tables",
+    "review_and_teach",
     "route_intents",
     "verify_speakers",
     "who_spoke_when",

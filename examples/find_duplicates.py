@@ -33,11 +33,11 @@ truth = table.pop("entity") if "entity" in table else None
 # %%
 # Group the rows
 # --------------
-# Pass the frame as it is. ``AutoCDM`` decides how to compare each column, and estimates how many
-# duplicates there are. ``Clustering`` then gives each row a group number.
+# Pass the frame as it is. ``Clustering`` fits a *measure*, which decides how to compare each column
+# and learns what each is worth. It then gives each row a group number.
 
-measure = cdm.AutoCDM().fit(table)
-groups = cdm.Clustering(measure).fit_predict(table)
+found = cdm.Clustering().fit(table)
+groups, measure = found.labels_, found.measure_
 
 print(measure.summary_)
 print(f"\n{len(table):,} rows make {groups.max() + 1:,} groups. One of them:")
@@ -48,7 +48,8 @@ print(table.iloc[members[:4]].to_string(max_colwidth=32))
 # See why two rows match
 # ----------------------
 # The score of a pair is a sum with one term for each column, and one for the two records as wholes.
-# A positive term speaks for a match, and a missing value gives 0. :doc:`/records` explains them.
+# A positive term speaks for a match, and a missing value gives 0. :doc:`/records` explains them,
+# and ``cdm.plot.evidence(measure, *pair)`` draws them.
 
 pair = table.iloc[members[:1]], table.iloc[members[-1:]]
 for column, evidence in measure.contributions(*pair).items():
@@ -62,7 +63,7 @@ for column, evidence in measure.contributions(*pair).items():
 
 register = cdm.Gallery(measure, table.drop(index=members[0]), np.delete(groups, members[0]))
 answer = register.identify(pair[0], prior_new=0.5)
-print(f"The likeliest group is {answer.label[0]}; the row came from group {groups[members[0]]}.")
+print(f"The likeliest group is {answer.nearest[0]}; the row came from group {groups[members[0]]}.")
 print(f"The chance that it is new is {answer.p_new[0]:.1%}.")
 
 # %%
@@ -73,8 +74,8 @@ print(f"The chance that it is new is {answer.p_new[0]:.1%}.")
 # mean of the precision and the recall of the pairs that are grouped together.
 
 
-def pair_f1(found):
-    (_, wrong), (missed, right) = pair_confusion_matrix(truth, found)
+def pair_f1(labels):
+    (_, wrong), (missed, right) = pair_confusion_matrix(truth, labels)
     return 2 * right / (2 * right + wrong + missed)
 
 
@@ -96,11 +97,13 @@ if truth is not None:
 # %%
 # If you know more
 # ----------------
-# - With labels for some rows, call ``fit(table, labels)``, and give ``None`` for the others.
-# - With a list of matching pairs, call ``fit_pairs(left, right)``.
-# - If a column is read wrongly, or must agree, say so: ``cdm.RecordCDM({"ssn": "key"})``.
-# - To link two tables that each have no duplicates, stack them and pass
-#   ``fit_predict(table, apart=source)``, where ``source`` says which table each row came from.
+# - If you can answer a few dozen questions, :doc:`review the doubtful pairs <review_and_teach>`.
+# - With labels for some rows, call ``fit(table, known=labels)``, and give ``None`` for the others.
+# - If a column is read wrongly, or must agree, say so:
+#   ``cdm.Clustering(cdm.RecordCDM({"ssn": "key"}))``.
+# - If the rows come from lists that each have no duplicates, pass ``fit(table, apart=source)``,
+#   where ``source`` says which list each row came from.
+# - To match one table against another, :doc:`link them <link_two_tables>`.
 #
 # When not to use cdm
 # -------------------

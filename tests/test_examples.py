@@ -70,6 +70,23 @@ def test_duplicates_are_found(run):
     assert ours > 90
 
 
+def test_two_tables_are_linked(run):
+    frame, entities = people()
+    shops = np.diff(entities, prepend=-1) == 0
+    frame.assign(entity=entities, shop=shops).to_csv("table.csv", index=False)
+    *_, by_default, one_to_one = run("link_two_tables.py", "table.csv")
+    assert by_default > 95
+    assert by_default > one_to_one
+
+
+def test_answers_go_through_a_file_and_ids_last(run):
+    frame, entities = people()
+    frame.assign(entity=entities).to_csv("table.csv", index=False)
+    *_, before, after, next_day = run("review_and_teach.py", "table.csv")
+    assert after >= before
+    assert next_day > 95
+
+
 def test_intents_are_routed_and_strangers_rejected(run):
     *_, right, wrong, rejected, ours, nearest = run("route_intents.py", stand_in(60, 8, 24))
     assert min(right, rejected) > 75

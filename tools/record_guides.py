@@ -19,6 +19,8 @@ RESULTS = ROOT / "docs" / "results"
 SEPARATOR = "# %%\n"
 INPUTS = {
     "find_duplicates": ["records/chicago_sites.csv"],
+    "link_two_tables": ["records/abt_buy.csv"],
+    "review_and_teach": ["records/cora.csv.gz"],
     "route_intents": ["unseen/clinc150.npz"],
     "verify_speakers": ["unseen/librispeech_mfcc.npz"],
     "who_spoke_when": ["kaldi/resnet101", "kaldi/ES2005a"],

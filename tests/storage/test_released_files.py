@@ -25,6 +25,7 @@ from cdm._storage.tags import TAGS
 
 from support.checks import assert_precise
 from support.inside import index_of
+from support.records import people
 
 HERE = Path(__file__).parent
 ROWS = np.array([[1, 0, 2], [0, 3, 1], [4, 1, 0], [2, 2, 2], [1, 1, 5]], np.float32)
@@ -43,6 +44,7 @@ def wide(rows):
 
 def queries_for(name):
     special = {"feature": frame(ROWS), "table": frame(ROWS), "wide": wide(ROWS)}
+    special |= dict.fromkeys(["records", "clustering"], people(4, 1)[0])
     return (special | dict.fromkeys(["compression", "text"], TEXTS)).get(name, ROWS)
 
 
@@ -67,6 +69,7 @@ def measures():
     X = rng.poisson(rng.gamma(2, 1.5, (12, 3))[y]).astype(float)
     gaussian = cdm.GaussianCDM().fit(X, y)
     fixed = {"shrinkage": 0.5, "length_norm": False, "calibrate": False}
+    table = people(30, 10)[0]
     fitted = {
         "kaldi": cdm.GaussianCDM(shrinkage=0.1, length_norm="kaldi"),
         "yianilos": cdm.GaussianCDM(marginal=False, rank=2),
@@ -89,6 +92,8 @@ def measures():
         "sparse": cdm.CosineCDM().fit(csr_array(X), y),
         "text": cdm.CosineCDM().fit(TEXTS, LABELS),
         "table": cdm.AutoCDM().fit(frame(X)),
+        "records": cdm.RecordCDM().fit(table),
+        "clustering": cdm.Clustering().fit(table, verdicts=[(0, 1, "no")]),
         "wide": factored(cdm.GaussianCDM(**fixed), wide(X[4:7]), y[4:7]),
         "chunks": cdm.GaussianCDM().partial_fit(X, y),
         "feature": cdm.FeatureCDM().fit(frame(X), y % 3),
@@ -110,7 +115,7 @@ def measures():
 
 
 def answers(obj, X):
-    methods = ["similarity", "predict_proba", "transform"]
+    methods = ["similarity", "predict_proba", "transform", "predict"]
     return next(getattr(obj, name) for name in methods if hasattr(obj, name))(X)
 
 
@@ -128,6 +133,10 @@ def test_a_released_file_gives_its_scores(path, mapped, tmp_path):
     assert_precise(answers(cdm.load(tmp_path / "again"), X), expected)
     if path.stem == "partitioned":
         assert_precise(loaded.search(X, 1, recall=0.9).similarity, np.max(expected, axis=1))
+    elif path.stem == "clustering":
+        earlier = loaded.labels_.tolist()
+        assert loaded.partial_fit(X).labels_.tolist()[: len(earlier)] == earlier
+        assert len(loaded.doubts(1)) == 1
     elif isinstance(loaded, cdm.Gallery):
         assert loaded.labels.tolist() == ["a", "b", "c"]
         # What is encoded today must mix with what was encoded then.
@@ -156,9 +165,12 @@ def test_the_vectors_of_format_1_are_searched_in_place(name):
     assert all(isinstance(column.base, mmap.mmap) for column in large)
 
 
-def test_every_tag_is_in_some_file():
-    contents = b"".join(path.read_bytes() for path in HERE.glob(f"version{VERSION}/*.cdm"))
-    assert {tag.decode() for tag in re.findall(rb'\["record","([^"]+)"', contents)} == set(TAGS)
+def test_every_tag_is_in_some_file(tmp_path):
+    for name in ("text", "table"):  # No fit makes their tags any more.
+        cdm.save(cdm.load(HERE / "version2" / f"{name}.cdm"), tmp_path / f"{name}.cdm")
+    paths = [*HERE.glob(f"version{VERSION}/*.cdm"), *tmp_path.iterdir()]
+    contents = b"".join(path.read_bytes() for path in paths)
+    assert {tag.decode() for tag in re.findall(rb'\["record","([^"]+)",\d', contents)} == set(TAGS)
     assert not re.search(rb'"_[a-z]\w*"', contents)
 
 
@@ -175,11 +187,12 @@ def test_the_manual_lists_the_fields_of_every_tag():
 
 
 if __name__ == "__main__":
+    (HERE / f"version{VERSION}").mkdir(exist_ok=True)
     for name, made in measures().items():
         path, X = HERE / f"version{VERSION}" / f"{name}.cdm", queries_for(name)
         if not path.exists():
             enrols = isinstance(made, cdm.Measure) and name != "chunks"
-            saved = cdm.Gallery(made, X, LABELS) if enrols else made
+            saved = cdm.Gallery(made, X, LABELS, pool="set") if enrols else made
             # Scoring comes first, so that the file holds the model of a partial fit.
             path.with_suffix(".json").write_text(json.dumps(answers(saved, X).tolist()) + "\n")
-            cdm.save(saved, path)
+            cdm.save(saved, path, resumable=name == "chunks")

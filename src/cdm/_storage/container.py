@@ -16,7 +16,7 @@ from cdm._util.types import Array
 
 Path: TypeAlias = str | os.PathLike[str]
 
-VERSION = 2
+VERSION = 3
 # The high bit and both line endings show up a transfer in text mode.
 _MAGIC = b"\x89CDM\r\n\x1a\n"
 # Magic, version, the header's checksum and length, the file's length. Then a checksum of these.
