@@ -239,7 +239,7 @@ class Clustering(ClusterMixin, TakesMeasure[Collection]):  # type: ignore[misc]
         collection, weighed = self._fitted_record(), self._weighed()
         labels = np.unique(self.labels_, return_inverse=True)[1]
         arguments = labels, collection.knowledge, collection.asked, check_count(n, "n", 0)
-        return self._links(doubtful(weighed.pairs, weighed.log_odds, *arguments))
+        return self._links(doubtful(weighed.pairs, weighed.log_odds - weighed.cut, *arguments))
 
     @costly
     def links_(self) -> Links:

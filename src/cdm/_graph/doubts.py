@@ -4,43 +4,39 @@ import numpy as np
 from scipy.special import expit
 
 from cdm._graph.knowledge import Knowledge
+from cdm._graph.linkage import mean_links
 from cdm._util.types import Doubles, Indices
 
 # Scores without labels are surer than they should be, so doubt is judged on flatter log odds.
 _FLATTENING = 2.0
 # An answer about large clusters settles more pairs, but teaches the measure no more.
-_POWER_OF_SIZE = 0.25
+_POWER_OF_SIZE = 0.1
 
 
 def doubtful(
     pairs: Indices,
-    log_odds: Doubles,
+    margins: Doubles,
     labels: Indices,
     knowledge: Knowledge,
     asked: Indices,
     count: int,
 ) -> Indices:
-    """Places among the pairs, the most useful first.
+    """Places among the pairs, the most useful first. ``margins`` are log odds above the cut.
 
-    Two clusters are represented by their likeliest pair, and a member by its likeliest mate. So
-    a pair is doubtful if it is near even odds, or if the grouping went against it.
+    A pair is doubtful if both it and the link of its clusters are near the cut. The likeliest pair
+    of two clusters would mislead: it is often a fluke, and its answer would be held against all
+    pairs that look as good.
     """
     n_rows, ends = len(labels), labels[pairs]
     together = ends[:, 0] == ends[:, 1]
-    is_open = np.isnan(knowledge.answers_of(pairs)) & np.isfinite(log_odds)
+    is_open = np.isnan(knowledge.answers_of(pairs)) & np.isfinite(margins)
     is_open &= ~np.isin(_keys(pairs, n_rows), _keys(asked, n_rows))
-    # An answer about two clusters, or about a member, stands for their other pairs too.
+    # An answer about two clusters stands for their other pairs too.
     settled = np.isin(_keys(ends, n_rows), _keys(labels[asked], n_rows)) & ~together
-    best_first = np.argsort(-log_odds, kind="stable")
-    apart, within = (best_first[own[best_first]] for own in (~together, together))
-    leads = np.zeros(len(pairs), bool)
-    leads[apart[np.unique(_keys(ends[apart], n_rows), return_index=True)[1]]] = True
-    leads[within[np.unique(pairs[within].ravel(), return_index=True)[1] // 2]] = True
-
-    wrong = expit(np.where(together, -log_odds, log_odds) / _FLATTENING)
+    clarity = (np.abs(margins) + np.abs(mean_links(pairs, margins, labels))) / 2
     sizes = np.bincount(labels)[ends].astype(np.float64)
     at_stake = np.where(together, sizes[:, 0] - 1, sizes.prod(axis=1))
-    worth = wrong * at_stake**_POWER_OF_SIZE * np.where(leads & ~settled, 1, 0.01)
+    worth = expit(-clarity / _FLATTENING) * at_stake**_POWER_OF_SIZE * np.where(settled, 0.01, 1)
     order = np.flatnonzero(is_open)[np.argsort(-worth[is_open], kind="stable")]
     return _varied(order, ends, knowledge.units[pairs], count)
 

@@ -6,7 +6,7 @@ import numpy as np
 import scipy
 
 from cdm._graph.graph import Graph
-from cdm._util.types import Floats, Indices
+from cdm._util.types import Array, Doubles, Floats, Indices
 
 # No one pair counts for more log odds than this, so that many outvote one.
 _CLIP = 6.0
@@ -41,9 +41,7 @@ def average_linkage(
         keys, places = np.unique(keys, return_inverse=True)
         sums, counts = np.bincount(places, sums[kept]), np.bincount(places, counts[kept])
         first, second = np.divmod(keys, count)
-        smaller = np.minimum(sizes[first], sizes[second])
-        due = np.maximum(counts, np.minimum(sizes[first] * sizes[second], _EXPECTED * smaller))
-        means = (sums + (due - counts) * _ABSENT) / due
+        means = _means(sums, counts, sizes[first], sizes[second])
         likely = np.flatnonzero(means > 0)
         if marks.nnz:
             likely = likely[np.diff(held[first[likely]].multiply(held[second[likely]]).indptr) == 0]
@@ -62,6 +60,33 @@ def average_linkage(
     while (parents[parents] != parents).any():
         parents = parents[parents]
     return np.unique(parents[labels], return_inverse=True)[1]
+
+
+def mean_links(pairs: Indices, log_odds: Floats, labels: Indices) -> Doubles:
+    """For each pair, the mean log odds that put its rows apart or together.
+
+    That is the link of their two clusters, or of the looser row to the cluster that they share.
+    """
+    n_rows, ends, clipped = (
+        len(labels),
+        np.sort(labels[pairs], axis=1),
+        log_odds.clip(-_CLIP, _CLIP),
+    )
+    together = ends[:, 0] == ends[:, 1]
+    _, places, counts = np.unique(ends @ (n_rows, 1), return_inverse=True, return_counts=True)
+    between = _means(
+        np.bincount(places, clipped)[places], counts[places], *np.bincount(labels)[ends].T
+    )
+    members = pairs[together].ravel()
+    within = np.bincount(members, clipped[together].repeat(2), n_rows).astype(np.float64)
+    within /= np.bincount(members, minlength=n_rows).clip(1)
+    means = np.where(together, within[pairs].min(axis=1), between)
+    return np.where(np.abs(means) < _CLIP - 0.1, means, log_odds)
+
+
+def _means(sums: Floats, counts: Array, sizes: Indices, others: Indices) -> Doubles:
+    due = np.maximum(counts, np.minimum(sizes * others, _EXPECTED * np.minimum(sizes, others)))
+    return np.asarray((sums + (due - counts) * _ABSENT) / due)
 
 
 def _merges(

@@ -123,7 +123,8 @@ class _Review:
             linked = pairs[matching.links()[1]]
             links = scipy.sparse.coo_array((np.ones(len(linked)), tuple(linked.T)), (n_rows,) * 2)
             labels = scipy.sparse.csgraph.connected_components(links, directed=False)[1]
-            places = doubtful(pairs, matching.log_odds, labels, self.knowledge, self.asked, count)
+            margins = matching.log_odds - matching.cut
+            places = doubtful(pairs, margins, labels, self.knowledge, self.asked, count)
         return self.as_links(pairs[places], places)
 
 

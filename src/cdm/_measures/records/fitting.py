@@ -57,8 +57,7 @@ class _Study:
         copies = Copies.of(contents(values, len(known.labels)), known)
         values = [own.of_rows(copies.kept) for own in values]
         survey = Survey.of(fields, values, copies.knowledge, seed, advance)
-        log_odds = survey.overall.of(survey.mixture.listed, survey.guess.nats)[0]
-        private = survey.classes(log_odds, _BENEFIT_OF_THE_DOUBT)
+        private = survey.classes(survey.log_odds, _BENEFIT_OF_THE_DOUBT)
         both = zip(survey.rarities, survey.censuses, strict=True)
         rarities = tuple(_within(rarity, census.rarity(private)) for rarity, census in both)
         return cls(copies, survey, private[copies.stand_ins], rarities)

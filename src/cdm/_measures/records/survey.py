@@ -12,7 +12,7 @@ from cdm._core.text.comparators import SUMS
 from cdm._core.text.records import Records
 from cdm._graph.graph import Graph
 from cdm._graph.knowledge import Knowledge
-from cdm._graph.linkage import average_linkage
+from cdm._graph.linkage import average_linkage, mean_links
 from cdm._graph.neighbours import neighbour_graph, pairs_beyond
 from cdm._graph.rivals import best_cut, in_context
 from cdm._measures.records.agreement import Compared
@@ -32,6 +32,8 @@ _RANDOM_PAIRS = 20_000
 # A text of this many words counts half in the whole record. Longer ones are mostly boilerplate.
 _PROSE = 12
 _PARTS_OF_A_VECTOR = 4
+# How far a pair's answer is expected to follow the link of its clusters rather than its own odds.
+_SHARE_OF_CLUSTERS = 0.75
 # With fewer classes, a rare word weighs as it would among this many.
 _LEAST_CLASSES_FOR_THE_UNIT = 500
 
@@ -93,7 +95,7 @@ class Survey:
         nearest = partial(Finder(encoding[1], fields, brevity).within, advance=advance)
         graph = neighbour_graph(nearest, knowledge.sources).joined(knowledge.listed())[0]
         first = looked_at(graph, encoding, brevity)._improved(recount=True)
-        classes = first.classes(first.overall.of(first.mixture.listed, first.guess.nats)[0])
+        classes = first.classes(first.log_odds)
         graph = graph.joined(pairs_beyond(nearest, graph, classes))[0]
         relevance = brevity * first._reliability()
         del first, nearest, encoding
@@ -111,6 +113,25 @@ class Survey:
         log_odds = in_context(self.graph, log_odds)
         log_odds += leaning - best_cut(self.graph, log_odds)
         return average_linkage(self.graph, log_odds, self.knowledge.units, self.knowledge.marks)
+
+    @cached_property
+    def log_odds(self) -> Doubles:
+        """Of the listed pairs, before any answer is learnt from."""
+        return self.overall.of(self.mixture.listed, self.guess.nats)[0]
+
+    @cached_property
+    def _context(self) -> Doubles:
+        own = in_context(self.graph, self.log_odds)
+        linked = mean_links(self.graph.pairs, own, self.classes(self.log_odds))
+        return np.asarray(own + _SHARE_OF_CLUSTERS * (linked - own) - self.log_odds)
+
+    def context_of(self, pairs: Indices) -> Doubles:
+        """What the other rows add to the log odds of these pairs, or 0 if they are not listed."""
+        if not len(pairs) or not len(self.graph):
+            return np.zeros(len(pairs))
+        keys = pairs.min(axis=1) * self.graph.n_rows + pairs.max(axis=1)
+        places = self.graph.keys.searchsorted(keys).clip(max=len(self.graph) - 1)
+        return np.where(self.graph.keys[places] == keys, self._context[places], 0)
 
     def _improved(self, recount: bool) -> Self:
         """By EM. A value seems common until its rows are seen to be of one class."""
