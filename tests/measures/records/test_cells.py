@@ -94,8 +94,8 @@ def test_a_query_may_have_other_columns():
     [
         ("name", ["IŞIK YILDIZ", "ışık yıldız", "Isik\u00a0Yildiz", "İşik Yildiz"]),
         ("name", ["Søren Łukasz Đuro", "soren lukasz duro", "\ufeffSo\u200bren Lukasz Duro"]),
-        ("name", ["مُحَمَّد", "محمد"]),
-        ("name", ["שָׁלוֹם", "שלום"]),
+        ("name", ["مُحَمَّد عَلِي", "محمد علي"]),
+        ("name", ["שָׁלוֹם לֵוִי", "שלום לוי"]),
         ("name", ["O\u2019Neil Straße", "oneil strasse"]),
         ("phone", ["02134", 2134.0, "2134.0", 2134, "٢١٣٤", decimal.Decimal("2134.00")]),
         ("phone", ["020 7946 0123", "(020) 7946-0123", "020.7946.0123", 2079460123]),

@@ -20,11 +20,16 @@ _OF_LIFT, _OF_TRAIT, _OF_LEVEL, _OF_GAIN, _OF_NATS = 3.0, 2.0, 0.7, 0.5, 0.2
 # many matches' worth of answers it counts for, and scales the deviations. The answers choose,
 # and each is a nat less likely than the one before.
 _TRUSTS = (100.0, 0.7), (20.0, 1.0), (4.0, 1.5), (1.0, 2.0)
+# Labels give so many dependent pairs that they would always choose the loosest, and overfit.
+_TRUST_BESIDE_LABELS = ((1.0, 1.0),)
 # One row's pairs are far from independent. Together they count as this many matches at most.
 _MATCHES_A_ROW = 1.5
 # The shares of the labelled matches, and of the verdicts, that are taken to be wrong, so that no
 # one of them can pull far. Verdicts are mostly on pairs that are hard for people too.
 _WRONG_LABELS, _WRONG_VERDICTS = 0.002, 0.05
+# Labels, and above all a list of pairs, leave some duplicates unjoined. Higher, the fit would not
+# believe a label that calls two near copies different.
+_MISSED = 0.02
 _MOST_PAIRS, _GUESSED_PAIRS = 30_000, 2000
 
 
@@ -41,7 +46,7 @@ def corrected(survey: Survey, pairs: Indices, verdicts: Mask, seed: int) -> Over
     by_labels, same, counts = _labelled(survey, rng)
     if not len(same) + len(pairs):
         return overall
-    wrong = np.r_[_WRONG_LABELS * same + 1e-9, np.full(len(pairs), _WRONG_VERDICTS)]
+    wrong = np.r_[np.where(same, _WRONG_LABELS, _MISSED), np.full(len(pairs), _WRONG_VERDICTS)]
     # A reviewer is shown pairs that the other rows make doubtful. The score need not explain that.
     context = np.r_[np.zeros(len(same)), survey.context_of(pairs)]
     same, counts = np.r_[same, verdicts], np.r_[counts, np.ones(len(pairs))]
@@ -68,9 +73,10 @@ def corrected(survey: Survey, pairs: Indices, verdicts: Mask, seed: int) -> Over
     design -= centre
     answers = Answers(design[:n], start[:n] + context, same, counts, wrong)
     guesses = Answers(design[n:], start[n:], expit(start[n:]), shares, np.zeros(len(shares)))
-    fits = [answers.fitted(guesses.scaled(count), factor * spreads) for count, factor in _TRUSTS]
+    trusts = _TRUSTS if len(pairs) else _TRUST_BESIDE_LABELS
+    fits = [answers.fitted(guesses.scaled(count), factor * spreads) for count, factor in trusts]
     solutions, evidence = map(np.array, zip(*fits, strict=True))
-    solution = softmax(evidence - np.arange(len(_TRUSTS))) @ solutions
+    solution = softmax(evidence - np.arange(len(trusts))) @ solutions
 
     lift, gain, of_traits, of_nats, of_levels = np.split(solution, np.cumsum(widths)[:-1])
     terms = np.zeros_like(overall.terms)

@@ -13,7 +13,7 @@ from cdm._graph.graph import Graph
 from cdm._measures.records.agreement import Agreement, Compared
 from cdm._measures.records.fields import Field
 from cdm._measures.records.households import Households
-from cdm._measures.records.levels import EQUAL, MISSING, N_LEVELS, UNLIKE, prior_rates, shares
+from cdm._measures.records.levels import EQUAL, FIRST_GRADE, MISSING, N_LEVELS, UNLIKE, prior_rates, shares
 from cdm._util.types import Array, Doubles, Floats
 
 # The imagined matches behind the prior rates: a few, and one for every fifty rows, since wrong
@@ -127,6 +127,10 @@ class Mixture:
         unknown = np.isnan(self.answers).sum() / max(len(self.answers), 1)
         imagined = _IMAGINED_MATCHES + _IMAGINED_A_ROW * self.graph.n_rows * unknown
         strangers = np.maximum(self.totals - self.listed.counts(chances), 0)[:, :MISSING]
+        # Strangers thin out as vectors get closer, so a hump beyond the thinnest grade is matches.
+        vectors = np.flatnonzero([field.kind == "vector" for field in self.fields])
+        grades = np.ix_(vectors, np.arange(UNLIKE - 1, FIRST_GRADE - 1, -1))
+        strangers[grades] = np.minimum.accumulate(strangers[grades], axis=1)
         return Agreement.independent(
             shares(witnessed + imagined * self._prior_rates),
             shares(strangers + _IMAGINED_STRANGERS * prior_rates(self.fields)[1]),

@@ -13,6 +13,7 @@ from cdm._measures.records.answers import corrected
 from cdm._measures.records.comparisons import fields_of
 from cdm._measures.records.encoding import RecordRows, contents
 from cdm._measures.records.fields import Field, Values
+from cdm._measures.records.privacy import private_classes, public_rarities
 from cdm._measures.records.rarity import Rarity
 from cdm._measures.records.scorer import RecordScorer
 from cdm._measures.records.survey import Survey
@@ -20,10 +21,6 @@ from cdm._util.columns import Columns
 from cdm._util.memo import remembered
 from cdm._util.progress import Advance
 from cdm._util.types import Indices
-
-# For privacy, rows count as one class from these log odds below even. One person's rows that the
-# fit has not quite joined must not pass for five people.
-_BENEFIT_OF_THE_DOUBT = 2.5
 
 
 @dataclass(frozen=True)
@@ -57,10 +54,8 @@ class _Study:
         copies = Copies.of(contents(values, len(known.labels)), known)
         values = [own.of_rows(copies.kept) for own in values]
         survey = Survey.of(fields, values, copies.knowledge, seed, advance)
-        private = survey.classes(survey.log_odds, _BENEFIT_OF_THE_DOUBT)
-        both = zip(survey.rarities, survey.censuses, strict=True)
-        rarities = tuple(_within(rarity, census.rarity(private)) for rarity, census in both)
-        return cls(copies, survey, private[copies.stand_ins], rarities)
+        private = private_classes(survey)
+        return cls(copies, survey, private[copies.stand_ins], public_rarities(survey, private))
 
 
 def fit_records(
@@ -111,9 +106,3 @@ def fit_records(
     counts, likely = np.bincount(stand_ins), graph.matrix((chances > 0.5).astype(np.float64))
     sizes = np.where(np.diff(likely.indptr) > 0, counts + likely @ counts, 1)
     return Fit(scorer, ignored, float(n_rows - (counts / sizes).sum()), study.private_classes)
-
-
-def _within(rarity: Rarity, private: Rarity) -> Rarity:
-    return Rarity(
-        rarity.of_values.within(private.of_values), rarity.of_words.within(private.of_words)
-    )

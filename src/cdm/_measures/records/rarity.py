@@ -120,10 +120,16 @@ class Census:
         hashes, places = self._distinct_values
         return _frequencies(hashes, self._held(classes, places))
 
+    def _words_of(self, classes: Indices) -> Any:
+        words = self._words[1]
+        return self._held(classes, np.arange(words.shape[0])) @ words
+
+    def words_of_rows(self) -> Any:
+        """Sparse: which of the distinct words each row has."""
+        return self._words_of(np.arange(len(self.values.codes))).sorted_indices()
+
     def rarity(self, classes: Indices) -> Rarity:
-        hashes, words = self._words
-        held = self._held(classes, np.arange(words.shape[0])) @ words
-        return Rarity(self.of_values(classes), _frequencies(hashes, held))
+        return Rarity(self.of_values(classes), _frequencies(self._words[0], self._words_of(classes)))
 
 
 def _frequencies(hashes: Array, held: Any) -> Frequencies:
