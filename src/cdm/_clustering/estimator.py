@@ -10,8 +10,9 @@ from sklearn.utils import Tags
 from cdm._base.measure import Measure, scorer_of
 from cdm._base.parts import TakesMeasure
 from cdm._base.scorer import Kind, Scorer
-from cdm._clustering.constraints import Constraints
+from cdm._clustering.bounds import check_bounds
 from cdm._clustering.grouping import Grouping, Settings, grouped
+from cdm._graph.arguments import checked_knowledge, group_codes
 from cdm._graph.knowledge import Knowledge
 from cdm._index.index import Index
 from cdm._util.columns import Columns
@@ -138,7 +139,8 @@ class Clustering(ClusterMixin, TakesMeasure[None]):  # type: ignore[misc]
                 f"X has 0 feature(s) (shape={rows.shape}) while a minimum of 1 is required. "
                 "Pass the columns that the measure compares."
             )
-        grouping = self._grouped(scorer, rows, Constraints.checked(known, apart, rows.shape[0]))
+        labels = group_codes(known, rows.shape[0], "known")
+        grouping = self._grouped(scorer, rows, checked_knowledge(labels, apart, None, "known"))
         if scorer and len(grouping.labels) > 1:
             decides_count = self.n_clusters is None and self.threshold is None
             _warn_of_doubts(scorer, rows, grouping.labels, decides_count)
@@ -151,9 +153,9 @@ class Clustering(ClusterMixin, TakesMeasure[None]):  # type: ignore[misc]
                 setattr(self, name, value)
         return self
 
-    def _grouped(self, scorer: Scorer | None, rows: Rows, constraints: Constraints) -> Grouping:
+    def _grouped(self, scorer: Scorer | None, rows: Rows, knowledge: Knowledge) -> Grouping:
         kind, n_rows = scorer.kind if scorer else "ratio", rows.shape[0]
-        fewest, most = self._bounds(n_rows, constraints)
+        fewest, most = self._bounds(n_rows, knowledge)
         share, threshold = self._rule(kind, scorer, count_is_known=fewest == most)
         ordered = check_option(self.ordered, "ordered", [True, False])
         if n_rows < 2:
@@ -161,7 +163,6 @@ class Clustering(ClusterMixin, TakesMeasure[None]):  # type: ignore[misc]
             if kind != "ratio":
                 return Grouping(alone)
             return Grouping(alone, np.ones(n_rows), share or 0.5)
-        knowledge = Knowledge(constraints.known, constraints.groups)
         settings = Settings(fewest, most, share, threshold, ordered, self.verbose)
         return grouped(Index.of(scorer, rows) if scorer else rows, knowledge, settings)
 
@@ -193,7 +194,7 @@ class Clustering(ClusterMixin, TakesMeasure[None]):  # type: ignore[misc]
             f"are. Pass threshold or n_clusters, or {other}."
         )
 
-    def _bounds(self, n_rows: int, constraints: Constraints) -> tuple[int, int]:
+    def _bounds(self, n_rows: int, knowledge: Knowledge) -> tuple[int, int]:
         names = ("min_clusters", "max_clusters")
         fewest = check_count(self.min_clusters, "min_clusters")
         most = np.inf
@@ -212,7 +213,7 @@ class Clustering(ClusterMixin, TakesMeasure[None]):  # type: ignore[misc]
             raise ValueError(
                 f"{names[0]}={fewest} is more than X has rows, n_samples={n_rows}. Lower it."
             )
-        constraints.check_bounds(fewest, most := int(min(most, n_rows)), names)
+        check_bounds(knowledge, fewest, most := int(min(most, n_rows)), names)
         return fewest, most
 
 
