@@ -1,5 +1,6 @@
-"""Agglomerative clustering on a measure's similarities.
+"""Groups of rows, from a measure's similarities.
 
-``estimator`` checks arguments and ``rules`` decides which clusters merge. The mean similarities
-that it asks for come from ``matrix`` while all pairs fit in memory, and from ``graph`` beyond.
+``estimator`` checks arguments, and ``grouping`` says which pairs are weighed: each row's nearest
+(``procedure``), those that a scorer of records proposes (``listed``), or those across two tables
+(``linking``). ``bounds`` then brings the number of groups into range.
 """

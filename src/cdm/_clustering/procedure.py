@@ -1,167 +1,210 @@
-"""The steps of a clustering, in order. Arguments are already checked."""
+"""The groups of rows with log ratios, from the graph of their nearest neighbours."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
+from scipy.special import expit, logit, softmax
 
-from cdm._clustering import linking, rules, splitting, variational
-from cdm._clustering.clusters import Clusters
-from cdm._clustering.graph import GraphClusters
-from cdm._clustering.matrix import MatrixClusters, average_linkage
-from cdm._clustering.prior import Prior, estimated_prior
-from cdm._clustering.reassignment import Reassignment
-from cdm._clustering.similarities import FromIndex, FromMatrix, Similarities
-from cdm._util.progress import Advance
+from cdm._clustering import variational, voices
+from cdm._clustering.bounds import with_at_most, with_enough
+from cdm._clustering.merging import Merging
+from cdm._clustering.odds import Census
+from cdm._clustering.placing import Placing
+from cdm._graph.comparisons import Comparisons
+from cdm._graph.cuts import Cuts
+from cdm._graph.knowledge import Knowledge
+from cdm._graph.neighbourhood import NEAREST, Neighbourhood
+from cdm._graph.tree import Tree
 from cdm._util.types import Doubles, Floats, Indices
-from cdm._util.validation import log_odds
 
+# Weights in the merit: of the Rand index that the measure expects of a cut, and of its logarithm.
+# Higher ones follow a measure from another domain into coarse clusters; lower ones follow the
+# shape where only the measure can tell the classes apart.
+_TRUST, _TRUST_IN_DOUBT = 1.5, 0.4
+# With so many rows, their shape has half of its weight.
+_HALF_SHAPE = 20
+# Clusters of this persistence are classes, however alike the measure finds them. Rows with no
+# classes show about half of it.
+_PLAIN = 2.6
+# A row leaves its cluster below these log odds of having a match there. At -1, weak measures
+# lose their classes; at -4, people who occur once stay with their look-alikes.
+_LEAST_LOG_ODDS = -2.0
 # Under calibrated ratios, 2% of the pairs within clusters do not score lower than this.
 _LOWEST_MATCH = -3.0
-# Fragments are dissolved only where a few large clusters hold most of the rows.
-_MOST_RIVALS, _LEAST_TYPICAL_SIZE, _LEAST_HELD = 64, 12, 0.8
+# The belief in a cut grows e-fold with each such fraction of merit. Less makes every row doubtful.
+_BELIEF = 4
+# A logistic regression on the neighbour pairs of the benchmark's sets: the weights of a pair's own
+# log odds, of its rows' probabilities if they share a cluster and if they do not, and an offset.
+_PAIR_WEIGHTS = 0.3, 2.8, -1.5, -1.1
 
 
 @dataclass(frozen=True)
 class Procedure:
-    similarities: Similarities
-    fewest: int
-    most: int
+    compared: Comparisons
+    knowledge: Knowledge
+    prior: float | None
     ordered: bool
     gaussian: tuple[Floats, Doubles] | None
     """The Fisher features and psi, if the measure has them."""
-    curved: bool
-    """Whether the scores were calibrated by a curve, and so hold where matches are rare."""
-    advance: Advance
 
-    def by_linkage(self, threshold: float, match: float) -> Indices:
-        """Plain average linkage, within the bounds."""
-        return self._reduced(self._linked(threshold, self.fewest).labels, match)
+    @cached_property
+    def _neighbours(self) -> tuple[Neighbourhood, int]:
+        compared, sources = self.compared, self.knowledge.sources
+        if self.ordered:
+            return voices.beyond(compared, sources)
+        nearest = compared.nearest(min(NEAREST, len(compared) - 1))
+        return Neighbourhood.of(nearest, sources, compared.raw), 0
 
-    def by_evidence(
-        self, share: float | None, threshold: float | None
-    ) -> tuple[Indices, Doubles, float]:
-        """For log ratios."""
-        if self.similarities.constraints.two_sides:
-            grouping = linking.linked(self.similarities, share, threshold)
-            if self.fewest <= grouping[0].max() + 1 <= self.most:
-                return grouping
-        against = None if share is None else -log_odds(share)
-        prior = estimated_prior(self.similarities, against, self.curved)
-        if threshold is not None:
-            labels = self.by_linkage(threshold, max(prior.match, threshold))
-            step = Reassignment(self.similarities, threshold, self.ordered)
-            if self.ordered:
-                return *step.run(labels, self.fewest, self.advance), prior.share
-            return labels, step.assess(labels)[1], prior.share
-        clusters = self._linked(prior.threshold, 1)
-        rules.absorb_stragglers(clusters, prior.threshold, self.advance)
-        labels = splitting.split_plain_mixtures(self.similarities, clusters.labels)
-        labels, sure = self._refined(labels, prior, 1)
-        if (more := self._with_enough(labels)).max() > labels.max():
-            labels, sure = self._refined(more, prior, more.max() + 1)
-        if labels.max() >= self.most:
-            fewer = self._reduced(labels, max(prior.match, prior.threshold))
-            alone = np.bincount(labels)[labels] == 1
-            if len(np.unique(fewer[~alone])) < len(np.unique(labels[~alone])):
-                labels, sure = self._refined(fewer, prior, self.most)
-            else:  # Only strays were placed, and one far out would drive its hosts' rows away.
-                labels = fewer
-                sure = np.where(alone & (np.bincount(fewer)[fewer] > 1), 1 - sure, sure)
-        return labels, sure, prior.share
+    @property
+    def around(self) -> Neighbourhood:
+        return self._neighbours[0]
 
-    def _clusters(self, labels: Indices, least: float = -np.inf) -> Clusters:
-        if isinstance(self.similarities, FromIndex):
-            return GraphClusters(self.similarities, labels, least)
-        assert isinstance(self.similarities, FromMatrix)
-        return MatrixClusters(self.similarities, labels)
+    @cached_property
+    def scores(self) -> Doubles:
+        """Of the pairs of the graph."""
+        return self.compared.at(self.around.graph.pairs)
 
-    def _linked(self, threshold: float, fewest: int) -> Clusters:
-        if isinstance(self.similarities, FromMatrix):
-            return self._clusters(average_linkage(self.similarities, threshold, fewest))
-        # A cluster's best pair with another is above their mean, so weaker links lead nowhere.
-        clusters = self._clusters(
-            self.similarities.constraints.units, min(threshold, threshold / 3)
+    @cached_property
+    def merging(self) -> Merging:
+        links = self.around.graph.pairs[np.argsort(-self.scores, kind="stable")]
+        return Merging(self.compared, self.knowledge, links, may_search=True)
+
+    @cached_property
+    def _census(self) -> Census:
+        return Census.of(self.compared, self.around.graph, self.scores)
+
+    @cached_property
+    def _level(self) -> float:
+        return self._census.level() if self.prior is None else float(logit(self.prior))
+
+    @cached_property
+    def _cuts(self) -> Cuts:
+        return Cuts.of(self.around)
+
+    @cached_property
+    def _tree(self) -> Tree:
+        return self._cuts.obeying(self.knowledge)
+
+    @cached_property
+    def _merged_scores(self) -> Doubles:
+        return self.compared.at(self._cuts.tree.sample[0])
+
+    @cached_property
+    def _merits(self) -> Doubles:
+        """Of each cut: by the shape of the rows, by the measure, and by the answers."""
+        cuts, n_rows = self._cuts, len(self.compared)
+        chances = cuts.tree.means(expit(self._merged_scores + self._level))
+        shared = cuts.total(chances * cuts.tree.crossing)
+        expected = cuts.rand(
+            shared, cuts.inside, max(self._census.matches(self._level), shared[-1])
         )
-        rules.link_in_rounds(clusters, threshold, fewest, self.advance)
-        return clusters
+        by_measure = _TRUST * expected + _TRUST_IN_DOUBT * np.log(expected + 1e-3)
+        by_shape = cuts.shape * n_rows / (n_rows + _HALF_SHAPE) if self.prior is None else 0
+        return np.asarray(by_shape + by_measure + cuts.agreement(self.knowledge))
 
-    def _reduced(self, labels: Indices, match: float) -> Indices:
-        if labels.max() < self.most:
+    def labels(self, fewest: int, most: int) -> Indices:
+        labels = self._free()
+        if (count := min(max(int(labels.max()) + 1, fewest), most)) == labels.max() + 1:
             return labels
-        rules.reduce_count(clusters := self._clusters(labels), match, self.most, self.advance)
-        stuck = len(clusters) > self.most
-        return (
-            linking.packed(self.similarities, clusters.labels, self.most)
-            if stuck
-            else clusters.labels
-        )
-
-    def _with_enough(self, labels: Indices) -> Indices:
-        strays = np.bincount(labels) == 1
-        if self.fewest == self.most and 0 < strays.sum() < rules.STRAY_SHARE * len(labels):
-            # A count is better spent on two likely classes than on a stray row.
-            room = self.most - int((~strays).sum())
-            labels = splitting.split_plain_mixtures(
-                self.similarities, labels, splitting.LIKELY, room
+        if (lacking := count - labels.max() - 1) > 0:
+            # Where many rows are alone, the missing classes are more of those; else they are large.
+            if np.sum(np.bincount(labels) == 1) < 2 + lacking / 10:
+                labels = self._cut(len(labels) - count)
+            labels = with_enough(
+                labels, self.probabilities(labels, False), self.knowledge.units, count
             )
-        if labels.max() + 1 < self.fewest:
-            return splitting.split_until(self.similarities, labels, self.fewest)
-        return labels
+        return self.placed(with_at_most(labels, self.merging, count), count)
 
-    def _refined(self, labels: Indices, prior: Prior, fewest: int) -> tuple[Indices, Doubles]:
-        similarities, sizes = self.similarities, np.bincount(labels)
-        rivals = np.argsort(-sizes, kind="stable")[:_MOST_RIVALS]
-        few_and_large = rules.typical_size(labels) >= _LEAST_TYPICAL_SIZE and sizes[
-            rivals
-        ].sum() >= _LEAST_HELD * len(labels)
-        lowest = _lowest_match(similarities, labels) if few_and_large else 0.0
-        overconfident = lowest < _LOWEST_MATCH
-        grouped = (similarities.constraints.groups >= 0).any()
-        if self.gaussian and few_and_large and (overconfident or self.ordered) and not grouped:
-            new, sure = self._by_variational_bayes(labels, rivals, 2 * min(lowest, -1))
-            if new.max() + 1 >= fewest:
-                return new, sure
-        elif overconfident and fewest == 1:
-            rules.absorb_fragments(clusters := self._clusters(labels), 2 * lowest)
-            labels = clusters.labels
-        trust = _LOWEST_MATCH / lowest / 2 if overconfident else 1.0
-        step = Reassignment(similarities, prior.threshold, self.ordered, trust)
-        return step.run(labels, fewest, self.advance)
+    def _cut(self, n_merges: int) -> Indices:
+        return self._tree.cut(min(n_merges, int(np.count_nonzero(self._tree.heights))))
 
-    def _by_variational_bayes(
-        self, labels: Indices, rivals: Indices, alien: float
-    ) -> tuple[Indices, Doubles]:
-        """A small cluster that scores below ``alien`` with every full one is a class, and stays."""
-        assert self.gaussian
-        (features, psi), sizes = self.gaussian, np.bincount(labels)
-        full = sizes >= rules.typical_size(labels) / 3
-        hosts, small = np.flatnonzero(full), np.flatnonzero(~full[labels])
-        means = self.similarities.mean_with(
-            small.repeat(len(hosts)), np.tile(hosts, len(small)), labels
+    @cached_property
+    def _best_cut(self) -> Indices:
+        """Without its strays: the tree gives every row a place, also one that matches nobody."""
+        labels = self._cut(self._cuts.merges_of(self._tree, int(self._merits.argmax())))
+        units, odds = self.knowledge.units, self._odds_of_a_match(labels, self._level)[0]
+        strays = (odds < np.exp(_LEAST_LOG_ODDS)) & (np.bincount(units)[units] == 1)
+        return np.unique(np.where(strays, len(labels) + units, labels), return_inverse=True)[1]
+
+    def _free(self) -> Indices:
+        cuts, place, n_rows = self._cuts, int(self._merits.argmax()), len(self.compared)
+        n_merges, persistence = cuts.merges_of(self._tree, place), cuts.persistence[place]
+        if (settled := self._by_variational_bayes(n_merges, place)) is not None:
+            return settled
+        if self.ordered and (persistence < _PLAIN or n_rows - n_merges <= voices.PIECES):
+            pieces = self._cut(n_rows - min(voices.PIECES, max(n_rows - n_merges, n_rows // 4)))
+            if pieces.max() < 4 * voices.PIECES:
+                around, lag = self._neighbours
+                labels = voices.clear_classes(pieces, around.distance, lag, self.knowledge)
+                return self.placed(labels, 1)
+        # The more alike the measure finds most pairs, the plainer a shape it takes to part them.
+        median = self._census.median + (0 if self.prior is None else self._level)
+        if median > 0 and persistence < min(_PLAIN, (1 + median) / 1.5):
+            return self.merging.run(self._best_cut, 0, 1, by_size=False)
+        return self.placed(self._best_cut, 1)
+
+    def placed(self, labels: Indices, fewest: int) -> Indices:
+        placing = Placing(self.around, self.knowledge)
+        return placing.moved(labels, fewest) if self.ordered else labels
+
+    def _by_variational_bayes(self, n_merges: int, place: int) -> Indices | None:
+        """None unless a Gaussian model is overconfident about a few large classes."""
+        known, cuts = self.knowledge, self._cuts
+        within = self._merged_scores[cuts.tree.sample[1] < cuts.merges[place]]
+        if not (self.gaussian and len(within)) or self.prior or known.sources.max() >= 0:
+            return None
+        if (lowest := float(np.quantile(within, 0.02))) > _LOWEST_MATCH:
+            return None
+        labels, alien = self._cut(n_merges), 2 * lowest
+        return variational.settled(self.compared, self.gaussian, labels, known, self.ordered, alien)
+
+    def _odds_of_a_match(self, labels: Indices, level: float) -> tuple[Doubles, Doubles]:
+        """For each row, among its neighbours in its cluster and among those outside."""
+        graph, odds = self.around.graph, np.exp(np.minimum(self.scores + level, 30))
+        inside = labels[graph.left] == labels[graph.right]
+        return graph.per_row(odds * inside), graph.per_row(odds * ~inside)
+
+    def level(self, labels: Indices) -> float:
+        """What to add to a log ratio for the log odds of a match."""
+        return self._census.level_of(labels) if self.prior is None else self._level
+
+    def probabilities(self, labels: Indices, chosen: bool) -> Doubles:
+        """That a row is in the right cluster, belongs in any, and that the cut is at the right level.
+
+        The last counts only if the labels were ``chosen`` here, and not by a threshold.
+        """
+        sizes, known = np.bincount(labels)[labels], self.knowledge
+        own, other = self._odds_of_a_match(labels, self.level(labels))
+        among = Placing(self.around, known).assess(labels, self.ordered)[1]
+        sure = np.where(sizes > 1, among * np.sqrt(own / (1 + own)), 1 / (1 + other))
+        # If most pairs give no evidence either way, the rows may be of one class as well as of none.
+        of_one = float(expit(3 * self._census.median))
+        sure[sizes == 1] *= max(1 - of_one, 0.5)
+        sure[sizes == len(labels)] *= max(of_one, 0.5)
+        if chosen and np.array_equal(labels, self._best_cut):
+            sure *= self._steadiness(labels)
+        return np.where(
+            (known.labels >= 0) | (np.bincount(known.units)[known.units] > 1), 1.0, sure
         )
-        sums = np.zeros((len(sizes), len(hosts)))
-        np.add.at(sums, labels[small], means.reshape(len(small), len(hosts)))
-        pinned = self.similarities.constraints.known >= 0
-        stays = ~full & (sums.max(axis=1) < alien * sizes)
-        stays |= (np.bincount(labels, pinned) > 0) & ~np.isin(np.arange(len(sizes)), rivals)
-        rows, new, sure = np.flatnonzero(~stays[labels]), labels.copy(), np.ones(len(labels))
-        new[rows], sure[rows] = variational.refined(
-            features[rows],
-            psi,
-            labels[rows],
-            rivals[~stays[rivals]],
-            pinned[rows],
-            self.ordered,
-            self.advance,
-        )
-        return np.unique(new, return_inverse=True)[1], sure
 
+    def _steadiness(self, labels: Indices) -> Doubles:
+        """How much of its company a row keeps at the other cuts, by their merits."""
+        belief = softmax(_BELIEF * self._merits).cumsum()
+        places, counts = np.unique_counts(belief.searchsorted(np.arange(0.05, 1, 0.1)))
+        sizes, kept = np.bincount(labels)[labels], np.zeros(len(labels))
+        for place, count in zip(places, counts, strict=True):
+            other = self._cut(self._cuts.merges_of(self._tree, place))
+            both = np.unique(other * len(labels) + labels, return_inverse=True)[1]
+            kept += count * np.bincount(both)[both] / np.maximum(sizes, np.bincount(other)[other])
+        # A stray is one at every cut.
+        return np.where(sizes > 1, kept / counts.sum(), 1.0)
 
-def _lowest_match(similarities: Similarities, labels: Indices) -> float:
-    """The 2% point of the scores within clusters, from a sample."""
-    rng = np.random.default_rng(0)
-    sizes = np.bincount(labels)
-    order = np.argsort(labels, kind="stable")
-    rows = rng.integers(len(labels), size=min(5000, 20 * len(labels)))
-    mates = order[(np.cumsum(sizes) - sizes)[labels[rows]] + rng.integers(sizes[labels[rows]])]
-    return float(np.quantile(similarities.at(rows, mates), 0.02))
+    def log_odds(self, labels: Indices, sure: Doubles) -> Doubles:
+        """That the pairs of the graph match: by their scores, and by their rows' clusters."""
+        graph, (by_score, together, apart, offset) = self.around.graph, _PAIR_WEIGHTS
+        both = np.sqrt(sure[graph.left] * sure[graph.right])
+        by_clusters = both * np.where(labels[graph.left] == labels[graph.right], together, apart)
+        log_odds = by_score * (self.scores + self.level(labels)) + by_clusters + offset
+        answers = self.knowledge.answers(graph)
+        return np.where(np.isnan(answers), log_odds, 60 * answers - 30)

@@ -48,7 +48,7 @@ modules = {
   'sinks': ['sink', 'topk', 'threshold', 'softmax', 'histogram'],
   'rows': [
     'projection', 'rowwise', 'probabilities', 'discriminant', 'beam', 'chain', 'pairloss',
-    'linkage', 'visits', 'postings', 'dependence',
+    'linkage', 'visits', 'postings', 'dependence', 'agglomeration',
   ],
   'text': ['tokeniser', 'records', 'comparators'],
 }

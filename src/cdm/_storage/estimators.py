@@ -12,7 +12,11 @@ from cdm._base.scorer import Scorer
 
 _PLAIN = (bool, int, float, str)
 # No user makes these, but AutoCDM's measure may be one or hold some.
-_MADE_BY_AUTO = {"Blend": "auto.blend", "GaussianOnFeatures": "network.estimator"}
+_MADE_BY_AUTO = {
+    "Blend": "auto.blend",
+    "SelfTaught": "auto.self_taught",
+    "GaussianOnFeatures": "network.estimator",
+}
 
 
 @dataclass(frozen=True)

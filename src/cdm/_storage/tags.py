@@ -37,6 +37,7 @@ TAGS: dict[str, tuple[int, str]] = {
     "cohort": (1, "_measures.compose.cohort.scorer.CohortScorer"),
     "preprocessed": (1, "_measures.compose.preprocessed.scorer.PreprocessedScorer"),
     "cosine": (1, "_measures.cosine.scorer.CosineScorer"),
+    "projected cosine": (1, "_measures.cosine.projected.ProjectedCosineScorer"),
     "sparse cosine": (1, "_measures.cosine.sparse_scorer.SparseCosineScorer"),
     "grams": (1, "_measures.cosine.text.GramScorer"),
     "records": (1, "_measures.records.scorer.RecordScorer"),

@@ -1,13 +1,13 @@
 """One measure that picks the model."""
 
-from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from sklearn.frozen import FrozenEstimator
 from sklearn.utils import Tags
 
-from cdm._base.measure import scorer_of
+from cdm._base.measure import scorer_of, scoring_copy
 from cdm._base.ratio import RatioMeasure
 from cdm._base.scorer import Scorer
 from cdm._graph.arguments import checked_knowledge, label_codes
@@ -16,6 +16,7 @@ from cdm._heldout.sampler import check_class_sizes
 from cdm._measures.auto import numeric, pairs
 from cdm._measures.auto.choice import Choice
 from cdm._measures.auto.inputs import holds_records, joined, row_identities
+from cdm._measures.auto.self_taught import SelfTaught
 from cdm._measures.cosine.estimator import CosineCDM
 from cdm._measures.cosine.fitting import cosine_rows
 from cdm._measures.records.estimator import RecordCDM
@@ -24,15 +25,23 @@ from cdm._tables.column import distinct
 from cdm._util.columns import Columns
 from cdm._util.progress import progress
 from cdm._util.types import Doubles, Indices, Labels, Rows
-from cdm._util.validation import check_seed, count_rows, in_memory, is_sparse, take_rows
+from cdm._util.validation import (
+    check_seed,
+    check_training_shape,
+    count_rows,
+    in_memory,
+    is_sparse,
+    take_rows,
+)
 
 
 class AutoCDM(RatioMeasure[Scorer]):
     """Choose and fuse the other measures for your data, and calibrate the result by a curve.
 
     For numbers it starts from `GaussianCDM`, and blends in a small network, plain cosine, ranks or
-    a kernel's features as far as held-out classes show a gain. With under four classes, or with no
-    labels, it uses cosine. Sparse rows get `CosineCDM`, and tables and strings `RecordCDM`.
+    a kernel's features as far as held-out classes show a gain. With under four classes it uses
+    cosine. Rows without a label are grouped by their own shape, and it learns from those groups.
+    Sparse rows get `CosineCDM`, and tables and strings `RecordCDM`.
 
     Parameters
     ----------
@@ -128,6 +137,31 @@ class AutoCDM(RatioMeasure[Scorer]):
         self.suspects_ = np.array(distinct((kept[self.suspects_] % n_pairs).tolist())[0], np.int64)
         return self
 
+    def adapt(self, X: Rows, y: Labels = None) -> Self:
+        """Return a new measure for the domain that these dense rows come from.
+
+        It blends this measure with one that is learnt from the rows, and calibrates the two on the
+        classes that the rows show. If they show none, the scores stay as they are.
+
+        Parameters
+        ----------
+        X : array-like of shape (n, n_features)
+        y : array-like of shape (n,), optional
+            A label for some rows or for all.
+        """
+        scorer = self._fitted_scorer()
+        if isinstance(self.measure_, RecordCDM) or is_sparse(X := in_memory(X)):
+            raise ValueError(
+                "adapt takes dense rows of numbers. For tables, strings and sparse rows, call fit "
+                "on the new rows: it needs no labels."
+            )
+        check_training_shape((rows := scorer.columns.matrix(X, "X")).shape)
+        labels = label_codes(y, len(rows), self.unlabelled)
+        start, seed = FrozenEstimator(self.measure_), check_seed(self.random_state)
+        taught = SelfTaught(start, seed=seed, verbose=self.verbose)
+        knowledge = checked_knowledge(labels, None, None, "y")
+        return scoring_copy(self)._keep(taught._fit_from(rows, knowledge, scorer.columns))
+
     def contributions(
         self, X: Rows, Y: Rows | None = None, *, pairs: Any = None
     ) -> dict[str, Doubles]:
@@ -149,6 +183,9 @@ class AutoCDM(RatioMeasure[Scorer]):
     def _fit(self, X: Rows, knowledge: Knowledge) -> Self:
         rows, known = cosine_rows(X), np.flatnonzero(knowledge.labels >= 0)
         columns, seed, codes = Columns.of(self, X, rows.shape), check_seed(self.random_state), None
+        if not is_sparse(rows) and len(known) < len(rows):
+            taught = SelfTaught(seed=seed, verbose=self.verbose)
+            return self._keep(taught._fit_from(rows, knowledge, columns))
         if len(known):
             rows = rows if len(known) == rows.shape[0] else rows[known]
             codes = np.unique(knowledge.labels[known], return_inverse=True)[1]
@@ -156,11 +193,9 @@ class AutoCDM(RatioMeasure[Scorer]):
         if is_sparse(rows):
             cosine = CosineCDM(calibrate="curve", verbose=self.verbose).fit(rows, codes)
             return self._keep(Choice(cosine, "The cosine of the rows as they are."))
+        assert codes is not None
         with progress(self.verbose, "fitting", None, "step") as advance:
-            if codes is None:
-                return self._keep(numeric.without_labels(rows, columns, advance))
-            choice = numeric.with_labels(rows, codes, columns, seed, advance)
-        return self._keep(replace(choice, suspects=known[choice.suspects]))
+            return self._keep(numeric.with_labels(rows, codes, columns, seed, advance))
 
     def _keep(self, choice: Choice) -> Self:
         self._adopt(scorer_of(choice.measure))

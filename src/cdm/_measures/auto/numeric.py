@@ -6,21 +6,18 @@ from typing import Any
 import numpy as np
 
 from cdm._base.estimator import MeasureEstimator
-from cdm._base.suspects import find_suspects
-from cdm._base.usual_rows import UsualRows
 from cdm._calibration.line import warn_if_useless
 from cdm._measures.auto.blend import Blend
 from cdm._measures.auto.candidates import Candidates
-from cdm._measures.auto.choice import Choice, on_duplicates, showing
+from cdm._measures.auto.choice import Choice
 from cdm._measures.auto.gate import Gate
 from cdm._measures.cosine.estimator import CosineCDM
-from cdm._measures.cosine.fitting import calibrated_cosine, dense_cosine
 from cdm._measures.gaussian.estimator import GaussianCDM
 from cdm._measures.gaussian.fitting import FALLBACK
 from cdm._util.columns import Columns
 from cdm._util.progress import Advance
 from cdm._util.tabulate import tabulated
-from cdm._util.types import Array, Doubles, Indices
+from cdm._util.types import Array, Indices
 from cdm._util.warn import warnings_held
 
 _COLUMNS_OF_AN_EMBEDDING = 64
@@ -28,31 +25,10 @@ _COLUMNS_OF_AN_EMBEDDING = 64
 _FEW_ERRORS = 0.02
 
 
-def without_labels(rows: Array, columns: Columns, advance: Advance) -> Choice:
-    suspects = find_suspects(rows, np.arange(len(rows)), labels=False).report()
-    rows = suspects.without(rows)[0]
-    factors = _evening_factors(rows)
-    found = calibrated_cosine(
-        dense_cosine(rows, True, columns, factors), rows, None, "curve", advance
-    )
-    measure = showing(CosineCDM(centre=True), replace(found.scorer, usual=UsualRows.of(rows)))
-    units = "" if factors is None else ", with the columns scaled alike since their units differ"
-    return Choice(
-        measure,
-        f"Centred cosine{units}.\n{on_duplicates(found.share or 0, len(rows))}",
-        suspects.rows,
-    )
-
-
-def _evening_factors(rows: Array) -> Doubles | None:
-    """None if the columns seem to be in one unit."""
+def _share_a_unit(rows: Array) -> bool:
     variances = rows[:: len(rows) // 10_000 + 1].var(axis=0, dtype=np.float64)
-    varying = variances > 1e-24 * rows.mean(axis=0, dtype=np.float64) ** 2
-    if not varying.any() or variances[varying].mean() <= 10 * np.median(variances[varying]):
-        return None
-    return np.asarray(
-        varying / np.sqrt(np.maximum(variances, np.quantile(variances[varying], 0.25) + 1e-300))
-    )
+    varying = variances[variances > 1e-24 * rows.mean(axis=0, dtype=np.float64) ** 2]
+    return bool(not len(varying) or varying.mean() <= 10 * np.median(varying))
 
 
 def with_labels(
@@ -77,7 +53,7 @@ def with_labels(
 def _for_few_classes(candidates: Candidates, columns: Columns) -> Choice:
     """No class can be held out, so nothing shows that a model would serve new ones."""
     rows, sample = candidates.rows, candidates.sampler.samples()[0]
-    embedding = rows.shape[1] >= _COLUMNS_OF_AN_EMBEDDING and _evening_factors(rows) is None
+    embedding = rows.shape[1] >= _COLUMNS_OF_AN_EMBEDDING and _share_a_unit(rows)
     cosine = CosineCDM(centre=False, calibrate=False).fit(rows[sample.rows])
     measure: CosineCDM | GaussianCDM
     if embedding or 1 - cosine.score(rows[sample.rows], sample.codes) < _FEW_ERRORS:

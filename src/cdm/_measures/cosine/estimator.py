@@ -41,7 +41,7 @@ class CosineCDM(RatioMeasure[Scorer]):
         than ten classes. Sparse rows and strings are never centred.
     calibrate : "auto", "curve", "affine" or bool
         Make the scores log ratios, by a curve. "affine" fits only a scale and an offset.
-        Without labels, the map is estimated from how the high cosines are distributed.
+        Without labels, the map is fitted on classes that are guessed from the rows.
     verbose : bool
         Show a progress bar while fitting.
 
@@ -114,7 +114,7 @@ class CosineCDM(RatioMeasure[Scorer]):
                 plain = text_cosine(rows, codes, columns, bool(calibrate), advance)
             scorer = plain
             if plain.calibration is None:
-                scorer = calibrated_cosine(plain, rows, codes, calibrate, advance).scorer
+                scorer = calibrated_cosine(plain, rows, codes, calibrate, advance)
         self._adopt(scorer, rows, codes)
         self.centre_, self.suspects_ = bool(centre), suspects.rows
         return self

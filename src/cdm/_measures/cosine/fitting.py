@@ -1,6 +1,6 @@
 """Fitting a cosine: what little it learns, and its calibration with labels or without."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -9,30 +9,22 @@ from cdm._base.scorer import Scorer
 from cdm._calibration.calibration import Calibration
 from cdm._calibration.listed import calibration_of_pairs
 from cdm._calibration.trials import Trials
+from cdm._graph.knowledge import Knowledge
 from cdm._heldout.sampler import MIN_CLASSES
+from cdm._measures.cosine.guessing import Guess, distinct_rows, on_guess
 from cdm._measures.cosine.scorer import CosineScorer
 from cdm._measures.cosine.sparse_scorer import sparse_rows
 from cdm._measures.cosine.survey import survey
 from cdm._measures.cosine.tail import extrapolated
 from cdm._measures.cosine.text import text_rows
-from cdm._measures.cosine.unlabelled import find_duplicates
 from cdm._tables.reading import holds_strings
 from cdm._util.columns import Columns
 from cdm._util.progress import Advance
-from cdm._util.types import Array, Doubles, Indices, Mask, Rows
+from cdm._util.types import Array, Indices, Mask, Rows
 from cdm._util.validation import check_matrix, check_training_shape, is_sparse
 
 # The mean of fewer classes is mostly those classes, and makes all new ones look alike.
 _LEAST_CLASSES_TO_CENTRE = 10
-# Of the typical duplicate. Text shares words by chance, and dense rows hardly share a direction.
-LOWEST_OF_TEXT, _LOWEST_OF_DENSE = 0.62, 0.45
-
-
-@dataclass(frozen=True)
-class Calibrated:
-    scorer: Scorer
-    share: float | None = None
-    """Of the pairs that seem to be duplicates, if there were no labels."""
 
 
 def cosine_rows(X: Rows) -> Rows:
@@ -47,24 +39,23 @@ def should_centre(codes: Indices | None) -> bool:
     return codes is None or codes.max() + 1 >= _LEAST_CLASSES_TO_CENTRE
 
 
-def dense_cosine(
-    rows: Array, centre: bool, columns: Columns, factors: Doubles | None = None
-) -> CosineScorer:
+def dense_cosine(rows: Array, centre: bool, columns: Columns) -> CosineScorer:
     mean = rows.mean(axis=0, dtype=np.float64) if centre else np.zeros(rows.shape[1])
-    if factors is None:
-        factors = np.where(centre & (rows.min(axis=0) == rows.max(axis=0)), 0.0, 1.0)
+    factors = np.where(centre & (rows.min(axis=0) == rows.max(axis=0)), 0.0, 1.0)
     return CosineScorer(mean, factors, columns=columns)
 
 
 def calibrated_cosine(
     whole: Scorer, rows: Rows, codes: Indices | None, calibrate: CalibrateSetting, advance: Advance
-) -> Calibrated:
+) -> Scorer:
     if not calibrate:
-        return Calibrated(whole)
-    dense = isinstance(whole, CosineScorer)
+        return whole
     if codes is None:
-        found = find_duplicates(survey(whole, rows), _LOWEST_OF_DENSE if dense else LOWEST_OF_TEXT)
-        return Calibrated(whole.calibrated(found.calibration), found.share)
+        nothing = Knowledge(*np.full((2, rows.shape[0]), -1))
+        kept = distinct_rows(rows, nothing)
+        guess = Guess.of(whole, rows[kept], nothing.of_rows(kept), advance)
+        classes = guess.classes if guess and guess.is_evident() else np.arange(len(kept))
+        return on_guess(whole, rows[kept], guess, classes, advance)
     calibration: Calibration | None
     curved, sizes = calibrate != "affine", np.bincount(codes)
     if not isinstance(whole, CosineScorer):
@@ -84,4 +75,4 @@ def calibrated_cosine(
         calibration = calibration_by_folds(whole, rows, codes, refit, calibrate, advance)
     else:
         calibration = calibration_on_rows(whole, rows, codes, curved, advance)
-    return Calibrated(whole.calibrated(calibration))
+    return whole.calibrated(calibration)

@@ -19,9 +19,12 @@ class CosineScorer(BilinearScorer):
     def pooling(self) -> Pooling:
         return self
 
+    def features(self, rows: Array) -> Doubles:
+        return centred(rows, self.mean) * self.factors
+
     def embed(self, rows: Array) -> tuple[Doubles, Doubles]:
         with np.errstate(over="ignore", invalid="ignore"):
-            vectors = centred(rows, self.mean) * self.factors
+            vectors = self.features(rows)
         if not (largest := np.abs(vectors).max(axis=1, initial=1e-300)).max(initial=0) < np.inf:
             largest = np.abs(np.nan_to_num(vectors, copy=False)).max(axis=1, initial=1e-300)
         # First to a largest value of one, so that no square overflows.

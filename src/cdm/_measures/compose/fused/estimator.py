@@ -174,11 +174,6 @@ class FusedCDM(RatioMeasure[FusedScorer]):
         self.suspects_ = suspects.rows
         return self
 
-    def _show(self, scorer: FusedScorer, measures: Sequence[Any]) -> None:
-        self._adopt(scorer)
-        self.measures_ = dict(zip(scorer.names, measures, strict=True))
-        self.weights_ = dict(zip(scorer.names, scorer.weights.tolist(), strict=True))
-
     def contributions(
         self, X: Rows, Y: Rows | None = None, *, pairs: Any = None
     ) -> dict[str, Doubles]:
