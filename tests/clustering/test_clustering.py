@@ -15,17 +15,13 @@ from sklearn.metrics import adjusted_rand_score
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import cdm
-from cdm._clustering import graph, grouping, rules
-from cdm._clustering.constraints import Constraints
-from cdm._clustering.matrix import MatrixClusters
-from cdm._clustering.similarities import FromIndex, FromMatrix
+from cdm._clustering import grouping
 from cdm._core.rows.chain import posteriors
 
 from cases import every
 from reference import neighbours as reference
 from support.checks import assert_precise
 from support.data import draw
-from support.inside import index_of
 from support.machine import machines, seeds
 from support.toy_measures import Lopsided
 
@@ -42,15 +38,6 @@ class_sizes = st.lists(st.sampled_from([1, 1, 2, 7, 10]), min_size=1, max_size=5
 
 def routed(route):
     return mock.patch.object(grouping, "_MOST_ROWS_IN_A_MATRIX", 0 if route == "graph" else 6000)
-
-
-@pytest.fixture(params=["matrix", "graph"])
-def _either_route(request):
-    with routed(request.param):
-        yield
-
-
-either_route = pytest.mark.usefixtures("_either_route")
 
 
 def partition(labels):
@@ -89,27 +76,6 @@ def test_other_measures_merge_by_average_linkage_of_both_directions(seed, sizes,
     assert partition(cdm.Clustering(measure, count).fit_predict(X)) == expected
 
 
-@given(seeds, st.sampled_from([MEASURE, LOPSIDED]))
-def test_both_routes_keep_the_true_means_of_small_clusters(seed, measure):
-    rng = np.random.default_rng(seed)
-    X = rng.normal(size=(16, 3))
-    similarity, free = measure.similarity(X), Constraints.checked(None, None, 16)
-    with mock.patch.object(graph, "_PAIRS_AT_ONCE", 20):
-        linked = graph.GraphClusters(
-            FromIndex(index_of(cdm.Gallery(measure, X)), free), np.arange(16)
-        )
-        exact = MatrixClusters(FromMatrix((similarity + similarity.T) / 2, free), np.arange(16))
-        while len(linked) > 2:
-            pair = rng.choice(len(linked), (2, 1), replace=False)
-            for clusters in (linked, exact):
-                clusters.merge(*pair)
-                partner, mean = clusters.partners(lambda means, own, other: means)
-                rows = [np.flatnonzero(clusters.labels == c) for c in range(len(clusters))]
-                pairs = zip(rows, [rows[other] for other in partner], strict=True)
-                assert_precise(mean, [reference.mean_between(similarity, *p) for p in pairs])
-
-
-@either_route
 @pytest.mark.parametrize("sizes", [[300], [400, 200, 30], [6] * 100, [40] * 5 + [1] * 60])
 def test_classes_of_any_size_are_found(sizes):
     model, measure = known(32, 6)
@@ -118,20 +84,17 @@ def test_classes_of_any_size_are_found(sizes):
         assert partition(cdm.Clustering(measure, count).fit_predict(X.astype("f4"))) == partition(y)
 
 
-@either_route
 def test_heavy_tails_do_not_inflate_the_count():
     rng, (_, measure) = np.random.default_rng(0), known(16, 3)
     y = np.repeat(np.arange(20), 30)
     noise = rng.normal(size=(600, 16)) * np.where(rng.random((600, 1)) < 0.1, 1.6, 1)
     X = np.sqrt(3) * rng.normal(size=(20, 16))[y] + noise
-    with mock.patch.object(rules, "absorb_stragglers"):
-        with_stragglers = cdm.Clustering(measure).fit(X).n_clusters_
+    with_stragglers = cdm.Clustering(measure, threshold=2).fit(X).n_clusters_
     found = cdm.Clustering(measure).fit(X)
     assert abs(found.n_clusters_ - 20) < (with_stragglers - 20) / 2
     assert adjusted_rand_score(y, found.labels_) > 0.9
 
 
-@either_route
 def test_a_stray_row_does_not_take_the_place_of_a_class():
     X = np.array([0.0] * 20 + [5] * 20 + [12])[:, None]
     labels = cdm.Clustering(known(1, 100)[1], 2).fit_predict(X)
@@ -155,14 +118,12 @@ def test_bounds_hold_and_bind_only_when_they_must(seed, route, bounds, n_distinc
     assert bounded.n_clusters_ == np.clip(free.n_clusters_, fewest, most)
 
 
-@either_route
 def test_from_no_rows_up():
     assert cdm.Clustering(MEASURE).fit_predict(np.empty((0, 3))).tolist() == []
     for X, expected in [([[1]], [0]), ([[1], [1]], [0, 0]), ([[9], [-9]], [0, 1])]:
         assert cdm.Clustering(known(1, 9)[1]).fit_predict(X).tolist() == expected
 
 
-@either_route
 @pytest.mark.filterwarnings("ignore:overflow")
 def test_a_similarity_that_overflows_is_an_error():
     with pytest.raises(ValueError, match="infinite in float32"):
@@ -212,7 +173,6 @@ def test_a_bad_setting_is_named_and_changes_nothing(settings, message):
     assert clustering.labels_.tolist() == [0, 0]
 
 
-@either_route
 def test_the_prior_is_estimated_and_single_rows_stay_alone():
     model, measure = known(16, 3)
     for sizes in [5] * 100, [1] * 450 + [2] * 25:
@@ -225,7 +185,6 @@ def test_the_prior_is_estimated_and_single_rows_stay_alone():
     assert counts[0] > counts[1] > counts[2]
 
 
-@either_route
 def test_probabilities_tell_the_doubtful_rows():
     model, measure = known(6, 3)
     X, y = draw(np.random.default_rng(0), model, [40] * 8)
@@ -243,7 +202,6 @@ def meeting(shares, strength, seed=0, depth=16):
     return measure, X + rng.normal(size=X.shape), who
 
 
-@either_route
 @pytest.mark.parametrize("precomputed", [False, True])
 def test_time_order_mends_noisy_rows(precomputed):
     measure, X, who = meeting([0.4, 0.3, 0.3], 0.4)
@@ -257,7 +215,6 @@ def test_time_order_mends_noisy_rows(precomputed):
     assert in_order > 0.9 > plain + 0.1
 
 
-@either_route
 def test_a_shared_channel_does_not_make_two_voices_one():
     measure, X, who = meeting([0.7, 0.3], 3)
     assert np.quantile(measure.similarity(X + 8), 0.01) > 0
@@ -267,7 +224,6 @@ def test_a_shared_channel_does_not_make_two_voices_one():
     assert partition(cdm.Clustering(measure, 2).fit_predict(with_stray)[:-1]) == partition(who)
 
 
-@either_route
 @pytest.mark.parametrize("ordered", [False, True])
 def test_fragments_of_a_speaker_dissolve_but_a_brief_speaker_stays(ordered):
     measure, X, who = meeting([0.5, 0.5], 3, depth=64)

@@ -1,4 +1,4 @@
-"""From checked rows and settings to groups. This is all that the estimator asks of the procedure."""
+"""From checked rows and settings to groups. This is all that the estimator asks for."""
 
 from dataclasses import dataclass, replace
 from functools import partial
@@ -87,8 +87,9 @@ def _bounded(
     assert free.weighed
     assert free.probabilities is not None
     links = free.weighed.pairs[np.argsort(-free.weighed.log_odds, kind="stable")]
+    merging = Merging(compared, knowledge, links, np.ones(len(compared), np.int64), False)
     labels = with_enough(free.labels, free.probabilities, knowledge.units, settings.fewest)
-    labels = with_at_most(labels, Merging(compared, knowledge, links, False), settings.most)
+    labels = with_at_most(labels, merging, settings.most)
     before, after = (np.bincount(own)[own] for own in (free.labels, labels))
     moved = 2 * np.minimum(before, after) <= np.maximum(before, after)
     sure = np.where(
@@ -104,14 +105,15 @@ def _by_neighbours(
     kept, stand_ins = _in_order(every, knowledge, settings, is_ratio)
     compared, known = every.take(kept), knowledge.of_rows(kept)
     if is_ratio and are_two_tables(known) and settings.threshold is None:
-        found = linked(compared, known, settings.prior)
-        sure = found.probabilities(known)[stand_ins]
-        grouping = _of_weighed(found, kept, found.labels[stand_ins], sure)
+        found, sure = linked(compared, known, settings.prior)
+        grouping = _of_weighed(found, kept, found.labels[stand_ins], sure[stand_ins])
         return _bounded(grouping, every, knowledge, settings)
     gaussian = None
     if index and index.scorer.spectrum is not None and isinstance(compared, OfItems):
         gaussian = compared.items["vector"], index.scorer.spectrum
-    procedure = Procedure(compared, known, settings.prior, settings.ordered, gaussian)
+    procedure = Procedure(
+        compared, known, np.bincount(stand_ins), settings.prior, settings.ordered, gaussian
+    )
     if settings.threshold is None:
         labels = procedure.labels(settings.fewest, settings.most)
     else:

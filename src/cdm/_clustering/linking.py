@@ -10,6 +10,7 @@ from cdm._graph.graph import Graph
 from cdm._graph.knowledge import Knowledge
 from cdm._graph.linkage import average_linkage
 from cdm._graph.neighbours import NEIGHBOURS
+from cdm._util.types import Doubles
 
 _ROUNDS = 8
 
@@ -18,8 +19,10 @@ def are_two_tables(knowledge: Knowledge) -> bool:
     return bool(knowledge.sources.min() == 0 and knowledge.sources.max() == 1)
 
 
-def linked(compared: Comparisons, knowledge: Knowledge, prior: float | None) -> Weighed:
-    """The more of the rows have a partner, the less evidence a link needs."""
+def linked(
+    compared: Comparisons, knowledge: Knowledge, prior: float | None
+) -> tuple[Weighed, Doubles]:
+    """With each row's probability. The more of the rows have a partner, the less evidence a link needs."""
     sides = [np.flatnonzero(knowledge.sources == side) for side in (0, 1)]
     graph, best = knowledge.listed(), np.empty(len(compared), np.int64)
     for own, other in (sides, sides[::-1]):
@@ -42,4 +45,7 @@ def linked(compared: Comparisons, knowledge: Knowledge, prior: float | None) -> 
     # Two rivals of equal merit each have just under a half, and one of them is right.
     cut = float(logit(0.4))
     labels = average_linkage(graph, log_odds - cut, knowledge.units, knowledge.marks)
-    return Weighed(graph, scores, share, log_odds, cut, labels)
+    chances, inside = expit(log_odds), labels[graph.left] == labels[graph.right]
+    paired = np.bincount(labels)[labels] > 1
+    sure = np.where(paired, graph.per_row(chances * inside), 1 - graph.per_row(chances))
+    return Weighed(graph, scores, share, log_odds, cut, labels), sure.clip(0, 1)

@@ -10,7 +10,7 @@ from cdm._graph.graph import Graph
 from cdm._graph.knowledge import Knowledge
 from cdm._graph.neighbourhood import OfPairs
 from cdm._graph.tree import held_marks, spread_pairs
-from cdm._util.types import Doubles, Floats, Indices, Mask
+from cdm._util.types import Array, Doubles, Floats, Indices, Mask
 
 # Up to so many clusters, every two are compared. Beyond, each with the few that it links to best.
 _FEW_CLUSTERS, _PARTNERS = 100, 4
@@ -39,7 +39,7 @@ def exact_linkage(matrix: Floats, knowledge: Knowledge, threshold: float, fewest
 def mean_between(
     value: OfPairs, first: Indices, second: Indices, pairs: Indices, drawn: int
 ) -> Doubles:
-    """For pairs of a group of the labels ``first`` and one of ``second``, from so many pairs each."""
+    """Each pair names a group in the labels ``first`` and one in ``second``. NaN for one row."""
     sizes = [np.bincount(labels) for labels in (first, second)]
     sides = [own[groups] for own, groups in zip(sizes, pairs.T, strict=True)]
     tables, *places = spread_pairs(sides[0], sides[1], np.minimum(sides[0] * sides[1], drawn))
@@ -62,13 +62,15 @@ class Merging:
     knowledge: Knowledge
     links: Indices
     """Pairs of rows that are near each other, the best first."""
+    copies: Indices
+    """How many rows each stands for."""
     may_search: bool
     """Whether clusters that have no link may be searched for their nearest."""
 
     def run(self, labels: Indices, threshold: float, fewest: int, by_size: bool) -> Indices:
         """While the mean is above the threshold. ``by_size``, small clusters find a place first."""
         while (count := int(labels.max()) + 1) > fewest:
-            sizes, held = np.bincount(labels), held_marks(self.knowledge, labels)
+            sizes, held = np.bincount(labels, self.copies), held_marks(self.knowledge, labels)
             pairs = self._candidates(labels, threshold == -np.inf)
             drawn = max(_LEAST_DRAWN, _DRAWN_A_ROUND // max(len(pairs), 1))
             means = mean_between(self.compared.at, labels, labels, pairs, drawn)
@@ -111,7 +113,7 @@ class Merging:
         return Graph.of(np.full(len(clusters), -1), *pairs.T).pairs
 
 
-def _hosts(pairs: Indices, sizes: Indices, marked: Mask, most: int) -> Indices:
+def _hosts(pairs: Indices, sizes: Array, marked: Mask, most: int) -> Indices:
     """Where each cluster goes. A host takes one guest, or several that hardly change it."""
     hosts, taken = np.arange(len(sizes)), np.zeros(len(sizes), bool)
     for guest, host in np.take_along_axis(pairs, sizes[pairs].argsort(axis=1), axis=1).tolist():

@@ -16,9 +16,9 @@ from cdm._util.types import Doubles, Indices
 _MOST_STAY, _MOST_ROUNDS = 0.9, 6
 # A row considers the clusters that hold this share of its ties, and meets so many rows of each.
 _LEAST_VOTE, _MEMBERS_MET = 0.05, 12
-# In nats: the worth of lying nearer to a cluster by the usual distance within one, and of an
+# In nats: the most worth of lying nearer to a cluster by the usual distance within one, and of an
 # e-fold share of the row's ties. The first suits round classes, and the second curved ones.
-_NEARNESS, _VOTES = 10, 1.0
+_NEARNESS, _VOTES = 10, 0.5
 
 
 def stay_probability(labels: Indices, ordered: bool) -> float:
@@ -62,7 +62,9 @@ class Placing:
             spreads = np.bincount(clusters[own], distances[own] - usual, len(sizes)) / (
                 np.bincount(clusters[own], minlength=len(sizes)) + 1
             )
-            evidence -= _NEARNESS * (distances - spreads[clusters] / 2) / usual
+            # In few dimensions the distances vary widely, and a nearer cluster says less.
+            dimension = usual**2 / (2 * np.var(distances[own]) + 1e-24)
+            evidence -= min(dimension / 2, _NEARNESS) * (distances - spreads[clusters] / 2) / usual
         starts, priors = rows.searchsorted(np.arange(len(labels) + 1)), np.sqrt(sizes)
         stay = stay_probability(labels, ordered)
         chances = posteriors(starts, clusters, evidence, priors / priors.sum(), stay)
@@ -76,7 +78,7 @@ class Placing:
         return scipy.sparse.diags_array(1 / (ties.sum(axis=1) + 1e-300)) @ ties
 
     def _options(self, labels: Indices, ordered: bool) -> tuple[Indices, Indices, Doubles]:
-        """Rows, ascending, each with its own cluster and those that it might join; and the votes."""
+        """Rows, ascending, with their own clusters and those that they might join; and the votes."""
         n_rows, sizes, known = len(labels), np.bincount(labels), self.knowledge
         members = scipy.sparse.csr_array((np.ones(n_rows), (np.arange(n_rows), labels)))
         votes = self._shares @ members

@@ -8,41 +8,46 @@ from scipy.special import expit, logit, softmax
 
 from cdm._clustering import variational, voices
 from cdm._clustering.bounds import with_at_most, with_enough
-from cdm._clustering.merging import Merging
+from cdm._clustering.merging import Merging, mean_between
 from cdm._clustering.odds import Census
 from cdm._clustering.placing import Placing
 from cdm._graph.comparisons import Comparisons
 from cdm._graph.cuts import Cuts
 from cdm._graph.knowledge import Knowledge
 from cdm._graph.neighbourhood import NEAREST, Neighbourhood
-from cdm._graph.tree import Tree
+from cdm._graph.repair import repaired
+from cdm._graph.tree import Tree, released
 from cdm._util.types import Doubles, Floats, Indices
 
 # Weights in the merit: of the Rand index that the measure expects of a cut, and of its logarithm.
 # Higher ones follow a measure from another domain into coarse clusters; lower ones follow the
 # shape where only the measure can tell the classes apart.
-_TRUST, _TRUST_IN_DOUBT = 1.5, 0.4
+_TRUST, _TRUST_IN_DOUBT = 1.0, 0.3
 # With so many rows, their shape has half of its weight.
 _HALF_SHAPE = 20
 # Clusters of this persistence are classes, however alike the measure finds them. Rows with no
 # classes show about half of it.
 _PLAIN = 2.6
-# A row leaves its cluster below these log odds of having a match there. At -1, weak measures
-# lose their classes; at -4, people who occur once stay with their look-alikes.
-_LEAST_LOG_ODDS = -2.0
+# A row leaves its cluster below these odds of having a match there, if this share of the rows do.
+# At 0.4, loose classes lose their members; at 0.02, people who occur once stay with look-alikes.
+_LEAST_ODDS, _MANY_ALONE = 0.14, 0.1
+# A row so many times as remote as is usual is judged by all of its cluster. At 1.5, topics fray.
+_REMOTE = 1.8
 # Under calibrated ratios, 2% of the pairs within clusters do not score lower than this.
 _LOWEST_MATCH = -3.0
 # The belief in a cut grows e-fold with each such fraction of merit. Less makes every row doubtful.
 _BELIEF = 4
 # A logistic regression on the neighbour pairs of the benchmark's sets: the weights of a pair's own
 # log odds, of its rows' probabilities if they share a cluster and if they do not, and an offset.
-_PAIR_WEIGHTS = 0.3, 2.8, -1.5, -1.1
+_PAIR_WEIGHTS = 0.25, 2.9, -0.6, -1.0
 
 
 @dataclass(frozen=True)
 class Procedure:
     compared: Comparisons
     knowledge: Knowledge
+    copies: Indices
+    """How many rows each stands for."""
     prior: float | None
     ordered: bool
     gaussian: tuple[Floats, Doubles] | None
@@ -68,7 +73,7 @@ class Procedure:
     @cached_property
     def merging(self) -> Merging:
         links = self.around.graph.pairs[np.argsort(-self.scores, kind="stable")]
-        return Merging(self.compared, self.knowledge, links, may_search=True)
+        return Merging(self.compared, self.knowledge, links, self.copies, may_search=True)
 
     @cached_property
     def _census(self) -> Census:
@@ -109,29 +114,53 @@ class Procedure:
             return labels
         if (lacking := count - labels.max() - 1) > 0:
             # Where many rows are alone, the missing classes are more of those; else they are large.
-            if np.sum(np.bincount(labels) == 1) < 2 + lacking / 10:
+            alone = (np.bincount(labels)[labels] == 1) | self.around.remote(_REMOTE)
+            if alone.sum() < 2 + lacking / 4:
                 labels = self._cut(len(labels) - count)
             labels = with_enough(
                 labels, self.probabilities(labels, False), self.knowledge.units, count
             )
         return self.placed(with_at_most(labels, self.merging, count), count)
 
-    def _cut(self, n_merges: int) -> Indices:
-        return self._tree.cut(min(n_merges, int(np.count_nonzero(self._tree.heights))))
+    def _cut(self, n_merges: int, settle: bool = False) -> Indices:
+        labels = self._tree.cut(min(n_merges, int(np.count_nonzero(self._tree.heights))))
+        labels = self._with_strays_settled(labels) if settle else labels
+        return repaired(labels, self.around.graph, self.around.ties, self.knowledge)
 
     @cached_property
     def _best_cut(self) -> Indices:
-        """Without its strays: the tree gives every row a place, also one that matches nobody."""
-        labels = self._cut(self._cuts.merges_of(self._tree, int(self._merits.argmax())))
-        units, odds = self.knowledge.units, self._odds_of_a_match(labels, self._level)[0]
-        strays = (odds < np.exp(_LEAST_LOG_ODDS)) & (np.bincount(units)[units] == 1)
-        return np.unique(np.where(strays, len(labels) + units, labels), return_inverse=True)[1]
+        return self._cut(self._cuts.merges_of(self._tree, int(self._merits.argmax())), settle=True)
+
+    def _with_strays_settled(self, labels: Indices) -> Indices:
+        """The tree places rows that match nobody, and leaves some odd members of a class alone."""
+        known, shared = self.knowledge, np.bincount(labels)[labels] > 1
+        if not shared.any():
+            return labels
+        odds = self._odds_of_a_match(labels, self._level)[0]
+        # Among the many rows of a large cluster, even a stranger finds one that it resembles.
+        remote = np.flatnonzero(self.around.remote(_REMOTE) & shared)
+        pairs, rows = np.column_stack([remote, labels[remote]]), np.arange(len(labels))
+        means = mean_between(self.compared.at, rows, labels, pairs, 32)
+        odds[remote] = np.minimum(odds[remote], np.exp(np.minimum(means + self._level, 30)))
+        # Under a weak measure no row has good odds.
+        least, share = min(_LEAST_ODDS, np.median(odds[shared]) / 4), 1.0
+        for _ in range(4):
+            # The fewer rows are alone, the likelier it is that one which seems so is not.
+            needed = least * max(share / _MANY_ALONE, 0.1) ** 3
+            share = np.mean(odds < min(needed, least))
+        lone = np.flatnonzero(~shared & (known.labels < 0) & (known.sources < 0))
+        nearest = self.around.nearest[lone, 0]
+        chosen = self.compared.at(np.column_stack([lone, nearest])) + self._level > np.log(needed)
+        joins = chosen & shared[nearest] & (needed < least)
+        labels, strays = labels.copy(), shared & (odds < min(needed, least)) & (known.labels < 0)
+        labels[lone[joins]] = labels[nearest[joins]]
+        return released(labels, strays)
 
     def _free(self) -> Indices:
         cuts, place, n_rows = self._cuts, int(self._merits.argmax()), len(self.compared)
         n_merges, persistence = cuts.merges_of(self._tree, place), cuts.persistence[place]
         if (settled := self._by_variational_bayes(n_merges, place)) is not None:
-            return settled
+            return self._in_turns(settled)
         if self.ordered and (persistence < _PLAIN or n_rows - n_merges <= voices.PIECES):
             pieces = self._cut(n_rows - min(voices.PIECES, max(n_rows - n_merges, n_rows // 4)))
             if pieces.max() < 4 * voices.PIECES:
@@ -142,11 +171,20 @@ class Procedure:
         median = self._census.median + (0 if self.prior is None else self._level)
         if median > 0 and persistence < min(_PLAIN, (1 + median) / 1.5):
             return self.merging.run(self._best_cut, 0, 1, by_size=False)
-        return self.placed(self._best_cut, 1)
+        return self.placed(self._in_turns(self._best_cut), 1)
 
     def placed(self, labels: Indices, fewest: int) -> Indices:
         placing = Placing(self.around, self.knowledge)
         return placing.moved(labels, fewest) if self.ordered else labels
+
+    def _in_turns(self, labels: Indices) -> Indices:
+        """Joins the rows of a brief turn. They overlap, and so are not each other's neighbours."""
+        rows, known = np.arange(len(labels)), self.knowledge
+        lone = (np.bincount(labels)[labels] == 1) & (known.labels < 0) & (known.sources < 0)
+        lone &= ~np.isin(rows, known.pairs) & (self._neighbours[1] > 0)
+        follows = np.r_[False, lone[1:] & lone[:-1]]
+        follows[follows] = self.compared.at(rows[follows, None] - [1, 0]) + self._level > 0
+        return np.unique(labels[np.maximum.accumulate(rows * ~follows)], return_inverse=True)[1]
 
     def _by_variational_bayes(self, n_merges: int, place: int) -> Indices | None:
         """None unless a Gaussian model is overconfident about a few large classes."""
@@ -170,7 +208,7 @@ class Procedure:
         return self._census.level_of(labels) if self.prior is None else self._level
 
     def probabilities(self, labels: Indices, chosen: bool) -> Doubles:
-        """That a row is in the right cluster, belongs in any, and that the cut is at the right level.
+        """That a row belongs in a cluster, that it is this one, and that the cut is right.
 
         The last counts only if the labels were ``chosen`` here, and not by a threshold.
         """
@@ -178,7 +216,7 @@ class Procedure:
         own, other = self._odds_of_a_match(labels, self.level(labels))
         among = Placing(self.around, known).assess(labels, self.ordered)[1]
         sure = np.where(sizes > 1, among * np.sqrt(own / (1 + own)), 1 / (1 + other))
-        # If most pairs give no evidence either way, the rows may be of one class as well as of none.
+        # If most pairs give no evidence either way, the rows may be of one class or of none.
         of_one = float(expit(3 * self._census.median))
         sure[sizes == 1] *= max(1 - of_one, 0.5)
         sure[sizes == len(labels)] *= max(of_one, 0.5)

@@ -48,7 +48,7 @@ def beyond(compared: Comparisons, sources: Indices) -> tuple[Neighbourhood, int]
 
 
 def clear_classes(pieces: Indices, distance: OfPairs, lag: int, knowledge: Knowledge) -> Indices:
-    """Merges the pieces by Ward's rule, and then undoes the last merges as far as they are clear."""
+    """Merges the pieces by Ward's rule, and undoes the last merges as far as they are clear."""
     sizes, count = np.bincount(pieces).astype(np.float64), int(pieces.max()) + 1
     sums, counts = _between(pieces, distance, lag)
     held = held_marks(knowledge, pieces)
@@ -77,7 +77,7 @@ def clear_classes(pieces: Indices, distance: OfPairs, lag: int, knowledge: Knowl
 
 
 def _between(pieces: Indices, distance: OfPairs, lag: int) -> tuple[Doubles, Doubles]:
-    """For every two pieces, the sum of some distances of rows that do not overlap, and their count."""
+    """For every two pieces, the sum and the count of distances of rows that do not overlap."""
     count, strides = int(pieces.max()) + 1, 1 + np.bincount(pieces) * PIECES // (2 * _MOST_ROWS)
     order = np.argsort(pieces, kind="stable")
     rows = order[np.arange(len(order)) % strides[pieces[order]] == 0]

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -16,11 +16,12 @@ from cdm._engine.partitions.partitions import Partitions
 from cdm._engine.partitions.probed import Goal
 from cdm._engine.scores import Compiled, Diagonal, Scores
 from cdm._util.progress import Advance, silent
-from cdm._util.types import Array, Doubles, Floats, Indices
+from cdm._util.types import Array, Doubles, Floats, Indices, Rows
 from cdm._util.validation import is_sparse
 
-# From so many rows on, neighbours come from partitions, at this recall.
-_LEAST_ROWS_TO_PARTITION, _RECALL = 100_000, 0.9
+# From so many rows on, neighbours come from partitions, at this recall. Those that are missed are
+# mostly the furthest, which weigh least.
+_LEAST_ROWS_TO_PARTITION, _RECALL = 100_000, 0.75
 _QUERIES_AT_ONCE = 16_320
 
 
@@ -125,10 +126,14 @@ class OfItems(Comparisons):
         return values if self.symmetric else (values + values.T) / 2
 
     def nearest(self, k: int) -> Indices:
-        rows, score = np.arange(len(self)), partial(self.raw_score, entries=self.items)  # type: ignore[call-arg]
+        rows = np.arange(len(self))
         if len(rows) < _LEAST_ROWS_TO_PARTITION:
             diagonal = Diagonal(rows, mirrored=self.symmetric)
             return sinks.top_k(self._raw_scores, k, diagonal, self.advance)[1]
+
+        def score(queries: Items) -> Scores:
+            return self.raw_score(queries, self.items)
+
         partitions = Partitions.of(score, self.items, rows, silent)
         goal = partitions and Goal(partitions, partitions.lists(rows), 1, _RECALL)
 
@@ -152,11 +157,11 @@ class OfItems(Comparisons):
         return hashes
 
 
-def row_hashes(column: Array) -> Array:
+def row_hashes(rows: Rows) -> Array:
     """Equal for equal rows of a dense or sparse array."""
-    if is_sparse(rows := column):
-        sums = np.r_[np.uint64(0), _scrambled(rows.data, rows.indices).cumsum()]  # type: ignore[attr-defined]
-        return np.diff(sums[rows.indptr])  # type: ignore[attr-defined]
+    if is_sparse(rows):
+        sums = np.r_[np.uint64(0), _scrambled(rows.data, rows.indices).cumsum()]
+        return np.diff(sums[rows.indptr])
     if rows.dtype.kind not in "biuf":
         texts = np.array([repr(own) for own in rows.tolist()], object)
         return _scrambled(np.unique(texts, return_inverse=True)[1], 0)

@@ -12,7 +12,7 @@ from cdm._graph.tree import Tree
 from cdm._util.types import Doubles, Floats, Indices
 
 # Cuts that are weighed, and those of them whose isolation is found, at a pass over the graph each.
-_CUTS, _PASSES = 600, 48
+_CUTS, _PASSES = 480, 32
 # Cuts are compared as if they shared this many further pairs a row, so that all which join next to
 # nothing agree. The merges of those pairs have no lifetime, or one near copy would decide the cut.
 _FEW_A_ROW = 0.03
@@ -23,7 +23,8 @@ _UNLINKED = 30
 # are lost to those families; at 30, loose classes are split into their near copies.
 _ISOLATION = 16
 # Of full agreement with very many answers; and the number of answers that has half of that weight.
-_AGREEMENT, _HALF_AGREEMENT = 4, 50
+# People are asked about the odd pairs, so at 2 their answers can pull a good cut away.
+_AGREEMENT, _HALF_AGREEMENT = 0.8, 50
 # Keeps the logarithm of the persistence from ruling out a cut that the measure is sure of.
 _LEAST_PERSISTENCE = 0.2
 
@@ -41,7 +42,9 @@ class Cuts:
         sources = around.graph.sources
         tree = Tree.of(around.graph, around.ties, Knowledge(np.full(len(sources), -1), sources))
         inside, most = np.r_[0, tree.crossing.cumsum()], np.count_nonzero(tree.heights)
-        merges = np.r_[0, inside.searchsorted(np.geomspace(1, inside[-1], _CUTS))]
+        # Evenly on the scale of the pairs inside, and wherever the heights fall most.
+        steps = np.argsort(np.diff(np.log(tree.heights + 1e-300)), kind="stable")[: _CUTS // 4] + 1
+        merges = np.r_[0, inside.searchsorted(np.geomspace(1, inside[-1], _CUTS)), steps]
         return cls(around, tree, np.unique(merges.clip(max=min(most, len(sources) - 2))))
 
     def total(self, of_merges: Doubles) -> Doubles:
@@ -125,10 +128,11 @@ class Cuts:
         return _AGREEMENT * self.total(gains) / (len(same) + _HALF_AGREEMENT)
 
     def obeying(self, knowledge: Knowledge) -> Tree:
-        """The tree in which the labels and the verdicts hold."""
-        if len(knowledge.pairs) or (knowledge.labels >= 0).any():
-            return Tree.of(self.around.graph, self.around.ties, knowledge)
-        return self.tree
+        """The tree in which the labels hold too."""
+        if knowledge.labels.max() < 0:
+            return self.tree
+        labelled = Knowledge(knowledge.labels, knowledge.sources)
+        return Tree.of(self.around.graph, self.around.ties, labelled)
 
     def merges_of(self, tree: Tree, place: int) -> int:
         """How many merges of a tree that obeys lie above one of these cuts."""

@@ -11,7 +11,7 @@ import scipy
 from cdm._core.rows.agglomeration import row_products
 from cdm._graph.graph import Graph
 from cdm._graph.tree import compressed
-from cdm._util.types import Doubles, Indices
+from cdm._util.types import Doubles, Indices, Mask
 
 # A value for each of some ``(p, 2)`` pairs of rows.
 OfPairs: TypeAlias = Callable[[Indices], Doubles]
@@ -22,6 +22,9 @@ NEAREST = 20
 _OWN_WEIGHT = 0.15
 # The power of the closeness. Lower suits large, loose classes; higher, rows that have no match.
 _SHARPNESS = 5
+# A row with a neighbour within this share of the mean distance is never remote. Lower, the tails of
+# classes in few dimensions are.
+_FAR = 0.3
 _RANDOM_PAIRS = 20_000
 
 
@@ -71,9 +74,14 @@ class Neighbourhood:
         listed = np.append(self.graph.keys, -1)[places] == keys
         return np.where(listed, np.append(self.distances, 0)[places], np.inf)
 
+    def remote(self, factor: float) -> Mask:
+        """The rows whose nearest is so many times as far as is usual."""
+        first = np.nan_to_num(self.nearest_distances[:, 0], posinf=0)
+        return np.asarray(first > max(factor * np.median(first), _FAR))
+
     @cached_property
     def ties(self) -> Doubles:
-        """From 0 to 1 for each pair of the graph: it is close, and its rows share their neighbours."""
+        """From 0 to 1 for each pair of the graph: it is close, and its rows share neighbours."""
         n_rows, k = len(self.nearest), min(self.nearest.shape[1], max(len(self.nearest) // 3, 1))
         places = np.arange(n_rows).repeat(k), self.nearest[:, :k].ravel()
         by_rank = np.tile(1 / np.arange(1, k + 1), n_rows)

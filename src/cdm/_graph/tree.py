@@ -10,16 +10,23 @@ from cdm._core.rows.agglomeration import agglomerate
 from cdm._graph.graph import Graph
 from cdm._graph.knowledge import Knowledge
 from cdm._graph.linkage import _members, _with_sources
-from cdm._util.types import Doubles, Indices
+from cdm._util.types import Doubles, Indices, Mask
 
-# Pairs drawn for a merge, beyond one for each row of its smaller side. More only cost time.
-_DRAWN = 6
+# Pairs drawn for a merge, beyond one for each row of its smaller side: so many, or its share of
+# the second number. More only cost time.
+_DRAWN, _DRAWN_IN_ALL = 6, 200_000
 
 
 def held_marks(knowledge: Knowledge, labels: Indices) -> Any:
     """Sparse, with a row for each cluster. Two that share a column may not merge."""
     marks = _with_sources(knowledge.sources, knowledge.marks)
     return (_members(labels, int(labels.max()) + 1) @ marks).tocsr()
+
+
+def released(labels: Indices, rows: Mask) -> Indices:
+    """With each of these rows in a cluster of its own."""
+    own = np.where(rows, len(labels) + np.arange(len(labels)), labels)
+    return np.unique(own, return_inverse=True)[1]
 
 
 def compressed(matrix: Any) -> tuple[Indices, Indices, Doubles]:
@@ -36,7 +43,7 @@ class Tree:
     spans: Indices
     """``(n - 1, 3)`` the start, the middle and the end of each merge in that order."""
     heights: Doubles
-    """The mean weight of each, falling: infinite within a unit, and zero where no link allows it."""
+    """The mean weight of each, falling: infinite within a unit, and zero with no link for it."""
 
     @classmethod
     def of(cls, graph: Graph, weights: Doubles, knowledge: Knowledge) -> Self:
@@ -92,7 +99,8 @@ class Tree:
     def sample(self) -> tuple[Indices, Indices]:
         """Some of the pairs that each merge brings together, and the merge of each."""
         sides = np.diff(self.spans)
-        counts = np.minimum(self.crossing, _DRAWN + sides.min(axis=1)).astype(np.int64)
+        drawn = max(_DRAWN, _DRAWN_IN_ALL // len(sides))
+        counts = np.minimum(self.crossing, drawn + sides.min(axis=1)).astype(np.int64)
         merges, first, second = spread_pairs(sides[:, 0], sides[:, 1], counts)
         places = self.spans[merges, :2] + np.column_stack([first, second])
         return self.order[places], merges

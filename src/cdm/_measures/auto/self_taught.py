@@ -115,7 +115,7 @@ def _taught(classes: Indices, knowledge: Knowledge) -> Indices:
 
 
 def _blended(start: Scorer, own: Scorer, rows: Array, classes: Indices, advance: Advance) -> Scorer:
-    """The two in equal parts, calibrated on the classes. With none, only ``start`` knows a match."""
+    """In equal parts, calibrated on the classes. With none, only ``start`` knows a match."""
     start, prior = replace(start, columns=own.columns), match_share(classes)
     if prior is None:
         return _at_home(start, own.usual)

@@ -14,14 +14,14 @@ from cdm._graph.cuts import Cuts
 from cdm._graph.knowledge import Knowledge
 from cdm._graph.neighbourhood import NEAREST, Neighbourhood
 from cdm._graph.null import lead_over_chance
-from cdm._graph.tree import spread_pairs
+from cdm._graph.repair import repaired
+from cdm._graph.tree import released, spread_pairs
 from cdm._util.labels import match_share
 from cdm._util.progress import Advance
 from cdm._util.types import Doubles, Indices, Rows
 
-# A row is of no class if its nearest is this many times as far as that one's own second nearest,
-# and at more than this share of the mean distance. From 1.25 to 2 times is alike.
-_STRAY, _FAR = 1.5, 0.3
+# A row that is this many times as remote as is usual is of no class. From 1.3 to 2 is alike.
+_STRAY = 1.5
 # Guessed classes are purer than real ones. So this share of the matches is taken to be far less
 # alike: their log ratio has only the second share of the slope.
 _UNTYPICAL, _UNTYPICAL_SLOPE = 0.1, 0.25
@@ -56,12 +56,9 @@ class Guess:
         cuts = Cuts.of(around)
         place = int((cuts.shape + cuts.agreement(knowledge)).argmax())
         tree = cuts.obeying(knowledge)
-        classes, units = tree.cut(cuts.merges_of(tree, place)), knowledge.units
-        first, second = around.nearest_distances[:, [0, min(1, nearest.shape[1] - 1)]].T
-        strays = first > np.maximum(_STRAY * second[nearest[:, 0]], _FAR)
-        strays &= np.isfinite(first) & (np.bincount(units)[units] == 1)
-        classes = np.unique(np.where(strays, len(units) + units, classes), return_inverse=True)[1]
-        return cls(classes, cuts, place)
+        classes = tree.cut(cuts.merges_of(tree, place))
+        classes = released(classes, around.remote(_STRAY) & (knowledge.labels < 0))
+        return cls(repaired(classes, around.graph, around.ties, knowledge), cuts, place)
 
     def is_evident(self) -> bool:
         """Whether it is more than rows without classes would show."""
