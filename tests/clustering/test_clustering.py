@@ -1,4 +1,4 @@
-"""Clustering against plain agglomeration, and the graph's route against the matrix's."""
+"""Clustering under a given measure: against plain agglomeration, and against the true classes."""
 
 import math
 from unittest import mock
@@ -8,6 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.ndimage import uniform_filter1d
+from scipy.special import expit
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.frozen import FrozenEstimator
@@ -17,6 +18,8 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 import cdm
 from cdm._clustering import grouping
 from cdm._core.rows.chain import posteriors
+from cdm._graph import comparisons
+from cdm._graph.knowledge import Knowledge
 
 from cases import every
 from reference import neighbours as reference
@@ -36,8 +39,16 @@ LOPSIDED = Lopsided().fit(np.zeros((1, 3)))
 class_sizes = st.lists(st.sampled_from([1, 1, 2, 7, 10]), min_size=1, max_size=5)
 
 
-def routed(route):
-    return mock.patch.object(grouping, "_MOST_ROWS_IN_A_MATRIX", 0 if route == "graph" else 6000)
+def without_a_matrix():
+    return mock.patch.object(grouping, "_MOST_ROWS_IN_A_MATRIX", 0)
+
+
+def nothing(n_rows):
+    return Knowledge(*np.full((2, n_rows), -1))
+
+
+def settings_for(n_rows):
+    return grouping.Settings(1, n_rows, None, None, False, False)
 
 
 def partition(labels):
@@ -103,16 +114,17 @@ def test_a_stray_row_does_not_take_the_place_of_a_class():
 
 @given(
     seeds,
-    st.sampled_from(["matrix", "graph"]),
     st.lists(st.integers(1, 40), min_size=2, max_size=2),
     st.integers(1, 40),
 )
-def test_bounds_hold_and_bind_only_when_they_must(seed, route, bounds, n_distinct):
+def test_bounds_hold_and_bind_only_when_they_must(seed, bounds, n_distinct):
     rng, (fewest, most) = np.random.default_rng(seed), sorted(bounds)
     X = (4 * rng.normal(size=(n_distinct, 3)))[np.arange(40) % n_distinct]
-    with routed(route):
-        free = cdm.Clustering(MEASURE).fit(X)
-        bounded = cdm.Clustering(MEASURE, min_clusters=fewest, max_clusters=most).fit(X)
+    free = cdm.Clustering(MEASURE).fit(X)
+    bounded = cdm.Clustering(MEASURE, min_clusters=fewest, max_clusters=most).fit(X)
+    if fewest <= free.n_clusters_ <= most:
+        assert np.array_equal(bounded.labels_, free.labels_)
+        assert np.array_equal(bounded.probabilities_, free.probabilities_)
     assert fewest <= bounded.n_clusters_ <= most
     assert list(dict.fromkeys(bounded.labels_)) == list(range(bounded.n_clusters_))
     assert bounded.n_clusters_ == np.clip(free.n_clusters_, fewest, most)
@@ -131,12 +143,76 @@ def test_a_similarity_that_overflows_is_an_error():
 
 
 @every()
-def test_every_measure_clusters_by_either_route(case):
+def test_every_measure_clusters(case):
     X, _ = case.rows(0, 14)
-    for route in ("matrix", "graph"):
-        with routed(route):
-            labels = cdm.Clustering(FrozenEstimator(case.fitted()), 3).fit_predict(X)
-        assert sorted(set(labels)) == [0, 1, 2]
+    with without_a_matrix():
+        labels = cdm.Clustering(FrozenEstimator(case.fitted()), 3).fit_predict(X)
+    assert sorted(set(labels)) == [0, 1, 2]
+
+
+def test_linkage_of_many_rows_needs_no_matrix():
+    model, measure = known(32, 6)
+    X, y = draw(np.random.default_rng(0), model, [3] * 150 + [60])
+    with without_a_matrix():
+        assert partition(cdm.Clustering(measure, threshold=0).fit_predict(X)) == partition(y)
+
+
+def test_neighbours_from_partitions_give_the_classes():
+    model, measure = known(16, 30)
+    X, y = draw(np.random.default_rng(0), model, [25] * 40)
+    with (
+        mock.patch.object(comparisons, "_LEAST_ROWS_TO_PARTITION", 0),
+        mock.patch("cdm._engine.partitions.partitions.LEAST_ENTRIES", 0),
+        mock.patch("cdm._engine.partitions.partitions._QUERIES", 100),
+    ):
+        assert partition(cdm.Clustering(measure).fit_predict(X.astype("f4"))) == partition(y)
+
+
+@pytest.mark.parametrize("count", [None, 3, 30])
+def test_the_order_of_the_rows_changes_nothing(count):
+    rng = np.random.default_rng(0)
+    X, order = draw(rng, MODEL, [9] * 25)[0].round(), rng.permutation(225)
+    first, second = (cdm.Clustering(MEASURE, count).fit(own) for own in (X, X[order]))
+    assert np.array_equal(first.probabilities_[order], second.probabilities_)
+    assert partition(first.labels_[order]) == partition(second.labels_)
+
+
+def test_many_copies_of_a_row_stay_with_its_class():
+    model, measure = known(32, 6)
+    X, y = draw(np.random.default_rng(0), model, [8] * 20)
+    rows = np.r_[np.arange(160).repeat(3), [0] * 100]
+    assert partition(cdm.Clustering(measure).fit_predict(X[rows])) == partition(y[rows])
+
+
+@pytest.mark.parametrize("shift", [0, 25])
+def test_ratios_that_are_all_too_high_do_not_make_one_cluster(shift):
+    model, measure = known(32, 2)
+    X, y = draw(np.random.default_rng(0), model, [25] * 12)
+    found = grouping.grouped(measure.similarity(X) + shift, nothing(300), settings_for(300))
+    assert adjusted_rand_score(y, found.labels) > 0.95
+    chances = expit(measure.similarity(X) + shift + found.weighed.level)
+    assert chances.mean() == pytest.approx(1 / 12, rel=0.2)
+
+
+def test_the_weighed_pairs_have_honest_odds():
+    model, measure = known(12, 1.5)
+    X, y = draw(np.random.default_rng(0), model, [10] * 40)
+    weighed = grouping.grouped(measure.similarity(X), nothing(400), settings_for(400)).weighed
+    same, chances = np.equal(*y[weighed.pairs].T), expit(weighed.log_odds)
+    assert 10 * 400 < len(same) < 20 * 400
+    for band in (chances < 0.3, chances > 0.6):
+        assert same[band].mean() == pytest.approx(chances[band].mean(), abs=0.12)
+
+
+def test_a_count_is_no_worse_than_average_linkage_with_it():
+    model, measure = known(12, 2)
+    for sizes in [20] * 12, [60, 30] + [1] * 60:
+        X, y = draw(np.random.default_rng(0), model, sizes)
+        ours, plain = (
+            adjusted_rand_score(y, cdm.Clustering(measure, len(sizes), threshold=t).fit_predict(X))
+            for t in (None, -1e9)
+        )
+        assert ours >= plain
 
 
 def test_a_clone_keeps_a_fitted_measure_of_its_own(capsys):
@@ -232,6 +308,16 @@ def test_fragments_of_a_speaker_dissolve_but_a_brief_speaker_stays(ordered):
     X[100:104], who[100:104] = np.random.default_rng(2).normal(-4, 1, (4, 64)), 2
     assert cdm.Clustering(measure, threshold=0).fit(X).n_clusters_ > 3
     assert partition(cdm.Clustering(measure, ordered=ordered).fit_predict(X)) == partition(who)
+
+
+@pytest.mark.parametrize("shares", [[1], [0.5, 0.5], [0.4, 0.3, 0.3]])
+def test_overlapping_windows_without_labels_give_the_speakers(shares):
+    rng = np.random.default_rng(0)
+    who = rng.choice(len(shares), 12, p=shares).repeat(20)
+    noise = 2 * uniform_filter1d(rng.normal(size=(240, 64)), 4, axis=0)
+    X = rng.normal(size=(len(shares), 64))[who] + noise
+    labels = cdm.Clustering(cdm.AutoCDM().fit(X), ordered=True).fit_predict(X)
+    assert partition(labels) == partition(who)
 
 
 def test_a_precomputed_matrix_gives_the_measures_clusters():

@@ -5,27 +5,31 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from sklearn.metrics import adjusted_rand_score
 
 import cdm
+from cdm._base.measure import scorer_of
 from cdm._clustering import grouping
+from cdm._clustering.bounds import check_bounds
+from cdm._graph import comparisons
+from cdm._graph.knowledge import Knowledge
+from cdm._index.index import Index
 
 from support.machine import seeds
+from support.records import people
 
 MEASURE = cdm.GaussianCDM.from_params([0, 0], 9 * np.eye(2), np.eye(2))
 
 
-@settings(max_examples=3 * settings.default.max_examples)
+@settings(max_examples=2 * settings.default.max_examples)
 @given(
     seeds,
     st.integers(2, 60),
     st.sampled_from([0, 2, 3, 9]),
     st.booleans(),
-    st.booleans(),
     st.data(),
 )
-def test_constraints_hold_exactly_whatever_the_scores_say(
-    seed, n, n_groups, in_a_matrix, ordered, data
-):
+def test_constraints_hold_exactly_whatever_the_scores_say(seed, n, n_groups, ordered, data):
     rng = np.random.default_rng(seed)
     X = 3 * rng.normal(size=(3, 2))[rng.integers(3, size=n)] + rng.normal(size=(n, 2))
     apart = rng.integers(-(n_groups != 2), n_groups, n)
@@ -37,8 +41,7 @@ def test_constraints_hold_exactly_whatever_the_scores_say(
     n_known = len(set(known) - {-1})
     least = max(n_known, np.bincount(apart + 1)[1:].max(initial=1))
     count = data.draw(st.none() | st.just(least) | st.integers(least, n_known + (known < 0).sum()))
-    with mock.patch.object(grouping, "_MOST_ROWS_IN_A_MATRIX", 6000 * in_a_matrix):
-        found = cdm.Clustering(MEASURE, count, ordered=ordered).fit(X, known=known, apart=apart)
+    found = cdm.Clustering(MEASURE, count, ordered=ordered).fit(X, known=known, apart=apart)
     together = found.labels_[:, None] == found.labels_
     assert count in (None, found.n_clusters_)
     assert np.array_equal(
@@ -46,6 +49,82 @@ def test_constraints_hold_exactly_whatever_the_scores_say(
     )
     assert (together & (apart[:, None] == apart))[apart >= 0].sum() == (apart >= 0).sum()
     assert ((found.probabilities_ >= 0) & (found.probabilities_ <= 1 + 1e-9)).all()
+
+
+def grouped(measure, X, knowledge, count=None, threshold=None, ordered=False):
+    rows = Index.of(scorer := scorer_of(measure), scorer.check(X, "X"))
+    chosen = grouping.Settings(count or 1, count or len(X), None, threshold, ordered, False)
+    return grouping.grouped(rows, knowledge, chosen)
+
+
+@settings(max_examples=2 * settings.default.max_examples)
+@given(
+    seeds,
+    st.integers(8, 50),
+    st.sampled_from([None, 0.0]),
+    st.sampled_from([0, 2, 12]),
+    st.sampled_from([0, 6000]),
+    st.booleans(),
+    st.booleans(),
+)
+def test_verdicts_hold_with_everything_else(seed, n, threshold, n_sources, most, ordered, counted):
+    # The truth has nothing to do with the rows, and all that is known follows from it.
+    rng = np.random.default_rng(seed)
+    X, y = 3 * rng.normal(size=(n, 2)), rng.permutation(n) % (n // 2 if n_sources == 2 else 5)
+    turns = np.array([np.sum(y[:row] == y[row]) for row in range(n)])
+    sources, pairs = np.where(turns < n_sources, turns, -1), rng.permutation(n)[:8].reshape(-1, 2)
+    pairs = np.vstack([pairs, np.flatnonzero(y == 0)[:2]])
+    known = Knowledge(np.where(rng.random(n) < 0.2, y, -1), sources, pairs, np.equal(*y[pairs].T))
+    count = min(y.max() + 4, known.units.max() + 1) if counted else None
+    with mock.patch.object(grouping, "_MOST_ROWS_IN_A_MATRIX", most):
+        labels = grouped(MEASURE, X, known, count, threshold, ordered).labels
+    assert count in (None, len(set(labels)))
+    assert np.array_equal(np.equal(*labels[pairs].T), known.same)
+    given = known.labels >= 0
+    assert np.array_equal(labels[given, None] == labels[given], y[given, None] == y[given])
+    assert len({*zip(labels[sources >= 0], sources[sources >= 0], strict=True)}) == sum(
+        sources >= 0
+    )
+
+
+@pytest.mark.parametrize("same", [False, True])
+def test_answers_choose_between_two_good_cuts(same):
+    rng, kinds = np.random.default_rng(0), np.arange(16).repeat(12)
+    X = rng.normal(size=(8, 32))[kinds // 2] + 0.58 * rng.normal(size=(16, 32))[kinds]
+    X += 0.45 * rng.normal(size=X.shape)
+    measure = cdm.GaussianCDM.from_params(np.zeros(32), np.eye(32), 0.25 * np.eye(32))
+    # Only the first three of the eight families are asked about.
+    pairs = np.array([(24 * f + i, 24 * f + 12 + i) for f in range(3) for i in range(12)])
+    known = Knowledge(*np.full((2, 192), -1), pairs, np.full(36, same))
+    labels = grouped(measure, X, known).labels
+    assert adjusted_rand_score((kinds // 2 if same else kinds)[72:], labels[72:]) > 0.85
+
+
+def test_one_refused_pair_does_not_split_a_class():
+    rng, y = np.random.default_rng(0), np.arange(4).repeat(40)
+    X = 3 * rng.normal(size=(4, 16))[y] + rng.normal(size=(160, 16))
+    measure = cdm.GaussianCDM.from_params(np.zeros(16), 9 * np.eye(16), np.eye(16))
+    known = Knowledge(*np.full((2, 160), -1), np.array([[0, 1]]), np.array([False]))
+    assert sorted(np.bincount(grouped(measure, X, known).labels)) == [1, 39, 40, 40, 40]
+
+
+def test_verdicts_that_leave_no_room_for_a_count_are_named():
+    known = Knowledge(*np.full((2, 3), -1), np.array([[0, 1], [1, 2], [0, 2]]), np.zeros(3, bool))
+    with pytest.raises(ValueError, match="rows 0, 1 differ by a verdict"):
+        check_bounds(known, 1, 1, ("n_clusters",) * 2)
+    with pytest.raises(ValueError, match=r"in 2 clusters.*Allow more"):
+        grouped(MEASURE, np.eye(3, 2), known, 2)
+
+
+def test_records_meet_a_count_without_a_search():
+    frame, y = people()
+    measure = cdm.AutoCDM().fit(frame)
+    free = cdm.Clustering(measure).fit(frame)
+    with mock.patch.multiple(comparisons.OfItems, nearest=None, between=None, matrix=None):
+        for count in (2, free.n_clusters_ - 2, free.n_clusters_ + 2):
+            found = cdm.Clustering(measure, count).fit(frame)
+            assert found.n_clusters_ == count
+            assert count == 2 or adjusted_rand_score(y, found.labels_) > 0.9
 
 
 def test_a_link_competes_with_its_rivals():

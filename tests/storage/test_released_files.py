@@ -89,6 +89,7 @@ def measures():
         "sparse": cdm.CosineCDM().fit(csr_array(X), y),
         "text": cdm.CosineCDM().fit(TEXTS, LABELS),
         "table": cdm.AutoCDM().fit(frame(X)),
+        "self-taught": cdm.AutoCDM().fit(X + 30 * np.eye(3)[y % 3]),
         "wide": factored(cdm.GaussianCDM(**fixed), wide(X[4:7]), y[4:7]),
         "chunks": cdm.GaussianCDM().partial_fit(X, y),
         "feature": cdm.FeatureCDM().fit(frame(X), y % 3),

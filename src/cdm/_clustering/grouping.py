@@ -121,7 +121,8 @@ def _by_neighbours(
     if not is_ratio:
         return Grouping(labels[stand_ins])
     sizes, level = np.bincount(labels[stand_ins]), procedure.level(labels)
-    prior = settings.prior or (sizes @ (sizes - 1.0) / 2 + 0.5) / (n_rows * (n_rows - 1) / 2 + 1)
+    n_matches = float(sizes @ (sizes - 1.0)) / 2
+    prior = settings.prior or (n_matches + 0.5) / (n_rows * (n_rows - 1) / 2 + 1)
     sure = procedure.probabilities(labels, chosen=settings.threshold is None)
     pairs, log_odds = kept[procedure.around.graph.pairs], procedure.log_odds(labels, sure)
     weighed = WeighedPairs(pairs, procedure.scores, log_odds, 0.0, level)
@@ -145,7 +146,7 @@ def _in_order(
     # Rows of a matrix can hold the same values in different places, and be no copies.
     later, earlier = order[copy], np.roll(order, 1)[copy]
     scores = [compared.at(np.column_stack([later, own])) for own in (earlier, later)]
-    copy[copy] = (scores[0] > 0) & np.isclose(*scores, rtol=1e-5)
+    copy[copy] = (scores[0] > 0) & np.isclose(scores[0], scores[1], rtol=1e-5)
     n_units = knowledge.units.max() + 1 - copy.sum()
     if not is_ratio or settings.threshold is not None or n_units < max(settings.fewest, 2):
         copy[:] = False

@@ -22,7 +22,7 @@ def are_two_tables(knowledge: Knowledge) -> bool:
 def linked(
     compared: Comparisons, knowledge: Knowledge, prior: float | None
 ) -> tuple[Weighed, Doubles]:
-    """With each row's probability. The more of the rows have a partner, the less evidence a link needs."""
+    """With each row's probability. The more rows have a partner, the less a link needs."""
     sides = [np.flatnonzero(knowledge.sources == side) for side in (0, 1)]
     graph, best = knowledge.listed(), np.empty(len(compared), np.int64)
     for own, other in (sides, sides[::-1]):

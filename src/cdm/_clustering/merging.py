@@ -90,12 +90,11 @@ class Merging:
         held, clusters = held_marks(self.knowledge, labels), np.arange(labels.max() + 1)
 
         def allowed(pairs: Indices) -> Indices:
-            pairs = pairs[pairs[:, 0] != pairs[:, 1]]
+            pairs = np.compress(pairs[:, 0] != pairs[:, 1], pairs, axis=0)
             if not held.nnz or not len(pairs):
                 return pairs
-            return np.asarray(
-                pairs[np.diff(held[pairs[:, 0]].multiply(held[pairs[:, 1]]).indptr) == 0]
-            )
+            shared = held[pairs[:, 0]].multiply(held[pairs[:, 1]])
+            return np.asarray(pairs[np.diff(shared.indptr) == 0])
 
         if len(clusters) <= _FEW_CLUSTERS:
             return allowed(np.column_stack(np.triu_indices(len(clusters), 1)))

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import scipy
@@ -72,13 +73,13 @@ class Placing:
         return clusters[best], chances[inside]
 
     @cached_property
-    def _shares(self) -> scipy.sparse.csr_array:
+    def _shares(self) -> Any:
         """Of each row's ties."""
         ties = self.around.graph.matrix(self.around.ties)
         return scipy.sparse.diags_array(1 / (ties.sum(axis=1) + 1e-300)) @ ties
 
     def _options(self, labels: Indices, ordered: bool) -> tuple[Indices, Indices, Doubles]:
-        """Rows, ascending, with their own clusters and those that they might join; and the votes."""
+        """Rows, ascending, with their own clusters and those they might join; and the votes."""
         n_rows, sizes, known = len(labels), np.bincount(labels), self.knowledge
         members = scipy.sparse.csr_array((np.ones(n_rows), (np.arange(n_rows), labels)))
         votes = self._shares @ members

@@ -23,16 +23,16 @@ from cdm._util.types import Doubles, Floats, Indices
 # Higher ones follow a measure from another domain into coarse clusters; lower ones follow the
 # shape where only the measure can tell the classes apart.
 _TRUST, _TRUST_IN_DOUBT = 1.0, 0.3
-# With so many rows, their shape has half of its weight.
-_HALF_SHAPE = 20
+# With so many rows, or so many matches a row, the shape has half of its weight.
+_FEW_ROWS, _FEW_MATCHES = 20, 0.4
 # Clusters of this persistence are classes, however alike the measure finds them. Rows with no
 # classes show about half of it.
 _PLAIN = 2.6
 # A row leaves its cluster below these odds of having a match there, if this share of the rows do.
 # At 0.4, loose classes lose their members; at 0.02, people who occur once stay with look-alikes.
 _LEAST_ODDS, _MANY_ALONE = 0.14, 0.1
-# A row so many times as remote as is usual is judged by all of its cluster. At 1.5, topics fray.
-_REMOTE = 1.8
+# A row so many times as remote as is usual is judged by all of its cluster. At 1.8, topics fray.
+_REMOTE = 2.1
 # Under calibrated ratios, 2% of the pairs within clusters do not score lower than this.
 _LOWEST_MATCH = -3.0
 # The belief in a cut grows e-fold with each such fraction of merit. Less makes every row doubtful.
@@ -101,15 +101,18 @@ class Procedure:
         cuts, n_rows = self._cuts, len(self.compared)
         chances = cuts.tree.means(expit(self._merged_scores + self._level))
         shared = cuts.total(chances * cuts.tree.crossing)
-        expected = cuts.rand(
-            shared, cuts.inside, max(self._census.matches(self._level), shared[-1])
-        )
+        matches = max(self._census.matches(self._level), shared[-1])
+        expected = cuts.rand(shared, cuts.inside, matches)
         by_measure = _TRUST * expected + _TRUST_IN_DOUBT * np.log(expected + 1e-3)
-        by_shape = cuts.shape * n_rows / (n_rows + _HALF_SHAPE) if self.prior is None else 0
+        # The shape says little of a few rows, or where the measure finds next to no matches.
+        say = (
+            n_rows / (n_rows + _FEW_ROWS) * matches**2 / (matches**2 + (_FEW_MATCHES * n_rows) ** 2)
+        )
+        by_shape = say * cuts.shape if self.prior is None else 0
         return np.asarray(by_shape + by_measure + cuts.agreement(self.knowledge))
 
     def labels(self, fewest: int, most: int) -> Indices:
-        labels = self._free()
+        labels = self._free
         if (count := min(max(int(labels.max()) + 1, fewest), most)) == labels.max() + 1:
             return labels
         if (lacking := count - labels.max() - 1) > 0:
@@ -136,7 +139,9 @@ class Procedure:
         known, shared = self.knowledge, np.bincount(labels)[labels] > 1
         if not shared.any():
             return labels
-        odds = self._odds_of_a_match(labels, self._level)[0]
+        # The prior is mostly that of the large clusters, and too high for a small one.
+        sizes = np.bincount(labels)[labels]
+        odds = self._odds_of_a_match(labels, self._level)[0] * np.minimum(sizes / sizes.mean(), 1)
         # Among the many rows of a large cluster, even a stranger finds one that it resembles.
         remote = np.flatnonzero(self.around.remote(_REMOTE) & shared)
         pairs, rows = np.column_stack([remote, labels[remote]]), np.arange(len(labels))
@@ -147,7 +152,7 @@ class Procedure:
         for _ in range(4):
             # The fewer rows are alone, the likelier it is that one which seems so is not.
             needed = least * max(share / _MANY_ALONE, 0.1) ** 3
-            share = np.mean(odds < min(needed, least))
+            share = float(np.mean(odds < min(needed, least)))
         lone = np.flatnonzero(~shared & (known.labels < 0) & (known.sources < 0))
         nearest = self.around.nearest[lone, 0]
         chosen = self.compared.at(np.column_stack([lone, nearest])) + self._level > np.log(needed)
@@ -156,6 +161,7 @@ class Procedure:
         labels[lone[joins]] = labels[nearest[joins]]
         return released(labels, strays)
 
+    @cached_property
     def _free(self) -> Indices:
         cuts, place, n_rows = self._cuts, int(self._merits.argmax()), len(self.compared)
         n_merges, persistence = cuts.merges_of(self._tree, place), cuts.persistence[place]
@@ -183,7 +189,7 @@ class Procedure:
         lone = (np.bincount(labels)[labels] == 1) & (known.labels < 0) & (known.sources < 0)
         lone &= ~np.isin(rows, known.pairs) & (self._neighbours[1] > 0)
         follows = np.r_[False, lone[1:] & lone[:-1]]
-        follows[follows] = self.compared.at(rows[follows, None] - [1, 0]) + self._level > 0
+        follows[follows] = self.compared.at(np.c_[rows - 1, rows][follows]) + self._level > 0
         return np.unique(labels[np.maximum.accumulate(rows * ~follows)], return_inverse=True)[1]
 
     def _by_variational_bayes(self, n_merges: int, place: int) -> Indices | None:
@@ -217,11 +223,13 @@ class Procedure:
         among = Placing(self.around, known).assess(labels, self.ordered)[1]
         sure = np.where(sizes > 1, among * np.sqrt(own / (1 + own)), 1 / (1 + other))
         # If most pairs give no evidence either way, the rows may be of one class or of none.
-        of_one = float(expit(3 * self._census.median))
+        of_one = float(expit(self._census.median))
         sure[sizes == 1] *= max(1 - of_one, 0.5)
         sure[sizes == len(labels)] *= max(of_one, 0.5)
         if chosen and np.array_equal(labels, self._best_cut):
             sure *= self._steadiness(labels)
+        elif chosen and not np.array_equal(labels, self._free):
+            sure *= np.sqrt(self._steadiness(labels))  # A bound has settled part of the doubt.
         return np.where(
             (known.labels >= 0) | (np.bincount(known.units)[known.units] > 1), 1.0, sure
         )

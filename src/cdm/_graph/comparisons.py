@@ -161,7 +161,7 @@ def row_hashes(rows: Rows) -> Array:
     """Equal for equal rows of a dense or sparse array."""
     if is_sparse(rows):
         sums = np.r_[np.uint64(0), _scrambled(rows.data, rows.indices).cumsum()]
-        return np.diff(sums[rows.indptr])
+        return np.asarray(np.diff(sums[rows.indptr]))
     if rows.dtype.kind not in "biuf":
         texts = np.array([repr(own) for own in rows.tolist()], object)
         return _scrambled(np.unique(texts, return_inverse=True)[1], 0)

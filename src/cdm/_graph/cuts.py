@@ -27,6 +27,8 @@ _ISOLATION = 16
 _AGREEMENT, _HALF_AGREEMENT = 0.8, 50
 # Keeps the logarithm of the persistence from ruling out a cut that the measure is sure of.
 _LEAST_PERSISTENCE = 0.2
+# The cost of having all pairs inside. With none, one class that lies apart hides all the others.
+_COARSENESS = 0.6
 
 
 @dataclass(frozen=True)
@@ -90,10 +92,10 @@ class Cuts:
 
         def of(n_merges: int) -> float:
             sizes = np.bincount(labels := tree.cut(n_merges))
-            within = np.bincount(
+            totals = np.bincount(
                 labels[tree.order[tree.spans[:n_merges, 0]]], sums[:n_merges], len(sizes)
             )
-            within = within / np.maximum(sizes * (sizes - 1) / 2, 1)
+            within = totals / np.maximum(sizes * (sizes - 1) / 2, 1)
             first = (outside := labels[nearest] != labels[:, None]).argmax(axis=1)
             out = (
                 np.bincount(labels, np.where(outside[rows, first], far[rows, first], beyond))
@@ -114,7 +116,8 @@ class Cuts:
     @cached_property
     def shape(self) -> Doubles:
         """The merit of each cut on the shape of the collection alone."""
-        return np.log(self.persistence + _LEAST_PERSISTENCE) + self.by_isolation
+        coarseness = _COARSENESS * self.inside / self.tree.crossing.sum()
+        return np.log(self.persistence + _LEAST_PERSISTENCE) + self.by_isolation - coarseness
 
     def agreement(self, knowledge: Knowledge) -> Doubles:
         """The merit of each cut for the labels and verdicts that it keeps by itself."""
@@ -125,7 +128,7 @@ class Cuts:
         given = ~np.isnan(answers)
         joined, same = self.tree.joined_at(asked.pairs[given]), answers[given]
         gains = np.bincount(joined, 2 * same - 1, len(self.tree.spans))
-        return _AGREEMENT * self.total(gains) / (len(same) + _HALF_AGREEMENT)
+        return _AGREEMENT * self.total(gains.astype(np.float64)) / (len(same) + _HALF_AGREEMENT)
 
     def obeying(self, knowledge: Knowledge) -> Tree:
         """The tree in which the labels hold too."""

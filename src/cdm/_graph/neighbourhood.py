@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self, TypeAlias
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 import scipy
@@ -54,7 +54,7 @@ class Neighbourhood:
         )
 
         def shortfall(pairs: Indices) -> Doubles:
-            return np.maximum(own[pairs[:, 0]] + own[pairs[:, 1]] - 2 * score(pairs), 0)
+            return np.asarray((own[pairs[:, 0]] + own[pairs[:, 1]] - 2 * score(pairs)).clip(0))
 
         unit = shortfall(random_pairs(len(rows))).mean() or 1.0
         graph = Graph.of(sources, rows[:, None], nearest)
@@ -85,7 +85,7 @@ class Neighbourhood:
         n_rows, k = len(self.nearest), min(self.nearest.shape[1], max(len(self.nearest) // 3, 1))
         places = np.arange(n_rows).repeat(k), self.nearest[:, :k].ravel()
         by_rank = np.tile(1 / np.arange(1, k + 1), n_rows)
-        links = scipy.sparse.csr_array((by_rank, places), (n_rows, n_rows))
+        links: Any = scipy.sparse.csr_array((by_rank, places), (n_rows, n_rows))
         degrees = (links := links + links.T).sum(axis=1)
         # A row that is everybody's neighbour says little of any two.
         links = (links + scipy.sparse.diags_array(_OWN_WEIGHT * degrees)) / np.sqrt(degrees)

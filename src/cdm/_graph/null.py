@@ -49,7 +49,7 @@ def _spreads(around: Neighbourhood) -> Doubles:
     products += products.T
     products -= products.mean(axis=0)
     products -= products.mean(axis=1, keepdims=True)
-    return np.sqrt(np.linalg.eigvalsh(products)[1:].clip(0))
+    return np.asarray(np.sqrt(np.linalg.eigvalsh(products)[1:].clip(0)))
 
 
 def _products(queries: Items, entries: Items) -> Scores:

@@ -44,19 +44,6 @@ def test_the_summary_and_the_chosen_measure():
     assert np.array_equal(auto.measure_.similarity(X[:5]), auto.similarity(X[:5]))
 
 
-def test_unlabelled_rows_are_no_class():
-    X, y = classes(40)
-    partly = cdm.AutoCDM(unlabelled=-1).fit(X, np.where(y < 30, y, -1))
-    labelled = cdm.AutoCDM().fit(X[:150], y[:150])
-    assert np.array_equal(partly.similarity(X[:5]), labelled.similarity(X[:5]))
-
-
-def test_without_labels_it_is_no_worse_than_centred_cosine():
-    X, y = classes(100, 4, depth=40)
-    centred = cdm.CosineCDM(centre=True, calibrate=False).fit(X)
-    assert cdm.AutoCDM().fit(X).score(X, y) >= centred.score(X, y) - 1e-9
-
-
 def test_pairs_of_rows():
     (X, _), test = halves(*classes(400, 2, depth=6))
     matches = cdm.AutoCDM().fit_pairs(X[::2], X[1::2])

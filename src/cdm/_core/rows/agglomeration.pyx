@@ -187,7 +187,7 @@ def row_products(
     const int64_t[::1] starts, const int64_t[::1] columns, const double[::1] values,
     const int64_t[::1] left, const int64_t[::1] right,
 ):
-    """Inner products of listed rows of a square sparse matrix. It is fastest if ``left`` ascends."""
+    """Inner products of listed rows of a square sparse matrix; fastest if ``left`` ascends."""
     cdef Py_ssize_t n = len(starts) - 1, pair, link
     _check_rows(starts, columns, n, n)
     _check_rows([0, len(left)], left, 1, n)

@@ -1,6 +1,7 @@
 """A cosine that learns from the classes that it finds itself."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import scipy
@@ -18,6 +19,9 @@ _ROWS_A_COLUMN = 6
 _WHITENING = 0.7
 # Wider rows are first reduced to half as many main directions, which keeps each step short.
 _MOST_COLUMNS = 1024
+# No class counts for more than this share of the rows in the mean. Much less makes the mean that of
+# the stray rows, which harms sentences.
+_DOMINANT = 0.1
 _MOST_ROWS = 20_000
 
 
@@ -45,14 +49,18 @@ def discriminating(
     chosen = np.argsort(classes * 0.6180339887498949 % 1, kind="stable")
     chosen = chosen[chosen % (1 + np.bincount(classes)[classes[chosen]] * 20 // _MOST_ROWS) == 0]
     chosen, varying = chosen[:_MOST_ROWS], even.factors > 0
-    values = even.features(rows[chosen])[:, :-1][:, varying]
     codes = np.unique(classes[chosen], return_inverse=True)[1]
     sizes, basis = np.bincount(codes), None
+    # Seen from the mean of the rows, all that are not of one dominant class would look alike.
+    weights = np.minimum(_DOMINANT * len(codes) / sizes, 1)[codes]
+    mean = np.average(rows[chosen].astype(np.float64), axis=0, weights=weights)
+    even = replace(even, mean=mean)
+    values = even.features(rows[chosen])[:, :-1][:, varying]
     if values.shape[1] > _MOST_COLUMNS:
         if len(values) < _MOST_COLUMNS:  # Their span would leave out too much of a new row.
             return even
         values = values @ (basis := _main_directions(values))
-    members = scipy.sparse.csr_array((1 / sizes[codes], (codes, np.arange(len(codes)))))
+    members: Any = scipy.sparse.csr_array((1 / sizes[codes], (codes, np.arange(len(codes)))))
     depth, freedom = values.shape[1], max(len(codes) - len(sizes), 1)
     shrinkage = depth / (depth + freedom / _ROWS_A_COLUMN)
 

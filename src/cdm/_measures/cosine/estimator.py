@@ -112,7 +112,7 @@ class CosineCDM(RatioMeasure[Scorer]):
                 plain = SparseCosineScorer(columns=columns)
             else:
                 plain = text_cosine(rows, codes, columns, bool(calibrate), advance)
-            scorer = plain
+            scorer: Scorer = plain
             if plain.calibration is None:
                 scorer = calibrated_cosine(plain, rows, codes, calibrate, advance)
         self._adopt(scorer, rows, codes)

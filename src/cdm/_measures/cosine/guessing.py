@@ -21,7 +21,7 @@ from cdm._util.progress import Advance
 from cdm._util.types import Doubles, Indices, Rows
 
 # A row that is this many times as remote as is usual is of no class. From 1.3 to 2 is alike.
-_STRAY = 1.5
+_STRAY = 1.8
 # Guessed classes are purer than real ones. So this share of the matches is taken to be far less
 # alike: their log ratio has only the second share of the slope.
 _UNTYPICAL, _UNTYPICAL_SLOPE = 0.1, 0.25
@@ -36,7 +36,7 @@ def distinct_rows(rows: Rows, knowledge: Knowledge) -> Indices:
     hashes = row_hashes(rows)
     order = np.lexsort((knowledge.labels < 0, hashes))
     kept = np.r_[True, np.diff(hashes[order]) > 0] | (knowledge.labels[order] >= 0)
-    return order[kept | np.isin(order, knowledge.pairs)]
+    return np.compress(kept | np.isin(order, knowledge.pairs), order)
 
 
 @dataclass(frozen=True)
@@ -98,12 +98,12 @@ def _on_classes(compared: OfItems, classes: Indices, around: Neighbourhood) -> C
         return np.histogram((1 - compared.raw(pairs)).clip(0), edges, weights=weights)[0]
 
     same = histogram(matches, counts[tables[distinct]])
-    different = sum(
-        factor * histogram(own.pairs[classes[own.left] != classes[own.right]])
-        for own, factor in [(around.graph, 1.0), (others, weight)]
+    near, far = (
+        histogram(own.pairs[classes[own.left] != classes[own.right]])
+        for own in (around.graph, others)
     )
     middles = np.minimum((edges[1:] + edges[:-1]) / 2, 2).clip(_KNOTS[-1])
-    different = different + 1 / len(middles)
+    different = near + weight * far + 1 / len(middles)
     fits = [(*_line(-(middles**power), same, different, len(classes)), power) for power in _POWERS]
     _, slope, offset, power = min(fits)
     line, of_knots = (offset - slope * own**power for own in (middles, _KNOTS))
@@ -113,7 +113,7 @@ def _on_classes(compared: OfItems, classes: Indices, around: Neighbourhood) -> C
 
 
 def _without_classes(compared: OfItems, around: Neighbourhood | None) -> Calibration:
-    """Ordinary pairs give no evidence either way, and only near copies match.
+    """Ordinary pairs give next to no evidence, and only near copies match.
 
     One class and no classes look alike, so nothing more can be said.
     """
@@ -124,7 +124,7 @@ def _without_classes(compared: OfItems, around: Neighbourhood | None) -> Calibra
     # In few columns some rows are close by chance, and the nearest distances then vary widely.
     copy = max(near * (near / ordinary) ** 12 / 3, _KNOTS[-1] * 2)
     rise = np.log(max(ordinary, 2 * copy) / _KNOTS) / np.log(max(ordinary / copy, 2))
-    return _through(np.log(25 * n_rows) * rise.clip(0) ** 2 - 0.02 - 0.05 * _KNOTS)
+    return _through(np.log(25 * n_rows) * rise.clip(0) ** 2 - 0.3 - 0.05 * _KNOTS)
 
 
 def _line(x: Doubles, same: Doubles, different: Doubles, n_rows: int) -> tuple[float, float, float]:
