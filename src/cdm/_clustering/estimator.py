@@ -12,8 +12,8 @@ from cdm._base.estimator import costly
 from cdm._base.measure import Measure, scorer_of
 from cdm._base.parts import TakesMeasure, fitted_for
 from cdm._base.scorer import Kind, Scorer
+from cdm._clustering.bounds import check_bounds
 from cdm._clustering.collection import Collection, claims_on, grown
-from cdm._clustering.constraints import Constraints
 from cdm._clustering.grouping import Grouping, Settings, WeighedPairs, grouped
 from cdm._clustering.numbering import numbered
 from cdm._engine.items import Items
@@ -369,9 +369,7 @@ class Clustering(ClusterMixin, TakesMeasure[Collection]):  # type: ignore[misc]
             raise ValueError(
                 f"{names[0]}={fewest} is more than X has rows, n_samples={n_rows}. Lower it."
             )
-        Constraints(knowledge.labels, knowledge.sources).check_bounds(
-            fewest, most := int(min(most, n_rows)), names
-        )
+        check_bounds(knowledge, fewest, most := int(min(most, n_rows)), names)
         return fewest, most
 
 
