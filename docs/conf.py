@@ -11,6 +11,7 @@ GUIDES = [
     "find_duplicates",
     "link_two_tables",
     "review_and_teach",
+    "group_photos",
     "route_intents",
     "verify_speakers",
     "who_spoke_when",

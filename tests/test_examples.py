@@ -87,6 +87,12 @@ def test_answers_go_through_a_file_and_ids_last(run):
     assert next_day > 95
 
 
+def test_photos_are_grouped(run):
+    rng, y = np.random.default_rng(0), np.arange(40).repeat(np.r_[[20] * 20, [1] * 20])
+    np.savez("faces.npz", X=rng.normal(size=(40, 32))[y] + 0.5 * rng.normal(size=(420, 32)), y=y)
+    assert min(run("group_photos.py", "faces.npz")[-3:]) > 90
+
+
 def test_intents_are_routed_and_strangers_rejected(run):
     *_, right, wrong, rejected, ours, nearest = run("route_intents.py", stand_in(60, 8, 24))
     assert min(right, rejected) > 75

@@ -237,7 +237,7 @@ def test_a_clone_keeps_a_fitted_measure_of_its_own(capsys):
         ({"prior": 0.1, "threshold": 2}, "no threshold"),
         ({"threshold": np.nan}, "threshold must be a number"),
         ({"ordered": "yes"}, "ordered must be one of"),
-        ({"measure": "cosine"}, "fitted measure or 'precomputed'"),
+        ({"measure": "cosine"}, "a measure or 'precomputed'"),
         ({"n_clusters": 3, "max_clusters": 2}, "outside"),
         ({"measure": cdm.CohortNormalized(MEASURE, np.eye(3))}, "n_clusters, or recalibrate"),
     ],
@@ -358,3 +358,16 @@ class AnyWidth(cdm.EvidenceMeasure):
 )
 def test_scikit_learn(estimator, check):
     check(estimator)
+
+
+@pytest.mark.parametrize(("depth", "spread"), [(2, 400), (4, 40)])
+def test_in_few_dimensions_a_true_model_outweighs_chance_shapes(depth, spread):
+    rng, model = np.random.default_rng(0), (np.zeros(depth), spread * np.eye(depth), np.eye(depth))
+    y = np.arange(100).repeat(np.r_[40, 25, 12, rng.integers(1, 4, 97)])
+    X = np.sqrt(spread) * rng.normal(size=(100, depth))[y] + rng.normal(size=(len(y), depth))
+    measure, share = cdm.GaussianCDM.from_params(*model), np.mean(y[:, None] == y) - 1 / len(y)
+    free, told = (
+        adjusted_rand_score(y, cdm.Clustering(measure, threshold=own).fit_predict(X))
+        for own in (None, -np.log(share))
+    )
+    assert free > told - 0.1

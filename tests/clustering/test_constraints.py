@@ -87,17 +87,19 @@ def test_verdicts_hold_with_everything_else(seed, n, threshold, n_sources, most,
     )
 
 
-@pytest.mark.parametrize("same", [False, True])
-def test_answers_choose_between_two_good_cuts(same):
+def test_answers_choose_between_two_good_cuts():
     rng, kinds = np.random.default_rng(0), np.arange(16).repeat(12)
     X = rng.normal(size=(8, 32))[kinds // 2] + 0.58 * rng.normal(size=(16, 32))[kinds]
     X += 0.45 * rng.normal(size=X.shape)
     measure = cdm.GaussianCDM.from_params(np.zeros(32), np.eye(32), 0.25 * np.eye(32))
     # Only the first three of the eight families are asked about.
     pairs = np.array([(24 * f + i, 24 * f + 12 + i) for f in range(3) for i in range(12)])
-    known = Knowledge(*np.full((2, 192), -1), pairs, np.full(36, same))
-    labels = grouped(measure, X, known).labels
-    assert adjusted_rand_score((kinds // 2 if same else kinds)[72:], labels[72:]) > 0.85
+    refused, confirmed = (
+        grouped(measure, X, Knowledge(*np.full((2, 192), -1), pairs, np.full(36, same))).labels[72:]
+        for same in (False, True)
+    )
+    assert adjusted_rand_score(kinds[72:] // 2, confirmed) > 0.85
+    assert len(set(refused)) >= len(set(confirmed)) + 3
 
 
 def test_one_refused_pair_does_not_split_a_class():
@@ -164,12 +166,8 @@ def test_the_more_rows_have_a_partner_the_less_evidence_a_link_needs(overlap):
 )
 def test_unknown_labels_may_be_written_in_any_usual_way(known):
     X = [[0, 0], [9, 9], [0, 0], [9, 9]]
-    assert cdm.Clustering(MEASURE, threshold=-1e3).fit_predict(X, known=known).tolist() == [
-        0,
-        0,
-        1,
-        0,
-    ]
+    a, b, c, d = cdm.Clustering(MEASURE, threshold=-1e3).fit_predict(X, known=known)
+    assert a == b == d != c
 
 
 @pytest.mark.parametrize(

@@ -114,11 +114,12 @@ def test_tomorrows_process_goes_on_with_yesterdays_ids(kind, tmp_path):
 
 
 def test_new_rows_match_each_other_and_a_bridge_joins_one_side_and_is_doubted():
-    found = cdm.Clustering(LINE).fit([[0], [0.1], [5.6], [5.7], [30], [30.1], [-30], [-30.1]])
+    wide = cdm.GaussianCDM.from_params([0], [[1e6]], [[1]])
+    found = cdm.Clustering(wide).fit([[0], [0.1], [7.4], [7.5], [30], [30.1], [-30], [-30.1]])
     assert found.labels_.tolist() == [0, 0, 1, 1, 2, 2, 3, 3]
-    assert found.partial_fit([[60], [2.7], [60.1]]).labels_[8:].tolist() == [4, 0, 4]
+    assert found.partial_fit([[60], [3.6], [60.1]]).labels_[8:].tolist() == [4, 0, 4]
     doubt = found.doubts(1)
-    assert (doubt.left.tolist(), doubt.right.tolist()) == ([2], [9])
+    assert (found.labels_[doubt.left].tolist(), doubt.right.tolist()) == ([1], [9])
     assert found.probabilities_[9] < 0.8 < found.probabilities_[8]
 
 

@@ -15,13 +15,10 @@ from cdm._graph.graph import Graph
 from cdm._graph.knowledge import Knowledge
 from cdm._graph.linkage import average_linkage
 from cdm._graph.neighbours import neighbour_graph, pairs_beyond, pairs_within
+from cdm._graph.prior import share_of_matches
 from cdm._graph.rivals import best_cut, in_context
 from cdm._util.progress import Advance
 from cdm._util.types import FLOAT64, Array, Doubles, Floats, Indices
-
-# The expected count of matches weighs this much against the count that the scores show. With
-# none, weak scores let the estimate run to zero; with more, it does not follow a new collection.
-_ANCHOR = 0.1
 
 
 @dataclass(frozen=True)
@@ -92,23 +89,13 @@ class Listing:
         return self._linked(graph, np.r_[found.scores, self.score(more.pairs)][order], prior)
 
     def _linked(self, graph: Graph, scores: Floats, prior: float | None) -> Weighed:
-        prior = self._prior(graph, scores) if prior is None else prior
+        expected = self.neighbours.matches_a_row * graph.n_rows
+        prior = prior or share_of_matches(scores, graph.n_possible, expected)
         log_odds, known = in_context(graph, scores + logit(prior)), self.knowledge
         log_odds[scores <= -VETO] = -np.inf
         cut = best_cut(graph, log_odds)
         labels = average_linkage(graph, log_odds - cut, known.units, known.marks)
         return Weighed(graph, scores, prior, log_odds, cut, labels)
-
-    def _prior(self, graph: Graph, scores: Floats) -> float:
-        """The share of matches among the possible pairs, by EM."""
-        expected = n_matches = self.neighbours.matches_a_row * graph.n_rows + 1
-        levels, counts = np.unique_counts(scores[scores > -10].round(2))
-        for _ in range(50):
-            share = min(n_matches / (graph.n_possible + 4), 0.5)
-            n_matches = (counts @ expit(levels + logit(share)) + 1 + _ANCHOR * expected) / (
-                1 + _ANCHOR
-            )
-        return float(share)
 
     def _pairs_of_keys(self, found: Weighed) -> Graph:
         """Within each cluster, a new pair for every two spellings of the keys."""

@@ -13,6 +13,8 @@ from cdm._util.types import Doubles, Indices
 _LOG_RATIOS = np.linspace(-40, 40, 1601)
 # Matches a row that are counted in besides. With none, weak scores let the estimate run to zero.
 _ANCHOR = 0.02
+# By this share the expected matches may differ from those found before the ratios count as off.
+_SLACK = 0.05
 
 
 @dataclass(frozen=True)
@@ -53,5 +55,8 @@ class Census:
         They make up for a measure from another domain, whose ratios are all too high or too low.
         """
         sizes, levels = np.bincount(labels), np.linspace(-30, 5, 71)
-        wanted = (sizes @ (sizes - 1.0) / 2 + 0.5) * self.counts.sum() / (self.counts.sum() + 1)
-        return float(np.interp(wanted, [self.matches(own) for own in levels], levels))
+        held, expected = sizes @ (sizes - 1.0) / 2, [self.matches(own) for own in levels]
+        # Where the clusters stand clear, a wide range will do, and their own share decides.
+        slack = 0.5 + _SLACK * held
+        lowest, highest = np.interp([held - slack, held + slack], expected, levels)
+        return float(logit((held + 0.5) / (self.counts.sum() + 1)).clip(lowest, highest))

@@ -1,6 +1,6 @@
 """The groups of rows with log ratios, from the graph of their nearest neighbours."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -23,8 +23,10 @@ from cdm._util.types import Doubles, Floats, Indices
 # Higher ones follow a measure from another domain into coarse clusters; lower ones follow the
 # shape where only the measure can tell the classes apart.
 _TRUST, _TRUST_IN_DOUBT = 1.0, 0.3
-# With so many rows, or so many matches a row, the shape has half of its weight.
-_FEW_ROWS, _FEW_MATCHES = 20, 0.4
+# With so many rows, matches a row, or dimensions, the shape has half of its weight.
+_FEW_ROWS, _FEW_MATCHES, _FEW_DIMENSIONS = 20, 0.4, 20
+# A tie is halved at so many nats against a match. At 0, loose classes lose their odd rows.
+_BENEFIT_OF_THE_DOUBT = 3.0
 # Clusters of this persistence are classes, however alike the measure finds them. Rows with no
 # classes show about half of it.
 _PLAIN = 2.6
@@ -61,14 +63,15 @@ class Procedure:
         nearest = compared.nearest(min(NEAREST, len(compared) - 1))
         return Neighbourhood.of(nearest, sources, compared.raw), 0
 
-    @property
+    @cached_property
     def around(self) -> Neighbourhood:
-        return self._neighbours[0]
+        trust = expit(self.scores + self._level + _BENEFIT_OF_THE_DOUBT)
+        return replace(self._neighbours[0], trust=trust)
 
     @cached_property
     def scores(self) -> Doubles:
         """Of the pairs of the graph."""
-        return self.compared.at(self.around.graph.pairs)
+        return self.compared.at(self._neighbours[0].graph.pairs)
 
     @cached_property
     def merging(self) -> Merging:
@@ -77,7 +80,7 @@ class Procedure:
 
     @cached_property
     def _census(self) -> Census:
-        return Census.of(self.compared, self.around.graph, self.scores)
+        return Census.of(self.compared, self._neighbours[0].graph, self.scores)
 
     @cached_property
     def _level(self) -> float:
@@ -104,10 +107,10 @@ class Procedure:
         matches = max(self._census.matches(self._level), shared[-1])
         expected = cuts.rand(shared, cuts.inside, matches)
         by_measure = _TRUST * expected + _TRUST_IN_DOUBT * np.log(expected + 1e-3)
-        # The shape says little of a few rows, or where the measure finds next to no matches.
-        say = (
-            n_rows / (n_rows + _FEW_ROWS) * matches**2 / (matches**2 + (_FEW_MATCHES * n_rows) ** 2)
-        )
+        # The shape says little of a few rows, or where the measure finds next to no matches. In
+        # few dimensions, rows fall into tight groups by chance.
+        say = n_rows / (n_rows + _FEW_ROWS) / (1 + (_FEW_MATCHES * n_rows / (matches + 1e-9)) ** 2)
+        say /= 1 + (_FEW_DIMENSIONS / self.around.dimension) ** 2
         by_shape = say * cuts.shape if self.prior is None else 0
         return np.asarray(by_shape + by_measure + cuts.agreement(self.knowledge))
 
@@ -139,14 +142,15 @@ class Procedure:
         known, shared = self.knowledge, np.bincount(labels)[labels] > 1
         if not shared.any():
             return labels
-        # The prior is mostly that of the large clusters, and too high for a small one.
-        sizes = np.bincount(labels)[labels]
-        odds = self._odds_of_a_match(labels, self._level)[0] * np.minimum(sizes / sizes.mean(), 1)
+        odds = self._odds_of_a_match(labels, self._level)[0]
         # Among the many rows of a large cluster, even a stranger finds one that it resembles.
         remote = np.flatnonzero(self.around.remote(_REMOTE) & shared)
         pairs, rows = np.column_stack([remote, labels[remote]]), np.arange(len(labels))
         means = mean_between(self.compared.at, rows, labels, pairs, 32)
         odds[remote] = np.minimum(odds[remote], np.exp(np.minimum(means + self._level, 30)))
+        # The prior is mostly that of the large clusters, and too high for a small one.
+        sizes = np.bincount(labels)[labels]
+        odds *= np.minimum(sizes / sizes.mean(), 1)
         # Under a weak measure no row has good odds.
         least, share = min(_LEAST_ODDS, np.median(odds[shared]) / 4), 1.0
         for _ in range(4):

@@ -23,8 +23,8 @@ _UNLINKED = 30
 # are lost to those families; at 30, loose classes are split into their near copies.
 _ISOLATION = 16
 # Of full agreement with very many answers; and the number of answers that has half of that weight.
-# People are asked about the odd pairs, so at 2 their answers can pull a good cut away.
-_AGREEMENT, _HALF_AGREEMENT = 0.8, 50
+# People are asked about the odd pairs, so above 2 their answers can pull a good cut away.
+_AGREEMENT, _HALF_AGREEMENT = 1.4, 50
 # Keeps the logarithm of the persistence from ruling out a cut that the measure is sure of.
 _LEAST_PERSISTENCE = 0.2
 # The cost of having all pairs inside. With none, one class that lies apart hides all the others.

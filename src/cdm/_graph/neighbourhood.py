@@ -43,6 +43,8 @@ class Neighbourhood:
     graph: Graph
     distance: OfPairs
     """Squared, and 1 on average. Neither the level nor the scale of the scores changes it."""
+    trust: Doubles | float = 1.0
+    """From 0 to 1 for each pair of the graph: how far a calibrated measure allows a match."""
 
     @classmethod
     def of(cls, nearest: Indices, sources: Indices, score: OfPairs) -> Self:
@@ -74,6 +76,11 @@ class Neighbourhood:
         listed = np.append(self.graph.keys, -1)[places] == keys
         return np.where(listed, np.append(self.distances, 0)[places], np.inf)
 
+    @property
+    def dimension(self) -> float:
+        """That of normal rows whose distances vary as much as these."""
+        return float(2 / (self.distance(random_pairs(len(self.nearest))).var() + 1e-9))
+
     def remote(self, factor: float) -> Mask:
         """The rows whose nearest is so many times as far as is usual."""
         first = np.nan_to_num(self.nearest_distances[:, 0], posinf=0)
@@ -92,4 +99,4 @@ class Neighbourhood:
         lengths = np.sqrt(links.power(2).sum(axis=1))
         left, right = self.graph.left, self.graph.right
         shared = row_products(*compressed(links), left, right) / (lengths[left] * lengths[right])
-        return np.asarray(shared * np.maximum(1 - self.distances, 0.01) ** _SHARPNESS)
+        return np.asarray(self.trust * shared * np.maximum(1 - self.distances, 0.01) ** _SHARPNESS)

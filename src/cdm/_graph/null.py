@@ -15,7 +15,7 @@ from cdm._util.types import FLOAT32, Doubles
 _ROWS_FOR_THE_SPECTRUM, _ROWS_DRAWN, _MOST_DRAWS = 300, 2000, 4
 # The lead that shows classes, and that which is needed further over the root of the rows. Lower
 # ones group rows that have no match; higher ones leave the rows of loose classes alone.
-_LEAD, _LEAD_OF_FEW = 0.12, 1.5
+_LEAD, _LEAD_OF_FEW = 0.12, 2.1
 # Two classes put most of the variance in one direction, along which even a normal draw falls apart.
 _HIGHEST_BY_CHANCE = 1.0
 

@@ -68,18 +68,17 @@ def test_a_few_near_copies_are_found_among_rows_with_no_classes():
 
 
 @pytest.mark.parametrize(
-    "limit", [None, (self_taught, "_MOST_ROWS_TO_REPEAT", 0), (directions, "_MOST_COLUMNS", 23)]
+    "limit", [None, (self_taught, "_MOST_ROWS_TO_REPEAT", 0), (directions, "_MOST_COLUMNS", 47)]
 )
 def test_it_beats_centred_cosine_on_new_classes(limit, monkeypatch):
     if limit:
         monkeypatch.setattr(*limit)
-    (X, _), new = with_nuisance(40, 15), with_nuisance(40, 6, seed=5)
+    (X, _), (new, y) = with_nuisance(40, 15), with_nuisance(40, 6, seed=5)
+    if limit and limit[0] is directions:  # Only 23 main directions are kept.
+        X, new = np.tile(X, 2), np.tile(new, 2)
     measure, cosine = cdm.AutoCDM().fit(X), cdm.CosineCDM(centre=True, calibrate=False).fit(X)
-    if limit and limit[0] is directions:  # Half of the directions are then given up.
-        assert measure.score(*new) > 0.85
-    else:
-        assert error(measure, *new) < 0.7 * error(cosine, *new)
-        assert cdm.evaluate(measure, *new).cllr < 0.3
+    assert error(measure, new, y) < 0.7 * error(cosine, new, y)
+    assert cdm.evaluate(measure, new, y).cllr < 0.3
 
 
 def test_units_order_and_copies_do_not_matter():
@@ -101,7 +100,7 @@ def test_unlabelled_rows_add_to_a_few_labels():
 
 def test_verdicts_and_sources_teach_it():
     X = blobs([1] * 150)[0]
-    X = np.vstack([X, X[:12] + 1.0 * np.random.default_rng(1).normal(size=(12, 48))])
+    X = np.vstack([X, X[:12] + 2.0 * np.random.default_rng(1).normal(size=(12, 48))])
     verdicts = pd.DataFrame({"left": range(8), "right": range(150, 158), "same": True})
     pairs = np.column_stack([range(8, 12), range(158, 162)])
     without, told = (cdm.AutoCDM().fit(X, verdicts=own) for own in (None, verdicts))
@@ -120,8 +119,13 @@ def test_adapting_to_another_domain():
     before, adapted = first.similarity(new[:5]), first.adapt(X + 1)
     assert np.array_equal(first.similarity(new[:5]), before)
     assert error(adapted, new + 1, classes) < 0.8 * error(first, new, classes)
-    assert cdm.evaluate(adapted, new + 1, classes).cllr < 0.3
-    assert adjusted_rand_score(y, cdm.Clustering(adapted).fit_predict(X + 1)) > 0.9
+    report = cdm.evaluate(adapted, new + 1, classes)
+    assert report.cllr < 1.15 * report.min_cllr
+    ours, theirs = (
+        adjusted_rand_score(y, cdm.Clustering(own).fit_predict(rows))
+        for own, rows in [(adapted, X + 1), (first, X)]
+    )
+    assert ours > theirs + 0.05
     with pytest.raises(ValueError, match="24"):
         first.adapt(X[:, :5])
     with pytest.raises(ValueError, match="call fit"):

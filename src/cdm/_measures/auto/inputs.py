@@ -27,7 +27,7 @@ def holds_records(X: Rows) -> bool:
         return True
     if is_sparse(X) or not is_table(X):
         return holds_strings(X)
-    if isinstance(X, np.ndarray | list | tuple) and not isinstance(X[0], dict):
+    if isinstance(X, np.ndarray | list | tuple) and not (len(X) and isinstance(X[0], dict)):
         cells = np.array(X, object) if isinstance(X, list | tuple) else X
         return cells.dtype.kind in "OUST" and any(
             isinstance(own, str | bytes) for own in cells.flat

@@ -13,7 +13,15 @@ from cdm._graph.graph import Graph
 from cdm._measures.records.agreement import Agreement, Compared
 from cdm._measures.records.fields import Field
 from cdm._measures.records.households import Households
-from cdm._measures.records.levels import EQUAL, FIRST_GRADE, MISSING, N_LEVELS, UNLIKE, prior_rates, shares
+from cdm._measures.records.levels import (
+    EQUAL,
+    FIRST_GRADE,
+    MISSING,
+    N_LEVELS,
+    UNLIKE,
+    prior_rates,
+    shares,
+)
 from cdm._util.types import Array, Doubles, Floats
 
 # The imagined matches behind the prior rates: a few, and one for every fifty rows, since wrong

@@ -129,7 +129,9 @@ class Census:
         return self._words_of(np.arange(len(self.values.codes))).sorted_indices()
 
     def rarity(self, classes: Indices) -> Rarity:
-        return Rarity(self.of_values(classes), _frequencies(self._words[0], self._words_of(classes)))
+        return Rarity(
+            self.of_values(classes), _frequencies(self._words[0], self._words_of(classes))
+        )
 
 
 def _frequencies(hashes: Array, held: Any) -> Frequencies:
