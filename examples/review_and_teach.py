@@ -2,15 +2,15 @@
 Review the doubtful pairs, and keep the ids
 ===========================================
 
-Some tables do not show what you mean by "the same". Are two printings of a paper one entry or two?
+Some tables do not show what you mean by "the same". Are a company's branches one entry or many?
 A few dozen answers from a person settle that. This guide asks for them, and then adds the next
 day's rows without changing anybody's id.
 
-**Data.** 1,879 citations of 205 papers, from McCallum's Cora, as cleaned by Steorts, Kaplan and
-Sunil (CC0). :doc:`/data` says how to get them. The column ``entity`` holds the right answers. Here
-it stands in for the person::
+**Data.** 2,379 applicants for patents, which are 102 companies, from PATSTAT through DataMade's
+dedupe-examples (MIT). :doc:`/data` says how to get them. The column ``entity`` holds the right
+answers. Here it stands in for the person::
 
-    python examples/review_and_teach.py cora.csv.gz
+    python examples/review_and_teach.py patstat.csv.gz
 """
 
 # sphinx_gallery_thumbnail_path = "results/review_and_teach.png"

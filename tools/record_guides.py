@@ -20,7 +20,7 @@ SEPARATOR = "# %%\n"
 INPUTS = {
     "find_duplicates": ["records/chicago_sites.csv"],
     "link_two_tables": ["records/abt_buy.csv"],
-    "review_and_teach": ["records/cora.csv.gz"],
+    "review_and_teach": ["records/patstat.csv.gz"],
     "group_photos": ["unseen/lfw_dlib.npz"],
     "route_intents": ["unseen/clinc150.npz"],
     "verify_speakers": ["unseen/librispeech_mfcc.npz"],

@@ -6,8 +6,9 @@ from typing import Self
 
 import numpy as np
 
+from cdm._graph.graph import Graph
 from cdm._graph.knowledge import Knowledge
-from cdm._graph.neighbourhood import Neighbourhood
+from cdm._graph.neighbourhood import Neighbourhood, random_pairs
 from cdm._graph.tree import Tree
 from cdm._util.types import Doubles, Floats, Indices
 
@@ -123,12 +124,23 @@ class Cuts:
         """The merit of each cut for the labels and verdicts that it keeps by itself."""
         if not (len(knowledge.pairs) or (knowledge.labels >= 0).any()):
             return np.zeros(len(self.merges))
-        asked = self.around.graph.joined(knowledge.listed())[0]
-        answers = knowledge.answers(asked)
-        given = ~np.isnan(answers)
-        joined, same = self.tree.joined_at(asked.pairs[given]), answers[given]
-        gains = np.bincount(joined, 2 * same - 1, len(self.tree.spans))
-        return _AGREEMENT * self.total(gains.astype(np.float64)) / (len(same) + _HALF_AGREEMENT)
+        graph, named = self.around.graph, np.flatnonzero(knowledge.labels >= 0)
+        # Every pair of labelled rows counts once: the near ones are listed, and the rest are drawn.
+        drawn = random_pairs(len(named))
+        far = Graph.of(graph.sources, *named[drawn].T)
+        far, each = (
+            far.where(~graph.holds(far)),
+            len(named) * (len(named) - 1) / 2 / max(len(drawn), 1),
+        )
+        near = graph.pairs[(knowledge.labels[graph.pairs] >= 0).all(axis=1)]
+        pairs = np.vstack([knowledge.pairs, near, far.pairs])
+        weights = np.repeat([1, each], [len(pairs) - len(far), len(far)])
+        same = knowledge.answers_of(pairs)
+        gains = np.bincount(
+            self.tree.joined_at(pairs), weights * (2 * same - 1), len(self.tree.spans)
+        )
+        n_answers = weights @ same + np.sum(~knowledge.same)
+        return _AGREEMENT * self.total(gains.astype(np.float64)) / (n_answers + _HALF_AGREEMENT)
 
     def obeying(self, knowledge: Knowledge) -> Tree:
         """The tree in which the labels hold too."""

@@ -38,6 +38,10 @@ def doubtful(
     at_stake = np.where(together, sizes[:, 0] - 1, sizes.prod(axis=1))
     worth = expit(-clarity / _FLATTENING) * at_stake**_POWER_OF_SIZE * np.where(settled, 0.01, 1)
     order = np.flatnonzero(is_open)[np.argsort(-worth[is_open], kind="stable")]
+    # Two large clusters have pairs enough to fill any sheet, so each link's best comes first.
+    firsts = np.zeros(len(order), bool)
+    firsts[np.unique(_keys(ends[order], n_rows), return_index=True)[1]] = True
+    order = np.r_[order[firsts], order[~firsts]]
     return _varied(order, ends, knowledge.units[pairs], count)
 
 
