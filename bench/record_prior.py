@@ -22,6 +22,7 @@ from cdm._graph.copies import Copies
 from cdm._graph.exclusion import exclusive
 from cdm._graph.graph import Graph
 from cdm._graph.knowledge import Knowledge
+from cdm._graph.scope import Scope
 from cdm._measures.records import survey as surveys
 from cdm._measures.records.comparisons import fields_of
 from cdm._measures.records.encoding import RecordRows, contents
@@ -73,7 +74,8 @@ class Lesson:
         nothing = Knowledge(*np.full((2, rows.shape[0]), -1))
         kept = Copies.of(contents(values, rows.shape[0]), nothing).kept
         values = [own.of_rows(kept) for own in values]
-        survey = surveys.Survey.of(own_fields, values, nothing.of_rows(kept), 0, silent)
+        known = nothing.of_rows(kept)
+        survey = surveys.Survey.of(own_fields, values, known, Scope.of(known), 0, silent)[0]
         graph, some = survey.graph, np.arange(0, len(survey.sample), 10)
         compared = surveys.Compared.stacked([survey.mixture.listed, survey.sampled[some]])
         households = survey.overall.households

@@ -180,7 +180,7 @@ def test_postings_find_the_closest_by_their_keys(rows):
         np.array([weight for row in rows for weight in row.values()], np.float32),
     )
     everyone, found = np.arange(len(rows)), np.empty((len(rows), 3), np.int32)
-    Postings(*keys, 8).nearest(*keys, everyone, everyone, everyone, 1000, found, 2)
+    Postings(*keys, 8, 2).nearest(*keys, everyone, everyone, everyone, 1000, found, 2)
     for i, row in enumerate(rows):
         closeness = np.array([*reference.closeness_by_keys(row, rows), 0, 0, 0])
         closeness[i] = 0

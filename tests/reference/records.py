@@ -274,6 +274,8 @@ def nats(levels, chances, same, different, linked, rates):
         for field, b in agreeing:
             rate, related, both = rates[a][b]
             if rate > 0:
+                if levels[rarer] != EQUAL:
+                    rate *= different[rarer][levels[rarer]] / alone[rarer]
                 raised[field] = max(
                     raised[field], min(max(rate, related / (both + alone[rarer])), 1)
                 )

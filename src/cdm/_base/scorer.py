@@ -20,6 +20,7 @@ from cdm._engine.discount import Discount
 from cdm._engine.items import Items
 from cdm._engine.scores import Bent, Scores
 from cdm._engine.store import collected
+from cdm._graph.neighbours import Proposer
 from cdm._heldout.sampler import row_keys
 from cdm._util.columns import Columns
 from cdm._util.identity import identity
@@ -60,6 +61,8 @@ class Neighbours:
     """A hash of the cells in which a plain difference rules a match out."""
     matches_a_row: float
     """How many a collection is expected to have."""
+    among: Callable[[Indices], Proposer]
+    """For some of the entries, which it numbers anew."""
 
 
 @dataclass_transform(frozen_default=True, eq_default=False)

@@ -23,6 +23,8 @@ from cdm._graph.knowledge import Knowledge
 from cdm._index.index import Index
 from cdm._linking.links import Links
 from cdm._measures.auto.estimator import AutoCDM
+from cdm._measures.auto.inputs import read_once
+from cdm._measures.records.estimator import RecordCDM
 from cdm._tables.reading import Table, count_records, twice
 from cdm._util.columns import Columns
 from cdm._util.memo import Memo
@@ -159,8 +161,10 @@ class Clustering(ClusterMixin, TakesMeasure[Collection]):  # type: ignore[misc]
             the sheet that `doubts` gives. Pass all the answers so far. They hold in the result,
             and a measure that is fitted here learns from them.
         """
-        X = in_memory(X)
+        given = X = in_memory(X)
         n_rows = count_records(X)
+        if n_rows > 1 and (self.measure is None or _reads_records(self.measure)):
+            X = read_once(X)
         read = read_verdicts(verdicts, (n_rows, n_rows))
         knowledge = checked_knowledge(group_codes(known, n_rows, "known"), apart, read, "known")
         memo = vars(self).get("_memo") or Memo()
@@ -174,7 +178,7 @@ class Clustering(ClusterMixin, TakesMeasure[Collection]):  # type: ignore[misc]
             decides_count = self.n_clusters is None and self.threshold is None
             _warn_of_doubts(scorer, rows, grouping.labels, decides_count)
         labels, known_labels = numbered(grouping.labels, known, knowledge.labels)
-        columns = Columns.of(self, X, rows.shape)
+        columns = Columns.of(self, given, rows.shape)
         state = {
             "_memo": memo,
             "_fit_record": Collection(index, knowledge, read.asked, grouping.weighed, threshold),
@@ -373,6 +377,10 @@ class Clustering(ClusterMixin, TakesMeasure[Collection]):  # type: ignore[misc]
             )
         check_bounds(knowledge, fewest, most := int(min(most, n_rows)), names)
         return fewest, most
+
+
+def _reads_records(measure: object) -> bool:
+    return isinstance(getattr(measure, "measure_", measure), AutoCDM | RecordCDM)
 
 
 def _precomputed(measure: object, X: Rows) -> Floats:

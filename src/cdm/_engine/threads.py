@@ -1,11 +1,16 @@
 """The thread policy, all of it."""
 
 import os
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache
+from typing import TypeVar
 
 from cdm._core import isa
 from cdm._util.affinity import BINDS, unpinned
 
+_A = TypeVar("_A")
+_B = TypeVar("_B")
 # Below this many multiply-adds, waking a second thread costs more than it saves.
 _LEAST_WORK_A_THREAD = 1e6
 # With fewer queries a thread, each reading the whole gallery for itself would dominate.
@@ -47,3 +52,15 @@ def split(shape: tuple[int, int], cost: float) -> tuple[int, int]:
     threads = threads_for((n_queries + 4) * n_entries * cost)
     few_queries = n_queries < min(n_entries, _LEAST_QUERIES_A_THREAD * threads)
     return threads, threads if few_queries else 1
+
+
+def in_threads(function: Callable[[_A], _B], arguments: Iterable[_A], length: int) -> Iterator[_B]:
+    """`map`, for NumPy's and SciPy's work on arrays of this length, which frees the GIL."""
+    if (threads := threads_for(100 * length)) == 1:
+        yield from map(function, arguments)
+        return
+    pool = ThreadPoolExecutor(threads)
+    try:
+        yield from pool.map(function, arguments)
+    finally:
+        pool.shutdown(cancel_futures=True)

@@ -23,10 +23,15 @@ class Copies:
         """Two copies show whether copies match. Within a source they cannot, so one will do."""
         asked = np.zeros(len(contents), np.int64)
         asked[knowledge.pairs] = 1 + knowledge.pairs
-        keys = np.array([asked, knowledge.labels, knowledge.sources, contents.astype(np.int64)])
+        told = [
+            own for own in (asked, knowledge.labels, knowledge.sources) if (own != own[:1]).any()
+        ]
+        keys = np.array([*told, contents.astype(np.int64)])
         order = np.lexsort(keys)
+        stand_ins = np.empty(len(order), np.int64)
         compared = _ranks(keys[:, order]) <= (knowledge.sources[order] < 0)
-        return cls(order[compared], (np.cumsum(compared) - 1)[np.argsort(order)], knowledge)
+        stand_ins[order] = np.cumsum(compared) - 1
+        return cls(order[compared], stand_ins, knowledge)
 
     @property
     def knowledge(self) -> Knowledge:
@@ -43,9 +48,13 @@ class Copies:
         unmatched = (self.kept[self.stand_ins] != rows) & (own != labels[self.stand_ins - 1])
         known = (given.labels >= 0) | np.isin(rows, given.pairs)
         counts = np.bincount(self.stand_ins)[self.stand_ins]
-        order = np.lexsort((self.stand_ins, -counts, ~known, given.sources, own))
-        turns = _ranks(np.array([own, given.sources])[:, order])[np.argsort(order)]
-        turns = np.where(given.sources >= 0, turns, unmatched * (len(rows) + rows))
+        turns = (unmatched & (given.sources < 0)) * (len(rows) + rows)
+        dealt = np.flatnonzero((given.sources >= 0) & (np.bincount(own, counts > 1)[own] > 0))
+        keys = np.array(
+            [self.stand_ins[dealt], -counts[dealt], ~known[dealt], given.sources[dealt], own[dealt]]
+        )
+        order = np.lexsort(keys)
+        turns[dealt[order]] = _ranks(keys[3:, order])
         return np.unique(turns * len(labels) + own, return_inverse=True)[1]
 
 

@@ -50,7 +50,7 @@ def _keys(pairs: Indices, n_rows: int) -> Indices:
 
 
 def _varied(order: Indices, clusters: Indices, units: Indices, count: int) -> Indices:
-    """At first no cluster twice, and then no row twice, while there are other pairs to ask about."""
+    """At first no cluster twice, and then no row twice, while there are other pairs."""
     chosen: dict[int, None] = {}
     for owners, reach in [(clusters, 4 * count), (units, 50 * count)]:
         seen = set(owners[list(chosen)].ravel().tolist())

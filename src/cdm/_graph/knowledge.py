@@ -31,6 +31,8 @@ class Knowledge:
     def units(self) -> Indices:
         """From 0: the sets of rows that a label or a chain of verdicts holds together."""
         n_rows, labelled = len(self.labels), np.flatnonzero(self.labels >= 0)
+        if not len(labelled) and not self.same.any():
+            return np.arange(n_rows)
         first = np.r_[labelled, self.pairs[self.same, 0]]
         second = np.r_[n_rows + self.labels[labelled], self.pairs[self.same, 1]]
         size = n_rows + int(self.labels.max(initial=-1)) + 1

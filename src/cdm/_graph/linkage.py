@@ -26,15 +26,15 @@ def average_linkage(
     those of one source and those whose log odds are minus infinity.
     """
     labels = np.arange(graph.n_rows) if units is None else units
-    marks = _with_sources(graph.sources, marks)
+    marks = with_sources(graph.sources, marks)
     first, second = labels[graph.left], labels[graph.right]
     sums = np.where(log_odds > -np.inf, np.clip(log_odds, -_CLIP, _CLIP), -np.inf).astype(float)
     counts, count = np.ones(len(sums)), int(labels.max(initial=-1)) + 1
     sizes, parents = np.bincount(labels, minlength=count), np.arange(count)
     one_at_a_time = marks.nnz > 0 or bool(np.isinf(sums).any())
-    held = _members(labels, count) @ marks
+    held = members_of(labels, count) @ marks
     # Clusters that no chain of likely pairs joins will never merge.
-    parts = _components(count, first[sums > 0], second[sums > 0])
+    parts = components(count, first[sums > 0], second[sums > 0])
     kept = parts[first] == parts[second]
     while (kept := kept & (first != second)).any():
         keys = np.minimum(first, second)[kept] * count + np.maximum(first, second)[kept]
@@ -55,7 +55,7 @@ def average_linkage(
         parents[movers] = hosts
         np.add.at(sizes, hosts, sizes[movers])
         if marks.nnz:
-            held = _members(parents, count) @ held
+            held = members_of(parents, count) @ held
         first, second, kept = parents[first], parents[second], active[parts[first]]
     while (parents[parents] != parents).any():
         parents = parents[parents]
@@ -107,17 +107,17 @@ def _merges(
     return clusters[moves], partners[moves]
 
 
-def _components(count: int, first: Indices, second: Indices) -> Indices:
+def components(count: int, first: Indices, second: Indices) -> Indices:
     links = scipy.sparse.coo_array((np.ones(len(first), bool), (first, second)), (count, count))
     return np.asarray(scipy.sparse.csgraph.connected_components(links, directed=False)[1])
 
 
-def _members(labels: Indices, count: int) -> Any:
+def members_of(labels: Indices, count: int) -> Any:
     places = labels, np.arange(len(labels))
     return scipy.sparse.csr_array((np.ones(len(labels), np.float32), places), (count, len(labels)))
 
 
-def _with_sources(sources: Indices, marks: Any) -> Any:
+def with_sources(sources: Indices, marks: Any) -> Any:
     rows = np.flatnonzero(sources >= 0)
     parts = np.ones(len(rows), np.float32), (rows, sources[rows])
     own = scipy.sparse.csr_array(parts, (len(sources), int(sources.max(initial=0)) + 1))

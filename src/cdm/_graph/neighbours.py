@@ -1,11 +1,12 @@
 """The pairs that are worth scoring: each row's nearest, and a way out of each large class."""
 
 from collections.abc import Callable
-from typing import TypeAlias
+from typing import Protocol, TypeAlias
 
 import numpy as np
 
 from cdm._graph.graph import Graph
+from cdm._util.progress import Advance
 from cdm._util.types import Array, Indices
 
 # For some rows, up to so many near ones each that are not of their own group; -1 fills the rest.
@@ -15,14 +16,26 @@ Nearest: TypeAlias = Callable[[Indices, int, Indices], Array]
 NEIGHBOURS, _BEYOND, _WITHIN = 16, 6, 3
 
 
-def neighbour_graph(nearest: Nearest, sources: Indices) -> Graph:
-    rows = np.arange(len(sources))
-    groups = np.where(sources >= 0, len(rows) + sources, rows)
-    return Graph.of(sources, rows[:, None], nearest(rows, NEIGHBOURS, groups))
+class Proposer(Protocol):
+    """The likely pairs within one collection."""
+
+    def likely(self, sources: Indices, advance: Advance) -> Graph: ...
+
+    def within(self, rows: Indices, k: int, groups: Indices, advance: Advance) -> Array:
+        """As `Nearest`."""
+
+
+def neighbour_graph(nearest: Nearest, sources: Indices, rows: Indices | None = None) -> Graph:
+    """Of these rows, or of all."""
+    everyone = np.arange(len(sources))
+    groups = np.where(sources >= 0, len(sources) + sources, everyone)
+    rows = everyone if rows is None else rows
+    found = nearest(rows, NEIGHBOURS, groups) if len(rows) else rows[:, None]
+    return Graph.of(sources, rows[:, None], found)
 
 
 def pairs_beyond(nearest: Nearest, graph: Graph, labels: Indices) -> Graph:
-    """New pairs for the rows whose cluster is so large that it could take all of their neighbours."""
+    """New pairs for the rows whose cluster is so large that it could hold all their neighbours."""
     rows = _in_large_clusters(labels)
     found = nearest(rows, _BEYOND, labels) if len(rows) else np.empty((0, 1), np.int64)
     further = Graph.of(graph.sources, rows[:, None], found)

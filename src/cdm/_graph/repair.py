@@ -6,7 +6,7 @@ import scipy
 from cdm._core.rows.agglomeration import agglomerate
 from cdm._graph.graph import Graph
 from cdm._graph.knowledge import Knowledge
-from cdm._graph.linkage import _components, _members
+from cdm._graph.linkage import components, members_of
 from cdm._graph.tree import compressed, held_marks
 from cdm._util.types import Doubles, Indices
 
@@ -22,7 +22,7 @@ def repaired(labels: Indices, graph: Graph, ties: Doubles, knowledge: Knowledge)
     units, n_rows = knowledge.units, len(labels)
     asked = np.isin(units, units[knowledge.pairs])
     keys, parts = np.unique(np.where(asked, n_rows + units, labels), return_inverse=True)
-    members, inside = _members(parts, len(keys)), labels[graph.left] == labels[graph.right]
+    members, inside = members_of(parts, len(keys)), labels[graph.left] == labels[graph.right]
     links = members @ graph.matrix((ties + 1e-300) * inside) @ members.T
     # What is left of two clusters stays apart.
     left_over = scipy.sparse.csr_array((keys < n_rows)[:, None].astype(np.float32))
@@ -30,5 +30,5 @@ def repaired(labels: Indices, graph: Graph, ties: Doubles, knowledge: Knowledge)
     sizes = np.ones(len(keys))
     children = agglomerate(*compressed(links), sizes, *compressed(marks)[:2])[0]
     parents = len(keys) + np.arange(len(children)).repeat(2)
-    clusters = _components(len(keys) + len(children), children.ravel(), parents)
+    clusters = components(len(keys) + len(children), children.ravel(), parents)
     return np.unique(clusters[parts], return_inverse=True)[1]

@@ -7,8 +7,11 @@ from importlib.resources import files
 import numpy as np
 from scipy.special import expit, logit
 
+from cdm._graph import scope
 from cdm._graph.exclusion import exclusive
 from cdm._graph.graph import Graph
+from cdm._graph.knowledge import Knowledge
+from cdm._graph.linkage import components
 from cdm._util.types import Doubles, Floats
 
 # Less likely pairs support and rival nothing, which keeps the products sparse.
@@ -18,6 +21,8 @@ _NO_RIVAL = -12.0
 # The cut is chosen as if one row in ten also had a certain match. Without those, a table with no
 # duplicates would expect an F1 near 0, and would merge its near misses to raise it.
 _CERTAIN_A_ROW = 0.1
+# Log odds below which a pair is no match, even if every row has one.
+HOPELESS = -4.0
 
 
 @cache
@@ -35,8 +40,20 @@ def in_context(graph: Graph, log_odds: Floats, sharing: Doubles | None = None) -
     return np.asarray(log_odds + np.where(of_sources, signs @ by_sources, signs @ alone))
 
 
+def without_the_hopeless(
+    graph: Graph, scores: Floats, knowledge: Knowledge
+) -> tuple[Graph, Floats]:
+    """Among many rows: only the pairs within sets that possible matches hold together."""
+    if graph.n_rows <= scope.MANY_ROWS:
+        return graph, scores
+    possible = (scores > np.log(graph.n_rows) + HOPELESS) | (knowledge.answers(graph) == 1)
+    parts = components(graph.n_rows, graph.left[possible], graph.right[possible])
+    kept = parts[graph.left] == parts[graph.right]
+    return graph.where(kept), scores[kept]
+
+
 def best_cut(graph: Graph, log_odds: Doubles) -> float:
-    """The log odds from which pairs are joined. Pair F1 is highest at a chance of half its value."""
+    """The log odds from which pairs are joined. Pair F1 peaks at a chance of half its value."""
     levels, counts = np.unique_counts(log_odds[log_odds > -8].clip(max=8).round(2))
     chances, certain, cut = expit(levels), _CERTAIN_A_ROW * graph.n_rows + 3, 0.5
     for _ in range(8):

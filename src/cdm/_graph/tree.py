@@ -9,7 +9,7 @@ import numpy as np
 from cdm._core.rows.agglomeration import agglomerate
 from cdm._graph.graph import Graph
 from cdm._graph.knowledge import Knowledge
-from cdm._graph.linkage import _members, _with_sources
+from cdm._graph.linkage import members_of, with_sources
 from cdm._util.types import Doubles, Indices, Mask
 
 # Pairs drawn for a merge, beyond one for each row of its smaller side: so many, or its share of
@@ -19,8 +19,8 @@ _DRAWN, _DRAWN_IN_ALL = 6, 200_000
 
 def held_marks(knowledge: Knowledge, labels: Indices) -> Any:
     """Sparse, with a row for each cluster. Two that share a column may not merge."""
-    marks = _with_sources(knowledge.sources, knowledge.marks)
-    return (_members(labels, int(labels.max()) + 1) @ marks).tocsr()
+    marks = with_sources(knowledge.sources, knowledge.marks)
+    return (members_of(labels, int(labels.max()) + 1) @ marks).tocsr()
 
 
 def released(labels: Indices, rows: Mask) -> Indices:
@@ -49,7 +49,7 @@ class Tree:
     def of(cls, graph: Graph, weights: Doubles, knowledge: Knowledge) -> Self:
         units, matrix = knowledge.units, graph.matrix(weights)
         if (n_units := int(units.max()) + 1) < len(units):
-            members = _members(units, n_units)
+            members = members_of(units, n_units)
             matrix = members @ matrix @ members.T
         sizes, marks = np.bincount(units), compressed(held_marks(knowledge, units))
         children, heights = agglomerate(*compressed(matrix), sizes.astype(float), *marks[:2])

@@ -160,7 +160,7 @@ def _knowledge(
     verdicts: Any, sizes: tuple[int, int], several: tuple[bool, bool] | None
 ) -> tuple[Knowledge, Indices]:
     read = read_verdicts(verdicts, sizes)
-    pairs, sources = read.pairs + (0, sizes[0]), np.repeat([0, 1], sizes)
+    pairs, sources = np.add(read.pairs, (0, sizes[0])), np.repeat([0, 1], sizes)
     knowledge = Knowledge(np.full(sum(sizes), -1), sources, pairs, read.same)
     read.check_consistent(knowledge)
     matches = np.unique(read.pairs[read.same], axis=0)
@@ -173,4 +173,4 @@ def _knowledge(
                 f"Rows {lines[0]} and {lines[-1]} of verdicts give row {row} of {name} two "
                 "partners, which relation does not allow. Correct one, or pass another relation."
             )
-    return knowledge, read.asked + (0, sizes[0])
+    return knowledge, np.add(read.asked, (0, sizes[0]))

@@ -6,14 +6,15 @@ from typing import Self
 import numpy as np
 from scipy.special import expit, logit
 
+from cdm._graph import scope
 from cdm._graph.copies import Copies
 from cdm._graph.graph import Graph
 from cdm._graph.knowledge import Knowledge
 from cdm._graph.prior import share_of_matches
-from cdm._graph.rivals import best_cut, in_context
+from cdm._graph.rivals import best_cut, in_context, without_the_hopeless
 from cdm._index.candidates import contents_of, nearest_entries
 from cdm._index.index import Index
-from cdm._util.progress import Advance
+from cdm._util.progress import Advance, stage
 from cdm._util.types import Doubles, Floats, Indices, Mask
 
 # Whether a left row, and a right row, may have several partners.
@@ -44,17 +45,14 @@ class Matching:
     ) -> Self:
         scorer, items = index.scorer, index.table.items
         copies = Copies.of(contents_of(scorer, items), knowledge)
-        known, items = knowledge.of_rows(copies.kept), items.take(copies.kept)
+        known = knowledge.of_rows(copies.kept)
         sides = [np.flatnonzero(known.sources == side) for side in (0, 1)]
-        graph = Graph.of(known.sources, *known.pairs.T)
-        for own, other in (sides, sides[::-1]):
-            found = nearest_entries(
-                scorer, items.take(own), items.take(other), index.dtype, advance
-            )
-            more = Graph.of(known.sources, own[:, None], np.append(other, -1)[found])
-            graph = graph.joined(more)[0]
-        ordered = np.where(known.sources[graph.left, None] == 0, graph.pairs, graph.pairs[:, ::-1])
+        graph = _likely(index, copies.kept, known.sources, advance).joined(known.listed())[0]
+        stage(advance, "comparing", len(graph), "pair")
+        ordered = np.sort(copies.kept[graph.pairs], axis=1)
         scores = scorer.scores(items, items, index.dtype).at(ordered, advance)
+        stage(advance, "linking")
+        graph, scores = without_the_hopeless(graph, scores, known)
         prior = share_of_matches(scores, graph.n_possible, min(map(len, sides)) / 2)
         answers = known.answers(graph)
         alone = np.where(np.isnan(answers), scores + logit(prior), _CERTAIN * (2 * answers - 1))
@@ -111,6 +109,23 @@ class Matching:
             sizes[place] = np.minimum(sizes[place], given)
             used[own] += given
         return firsts, sizes
+
+
+def _likely(index: Index, rows: Indices, sources: Indices, advance: Advance) -> Graph:
+    """Among these rows, which it numbers anew."""
+    scorer, items = index.scorer, index.table.items
+    if len(rows) > scope.MANY_ROWS and (neighbours := scorer.neighbours(items, items)):
+        return neighbours.among(rows).likely(sources, advance)
+    sides, graph = (
+        [np.flatnonzero(sources == side) for side in (0, 1)],
+        Graph(sources, rows[:0], rows[:0]),
+    )
+    stage(advance, "finding candidates")
+    for own, other in (sides, sides[::-1]):
+        queries, entries = items.take(rows[own]), items.take(rows[other])
+        found = nearest_entries(scorer, queries, entries, index.dtype, advance)
+        graph = graph.joined(Graph.of(sources, own[:, None], np.append(other, -1)[found]))[0]
+    return graph
 
 
 def _given_rivals(graph: Graph, log_odds: Doubles, sharing: Doubles, has_copies: Mask) -> Doubles:

@@ -51,6 +51,7 @@ TAGS: dict[str, tuple[int, str]] = {
     "frequencies": (1, "_measures.records.rarity.Frequencies"),
     "agreement": (1, "_measures.records.agreement.Agreement"),
     "overall": (1, "_measures.records.overall.Overall"),
+    "blocking": (1, "_graph.blocking.Blocking"),
     "households": (1, "_measures.records.households.Households"),
     "scaling": (1, "_measures.network.maps.Scaling"),
     "network": (1, "_measures.network.maps.Network"),

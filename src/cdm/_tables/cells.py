@@ -1,18 +1,21 @@
 """A column as its distinct values, so that each is interpreted only once."""
 
+import zlib
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
-from cdm._tables.column import Column
+from cdm._tables.column import Column, distinct
 from cdm._tables.text import as_objects, as_texts, holds_lists
 from cdm._util.types import Array, Indices
 
 # Enough rows to tell what most of a column is like, to about a hundredth.
 _SAMPLED = 2000
+# A sample of sorted texts is spread more evenly, which is worth the time for so many.
+_MOST_SORTED = 50_000
 
 
 @dataclass(frozen=True)
@@ -22,10 +25,16 @@ class Cells:
     """Each row's int32 position in `values`, or -1 for a gap."""
     place: str
     """How an error refers to them."""
+    kept: dict[Any, Any] = field(default_factory=dict, init=False, compare=False, repr=False)
+    """What readers have made of them."""
 
     @classmethod
     def of(cls, column: Column) -> Self:
-        return cls(*column.factorised(), column.place)
+        """The column keeps them, so that a fit and the grouping after it read it once."""
+        if cls not in column.kept:
+            column.kept[cls] = cls(*column.factorised(), column.place)
+        cells: Self = column.kept[cls]
+        return cells
 
     @classmethod
     def gaps(cls, n_rows: int) -> Self:
@@ -57,9 +66,22 @@ class Cells:
     def counts(self) -> Indices:
         return np.bincount(self.codes + 1, minlength=len(self.values) + 1)[1:]
 
+    @cached_property
+    def text_counts(self) -> tuple[Array, Indices]:
+        """The distinct texts but the empty one, and the rows that have each."""
+        texts, codes = distinct(["", *self.texts])
+        counts = np.bincount(codes[1:], self.counts, len(texts)).astype(np.int64)
+        return np.fromiter(texts, object, len(texts))[1:], counts[1:]
+
+    @cached_property
+    def _scrambled(self) -> Indices:
+        """An order of those that follows from the texts alone, and is far quicker than sorting."""
+        encoded = (text.encode(errors="replace") for text in self.text_counts[0].tolist())
+        return np.argsort(np.fromiter(map(zlib.crc32, encoded), np.uint32))
+
 
 def combinations(codes: Sequence[Array]) -> tuple[Indices, Array]:
-    """One row for each distinct combination of several columns' codes, and every row's among those."""
+    """One row for each distinct combination of the columns' codes, and each row's among those."""
     joint = np.zeros(len(codes[0]), np.int64)
     for own in codes:
         keys = joint * (int(own.max(initial=0)) + 2) + own + 1
@@ -69,11 +91,11 @@ def combinations(codes: Sequence[Array]) -> tuple[Indices, Array]:
 
 def sample_of(cells: Cells, left_out: Sequence[str] = ()) -> list[str]:
     """The texts of some rows that have one. It does not depend on the order of the rows."""
-    texts, skipped = cells.texts, {"", *left_out}
-    order = sorted(
-        (i for i, text in enumerate(texts) if text not in skipped), key=texts.__getitem__
-    )
-    ends = np.cumsum(cells.counts[order])
-    total = int(ends[-1]) if order else 0
+    texts, counts = cells.text_counts
+    order = cells._scrambled if len(texts) > _MOST_SORTED else np.argsort(texts)
+    for text in left_out:
+        counts = counts * (texts != text)
+    ends = np.cumsum(counts[order])
+    total = int(ends[-1]) if len(order) else 0
     steps = np.linspace(0, total - 1, min(total, _SAMPLED))
-    return [texts[order[place]] for place in np.searchsorted(ends, steps, "right")]
+    return list(texts[order[np.searchsorted(ends, steps, "right")]])

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import date, datetime
 from decimal import Decimal
 from itertools import count
@@ -25,6 +25,7 @@ class Column:
     numeric: bool  # whether its type says that the values are quantities
     place: str  # how an error refers to it: "column 'age' of X"
     name: Any = None
+    kept: dict[Any, Any] = field(default_factory=dict, init=False, compare=False, repr=False)
 
     @property
     def integers(self) -> bool:

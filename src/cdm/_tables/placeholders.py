@@ -10,8 +10,9 @@ from cdm._tables.cells import Cells
 
 # These are nobody's name, so they are missing wherever they stand, also in a later query.
 ALWAYS_MISSING = frozenset(
-    "n/a|n.a.|n.a|#n/a|<na>|null|(null)|none|unknown|missing|not available|not applicable|"
-    "not known|not given|not provided|unspecified|undefined|tbd|\\n|?|??|???|--|---".split("|")
+    {"n/a", "n.a.", "n.a", "#n/a", "<na>", "null", "(null)", "none", "unknown", "missing", "tbd"}
+    | {"not available", "not applicable", "not known", "not given", "not provided"}
+    | {"unspecified", "undefined", "\\n", "?", "??", "???", "--", "---"}
 )
 _JUNK = re.compile(r"test|dummy|unk|tba|x{3,}")
 # These could be real, so they must also be far commoner than the column's other values.
@@ -28,46 +29,41 @@ _SUSPECT_LEAD, _PLAIN_LEAD, _RANK = 3, 10, 10
 
 def placeholders(columns: Sequence[Cells]) -> list[tuple[str, ...]]:
     """For each column, those that occur in it."""
-    counts = [Counter[str]() if own.holds_lists else _counted(own) for own in columns]
-    leads = list(map(_leads, counts))
+    leads = [{} if own.holds_lists else _leads(own) for own in columns]
     in_columns = Counter(
         text for own in leads for text, lead in own.items() if lead >= _SUSPECT_LEAD
     )
     found = []
     for place, own in enumerate(leads):
-        listed = set(ALWAYS_MISSING & counts[place].keys())
+        cells = columns[place]
+        listed = set() if cells.holds_lists else set(ALWAYS_MISSING.intersection(cells.texts))
         for text, lead in own.items():
             # As "no entry" in any language is, a text may be common in unrelated columns.
             widespread = in_columns[text] >= 3 and len(text) > 2
             if (
                 _JUNK.fullmatch(text)
                 or (lead >= _SUSPECT_LEAD and (widespread or _SUSPECT.fullmatch(text)))
-                or (lead >= _PLAIN_LEAD and _is_a_default(columns, place, text, counts[place]))
+                or (lead >= _PLAIN_LEAD and _is_a_default(columns, place, text))
             ):
                 listed.add(text)
         found.append(tuple(sorted(listed)))
     return found
 
 
-def _counted(cells: Cells) -> Counter[str]:
-    counts = Counter[str]()
-    for text, count in zip(cells.texts, cells.counts.tolist(), strict=True):
-        counts[text] = counts.get(text, 0) + count
-    del counts[""]
-    return counts
-
-
-def _leads(counts: Counter[str]) -> dict[str, float]:
+def _leads(cells: Cells) -> dict[str, float]:
     """For the commonest values. Among only a few values, none stands out."""
-    commonest = counts.most_common(_RANK)
-    usual = commonest[-1][1] if len(commonest) == _RANK else np.inf
-    return {text: count / usual for text, count in commonest if count >= _LEAST_ROWS}
+    texts, counts = cells.text_counts
+    usual = np.partition(counts, -_RANK)[-_RANK] if len(counts) >= _RANK else np.inf
+    common = np.flatnonzero(counts >= _LEAST_ROWS)
+    common = common[np.argsort(-counts[common], kind="stable")[:_RANK]]
+    return dict(zip(texts[common], (counts[common] / usual).tolist(), strict=True))
 
 
-def _is_a_default(columns: Sequence[Cells], place: int, text: str, counts: Counter[str]) -> bool:
-    """Whether rows that otherwise differ share it, in a column where others hardly share a value."""
-    others = counts.total() - counts[text]
-    if others < counts[text] or 2 * len(counts) < others or len(columns) < 3:
+def _is_a_default(columns: Sequence[Cells], place: int, text: str) -> bool:
+    """Whether rows that otherwise differ share it, in a column of few shared values."""
+    texts, counts = columns[place].text_counts
+    others = counts[texts != text].sum()
+    if 2 * others < counts.sum() or 2 * len(counts) < others or len(columns) < 3:
         return False
     cells = columns[place]
     rows = np.flatnonzero(np.append(np.array(cells.texts, object) == text, False)[cells.codes])

@@ -7,6 +7,7 @@ from typing import Any
 import narwhals as nw
 import numpy as np
 
+from cdm._tables.cells import Cells
 from cdm._tables.column import Column, column_of
 from cdm._util.types import FLOAT32, FLOAT64, Array, FloatType, Rows
 from cdm._util.validation import answer_dtype, in_memory, is_instance, is_sparse, length, take_rows
@@ -195,7 +196,12 @@ def _from_series(series: nw.Series[Any], place: str) -> Column:
     if series.dtype.is_nested():
         return Column(np.fromiter(values, object, len(values)), present, False, place, series.name)
     if series.dtype == nw.String and set(map(type, values)) <= {str}:
-        return Column(values, present, False, place, series.name)
+        # Equal strings then share one object, which in most columns saves most of the memory.
+        column = Column(values, present, False, place, series.name)
+        cells = Cells.of(column)
+        column = replace(column, values=cells.values[cells.codes[present]])
+        column.kept[Cells] = cells
+        return column
     spread = np.zeros(len(present), values.dtype)
     spread[present] = values
     column = column_of(spread, present, place)

@@ -67,13 +67,17 @@ def as_objects(values: Array) -> Array:
 
 def as_texts(values: Array, place: str) -> list[str]:
     """``place`` names the values in an error."""
-    texts = [own if type(own) is str else _spelt(own, place) for own in as_objects(values).tolist()]
+    texts = as_objects(values).tolist()
+    if not set(map(type, texts)) <= {str}:
+        texts = [own if type(own) is str else _spelt(own, place) for own in texts]
     if max(map(len, texts), default=0) > LONGEST_CELL:
         raise ValueError(
             f"A cell in {place} has {max(map(len, texts)):,} characters, and the limit is "
             f"{LONGEST_CELL:,}. Shorten it, or drop the column."
         )
-    return list(map(folded, texts))
+    if not (whole := "".join(texts)).isascii():
+        return list(map(folded, texts))
+    return list(map(str.strip, texts if whole == whole.lower() else map(str.lower, texts)))
 
 
 def _spelt(value: Any, place: str) -> str:

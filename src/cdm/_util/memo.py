@@ -8,8 +8,6 @@ from typing import Any, TypeVar
 from cdm._util.identity import identity
 
 _T = TypeVar("_T")
-# What is kept takes a few kilobytes a row, which beyond this many would be more than it is worth.
-_MOST_ROWS = 200_000
 
 
 class Memo:
@@ -35,9 +33,9 @@ class Memo:
 _ACTIVE = ContextVar[tuple[dict[str, Any], dict[str, Any]] | None]("memo", default=None)
 
 
-def remembered(n_rows: int, inputs: tuple[Any, ...], compute: Callable[[], _T]) -> _T:
+def remembered(inputs: tuple[Any, ...], compute: Callable[[], _T]) -> _T:
     """``compute()``, which must depend on nothing but the ``inputs``, and must not be changed."""
-    if (active := _ACTIVE.get()) is None or n_rows > _MOST_ROWS:
+    if (active := _ACTIVE.get()) is None:
         return compute()
     (kept, used), key = active, identity(inputs)
     if key not in used:

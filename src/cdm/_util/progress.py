@@ -2,13 +2,22 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 Advance: TypeAlias = Callable[[int], object]
 
 
 def silent(steps: int) -> None:
     """Stand in for a bar that nobody asked for."""
+
+
+def stage(advance: Advance, name: str, total: int | None = None, unit: str = "row") -> None:
+    """Start its bar anew, if it has one, under the name of the next stage."""
+    bar: Any = getattr(advance, "__self__", None)
+    if hasattr(bar, "set_postfix_str"):
+        bar.unit, bar.total = unit, total
+        bar.set_postfix_str(name, refresh=False)
+        bar.reset()
 
 
 @contextmanager

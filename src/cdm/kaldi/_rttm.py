@@ -11,9 +11,9 @@ from cdm.kaldi._keys import decode_keys
 from cdm.kaldi._words import is_number, split_lines
 
 # The other kinds of line that the format has. They say nothing of who spoke when.
-_OTHER_TYPES = set(
-    "SEGMENT NOSCORE NO_RT_METADATA LEXEME NON-LEX NON-SPEECH FILLER EDIT IP SU CB A/P "
-    "SPKR-INFO".split()
+_OTHER_TYPES = frozenset(
+    {"SEGMENT", "NOSCORE", "NO_RT_METADATA", "LEXEME", "NON-LEX", "NON-SPEECH", "FILLER", "EDIT"}
+    | {"IP", "SU", "CB", "A/P", "SPKR-INFO"}
 )
 
 

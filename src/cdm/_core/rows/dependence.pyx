@@ -20,7 +20,8 @@ cdef class Evidence(Holder):
 
     Among the ``linked`` fields, another that agrees at level a raises the chance of level b to
     ``max(r[0], r[1] / (r[2] + its own chance))``, with ``r = rates[a, b]``. There a and b count the
-    levels of one linked field after another.
+    levels of one linked field after another. Where a near miss is commoner than its level, ``r[0]``
+    falls in proportion, or both of the fields would be discounted.
     """
 
     def __init__(self, same, different, linked, rates):
@@ -38,6 +39,8 @@ cdef class Evidence(Holder):
         cdef Py_ssize_t fields[MOST_LINKED]
         cdef Py_ssize_t places[MOST_LINKED]
         cdef double alone[MOST_LINKED]
+        cdef double diluted[MOST_LINKED]
+        cdef double joint
         cdef const float* rate
         for f in range(self.n_fields):
             out[f] = 0 if levels[f] == EQUAL else self.different[f * N_LEVELS + levels[f]]
@@ -47,13 +50,16 @@ cdef class Evidence(Holder):
             f = self.linked[a]
             if levels[f] < UNLIKE:
                 fields[count], places[count], alone[count] = f, a * N_LEVELS + levels[f], out[f]
+                diluted[count] = (
+                    1 if levels[f] == EQUAL else self.different[f * N_LEVELS + levels[f]] / out[f]
+                )
                 count += 1
         for a in range(count):
             for b in range(count):
                 rate = self.rates + 3 * (places[a] * self.n_linked * N_LEVELS + places[b])
                 if rate[0] > 0:
-                    f = fields[b]
-                    out[f] = max(out[f], min(max(rate[0], rate[1] / (rate[2] + alone[a])), 1))
+                    joint = max(rate[0] * diluted[a], rate[1] / (rate[2] + alone[a]))
+                    out[fields[b]] = max(out[fields[b]], min(joint, 1))
         for f in range(self.n_fields):
             out[f] = (
                 0 if levels[f] == MISSING else self.log_same[f * N_LEVELS + levels[f]] - log(out[f])

@@ -15,6 +15,7 @@ class Postings(Holder):
         hashes: NDArray[np.uint32],
         weights: NDArray[np.float32],
         bits: int,
+        threads: int,
     ) -> None: ...
     def nearest(
         self,

@@ -1,6 +1,7 @@
 """Each row's likeliest duplicates, by the rare keys that they share, at a bounded cost a row."""
 
 cimport cython
+from cpython.exc cimport PyErr_CheckSignals
 from cython.parallel cimport prange, threadid
 from libc.math cimport log, sqrt
 from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
@@ -15,6 +16,15 @@ cdef enum:
     SHORTLISTED = 3
     # A small table of the query's own keys, which stays in the first-level cache.
     SLOTS = 4096
+    # Between two looks for Ctrl-C; and how far before its use a list is fetched.
+    KEYS_A_SLAB = 4194304
+    AHEAD = 64
+    # Lists up to this length have their worth in a table.
+    TABULATED = 1024
+
+
+cdef extern from *:
+    void prefetch "__builtin_prefetch"(const void* address) noexcept nogil
 
 
 cdef struct Keys:
@@ -83,40 +93,73 @@ cdef class Postings(Holder):
     cdef uint32_t* firsts
     cdef int32_t* rows
     cdef float* scales
+    cdef float worths[TABULATED]
     cdef readonly Py_ssize_t count
 
-    def __init__(self, starts, hashes, weights, int bits):
-        cdef Py_ssize_t row, place, total = len(hashes)
-        cdef double squares
+    def __init__(self, starts, hashes, weights, int bits, int threads):
+        cdef Py_ssize_t slab, part, row, stop, total = len(hashes)
         cdef uint32_t key
         self.keys, self.count = held(self, starts, hashes, weights), len(starts) - 1
         if not 0 < bits < 31 or total >= 2**32 or self.count >= 2**31:
             raise ValueError("There are too many keys for one index.")
-        self.mask = (1 << bits) - 1
+        self.mask, threads = (1 << bits) - 1, max(threads, 1)
         self.firsts = <uint32_t*>self.make((self.mask + 2,), np.uint32)
         self.rows = <int32_t*>self.make((total + 1,), np.int32)
         self.scales = <float*>self.make((self.count + 1,), np.float32)
-        with nogil:
-            for place in range(total):
-                self.firsts[self.keys.hashes[place] & self.mask] += 1
-            for key in range(self.mask + 1):
-                self.firsts[key + 1] += self.firsts[key]
-            for row in range(self.count - 1, -1, -1):
-                for place in range(self.keys.starts[row], self.keys.starts[row + 1]):
-                    key = self.keys.hashes[place] & self.mask
-                    self.firsts[key] -= 1
+        for key in range(TABULATED):
+            self.worths[key] = self.worth_at(key)
+        cdef Py_ssize_t step = KEYS_A_SLAB * self.count // (total + 1) + 1
+        cdef Py_ssize_t n_slabs = (self.count + step - 1) // step
+        for slab in range(n_slabs):
+            for part in prange(threads, nogil=True, num_threads=threads):
+                self.deal(slab * step, step, part, threads, False)
+            PyErr_CheckSignals()
+        for key in range(self.mask + 1):
+            self.firsts[key + 1] += self.firsts[key]
+        for slab in range(n_slabs - 1, -1, -1):
+            for part in prange(threads, nogil=True, num_threads=threads):
+                self.deal(slab * step, step, part, threads, True)
+            PyErr_CheckSignals()
+        for slab in range(n_slabs):
+            stop = min((slab + 1) * step, self.count)
+            for row in prange(slab * step, stop, nogil=True, num_threads=threads):
+                self.scales[row] = self.scale_of(row)
+            PyErr_CheckSignals()
+
+    cdef void deal(
+        self, Py_ssize_t start, Py_ssize_t count, uint64_t part, uint64_t n_parts, bint placing
+    ) noexcept nogil:
+        """Count the rows into one part of the lists, or place them there from the ends back."""
+        cdef uint32_t lowest = (self.mask + 1) * part // n_parts
+        cdef uint32_t key, width = (self.mask + 1) * (part + 1) // n_parts - lowest
+        cdef Py_ssize_t row, place
+        for row in range(min(start + count, self.count) - 1, start - 1, -1):
+            for place in range(self.keys.starts[row], self.keys.starts[row + 1]):
+                prefetch(self.firsts + (self.keys.hashes[max(place - AHEAD, 0)] & self.mask))
+                key = self.keys.hashes[place] & self.mask
+                if key - lowest >= width:
+                    continue
+                self.firsts[key] += -1 if placing else 1
+                if placing:
                     self.rows[self.firsts[key]] = row
-            for row in range(self.count):
-                squares = 1e-9
-                for place in range(self.keys.starts[row], self.keys.starts[row + 1]):
-                    squares += self.keys.weights[place] * self.worth(self.keys.hashes[place])
-                self.scales[row] = 1 / sqrt(squares)
+
+    cdef float scale_of(self, Py_ssize_t row) noexcept nogil:
+        cdef Py_ssize_t place, last = self.keys.starts[self.count] - 1
+        cdef double squares = 1e-9
+        for place in range(self.keys.starts[row], self.keys.starts[row + 1]):
+            prefetch(self.firsts + (self.keys.hashes[min(place + AHEAD, last)] & self.mask))
+            squares += self.keys.weights[place] * self.worth(self.keys.hashes[place])
+        return 1 / sqrt(squares)
 
     cdef inline uint32_t length_of(self, uint32_t hash) noexcept nogil:
         return self.firsts[(hash & self.mask) + 1] - self.firsts[hash & self.mask]
 
     cdef inline float worth(self, uint32_t hash) noexcept nogil:
-        cdef double rarity = log((self.count + 10.0) / max(self.length_of(hash), 2))
+        cdef uint32_t length = self.length_of(hash)
+        return self.worths[length] if length < TABULATED else self.worth_at(length)
+
+    cdef inline float worth_at(self, uint32_t length) noexcept nogil:
+        cdef double rarity = log((self.count + 10.0) / max(length, 2))
         return rarity * rarity + 0.01
 
     def nearest(
@@ -178,6 +221,7 @@ cdef class Postings(Holder):
             # Rows read different parts of a list that is too long, so that all of it is linked.
             at = turn % (length - budget + 1) if length > budget else 0
             for step in range(at, at + min(length, budget) if worth > 0 else 0):
+                prefetch(room.sums + rows[min(step + 16, length - 1)])
                 room.seen[n_seen] = rows[step]
                 n_seen += room.sums[rows[step]] == 0
                 room.sums[rows[step]] += worth
@@ -195,13 +239,19 @@ cdef class Postings(Holder):
         cdef int32_t row
         cdef Slot* slot
         cdef float total
-        for i in range(self.walk(hashes, weights, n_keys, budget, room)):
+        cdef Py_ssize_t n_seen = self.walk(hashes, weights, n_keys, budget, room)
+        for i in range(n_seen):
+            prefetch(self.scales + room.seen[min(i + 16, n_seen - 1)])
             row = room.seen[i]
             total, room.sums[row] = room.sums[row] * self.scales[row], 0
             if (n_listed < SHORTLISTED * k or total >= room.shortlist[n_listed - 1].score) and (
                 own < 0 or groups[row] != own
             ):
                 n_listed = rank(room.shortlist, n_listed, SHORTLISTED * k, Ranked(total, row))
+        for i in range(n_listed):
+            place = self.keys.starts[room.shortlist[i].row]
+            prefetch(self.keys.hashes + place)
+            prefetch(self.keys.weights + place)
         for i in range(n_keys):
             room.slots[hashes[i] % SLOTS] = Slot(hashes[i], sqrt(weights[i]) * self.worth(hashes[i]))
         for i in range(n_listed):

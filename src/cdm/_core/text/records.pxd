@@ -45,13 +45,15 @@ cdef struct Cell:
 
 
 cdef class Records(Holder):
-    cdef const int64_t* starts
+    cdef const int64_t* starts  # -1 for a record with no units
+    cdef object offsets, whole
+    cdef double size
     cdef const uint64_t* units
     cdef readonly Py_ssize_t count, n_fields
 
 
 cdef inline const uint32_t* head_of(Records records, Py_ssize_t row) noexcept nogil:
-    if records.starts[row] == records.starts[row + 1]:
+    if records.starts[row] < 0:
         return NULL
     return <const uint32_t*>(records.units + records.starts[row])
 

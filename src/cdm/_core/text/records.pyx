@@ -250,15 +250,42 @@ cdef class Records(Holder):
             raise ValueError("The records do not cover their units.")
         if (np.diff(starts) < 0).any():
             raise ValueError("A record ends before it starts.")
-        self.starts = <const int64_t*>self.hold(starts, np.int64, (self.count + 1,))
+        cdef const int64_t[::1] sizes = np.diff(starts)
+        self.offsets = np.where(np.diff(starts), starts[:-1], -1)
+        self.size = len(units) / max(self.count, 1.0)
+        self.starts = <const int64_t*>self.hold(self.offsets, np.int64, (self.count,))
         self.units = <const uint64_t*>self.hold(units, np.uint64, (len(units),))
         for row in range(self.count):
-            if not is_sound(head_of(self, row), self.starts[row + 1] - self.starts[row], n_fields):
+            if not is_sound(head_of(self, row), sizes[row], n_fields):
                 raise ValueError(f"Record {row} is damaged.")
+
+    def take(self, rows):
+        """Some of the records, which share the memory of these."""
+        cdef Records some = Records(np.zeros(1, np.int64), np.empty(0, np.uint64), self.n_fields)
+        some.offsets, some.whole = self.offsets[rows], self
+        some.count, some.units, some.size = len(some.offsets), self.units, self.size
+        some.starts = <const int64_t*>some.hold(some.offsets, np.int64, (some.count,))
+        return some
 
     def mean_size(self):
         """In units."""
-        return self.starts[self.count] / max(self.count, 1.0)
+        return self.size
+
+    def values(self, fields, int threads):
+        """``(fields, records)``: the hashes of the cells, and 0 where there is none."""
+        cdef Holder holder = Holder()
+        cdef Py_ssize_t row, f, width = len(fields)
+        cdef const Cell* cell
+        if ((fields < 0) | (fields >= self.n_fields)).any():
+            raise ValueError("There is no such field.")
+        cdef const int64_t* chosen = <const int64_t*>holder.hold(fields, np.int64, (width,))
+        hashes = np.empty((width, self.count), np.uint64)
+        cdef uint64_t* out = <uint64_t*>holder.hold(hashes, np.uint64, hashes.shape, True)
+        for row in prange(self.count, nogil=True, num_threads=max(threads, 1), schedule="static"):
+            for f in range(width):
+                cell = cell_of(head_of(self, row), chosen[f])
+                out[f * self.count + row] = 0 if cell == NULL else cell.value
+        return hashes
 
     def numbers(self, Py_ssize_t field, Py_ssize_t width):
         """One field's numbers as float32 rows, with zeros where it has none."""

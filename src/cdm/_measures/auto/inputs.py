@@ -17,6 +17,13 @@ from cdm._util.validation import check_matrix, count_rows, holds_vectors, is_spa
 _MOST_COLUMNS_OF_CODES = 50
 
 
+def read_once(X: Rows) -> Rows:
+    """A frame of records as a table, which keeps what is made of it; other rows as they are."""
+    if not isinstance(nw.from_native(X, pass_through=True), nw.DataFrame):
+        return X
+    return table if _are_records(table := read_table(X, "X")) else X
+
+
 def holds_records(X: Rows) -> bool:
     """Whether it is strings or a table of records, as against vectors.
 
@@ -36,7 +43,11 @@ def holds_records(X: Rows) -> bool:
         return False
     if isinstance(X, dict | list | tuple) or not hasattr(X, "shape"):
         return True
-    columns = read_table(X, "X").columns
+    return _are_records(read_table(X, "X"))
+
+
+def _are_records(table: Table) -> bool:
+    columns = table.columns
     if len(columns) == 1 and columns[0].present.all() and holds_vectors(columns[0].values):
         return False
     if not all(own.present.all() and (own.numeric or own.values.dtype == bool) for own in columns):

@@ -1,4 +1,4 @@
-"""The rarity of grams, counted by class. Without labels, `RecordCDM`'s model guesses the classes."""
+"""The rarity of grams, counted by class. Without labels, `RecordCDM` guesses the classes."""
 
 import numpy as np
 import scipy

@@ -7,6 +7,7 @@ from scipy.special import expit, softmax
 
 from cdm._core.forms.levels import TRAITS, VETO
 from cdm._graph.regression import Answers
+from cdm._graph.scope import drawn
 from cdm._measures.records.agreement import Compared
 from cdm._measures.records.levels import MISSING, N_LEVELS
 from cdm._measures.records.overall import Overall
@@ -94,7 +95,7 @@ def corrected(survey: Survey, pairs: Indices, verdicts: Mask, seed: int) -> Over
 def _guessed(survey: Survey, rng: np.random.Generator) -> tuple[Compared, Doubles]:
     """A sample of the listed pairs, with weights under which one match is expected among them."""
     likely = expit(survey.log_odds)
-    kept, chances = _drawn(np.sqrt(likely * (1.02 - likely)), _GUESSED_PAIRS, rng)
+    kept, chances = drawn(np.sqrt(likely * (1.02 - likely)), _GUESSED_PAIRS, rng)
     return survey.mixture.listed[kept], 1 / (likely.sum() + 1) / chances
 
 
@@ -115,12 +116,5 @@ def _labelled(survey: Survey, rng: np.random.Generator) -> tuple[Compared, Doubl
     compared = Compared.stacked([survey.mixture.listed[listed], survey.sampled[sampled]])
     log_odds = survey.overall.of(compared, survey.guess.agreement.nats(compared))[0]
     worth = counts * (np.abs(same - expit(log_odds / 2)) + 0.01) + 0.1 * same
-    kept, chances = _drawn(worth, _MOST_PAIRS, rng)
+    kept, chances = drawn(worth, _MOST_PAIRS, rng)
     return compared[kept], same[kept], counts[kept] / chances
-
-
-def _drawn(worth: Doubles, count: int, rng: np.random.Generator) -> tuple[Indices, Doubles]:
-    """About so many places, in proportion to their worth, and the chance that each had."""
-    chances = np.minimum(count * worth / (worth.sum() + 1e-300), 1)
-    kept = np.flatnonzero(rng.random(len(worth)) < chances)
-    return kept, chances[kept]

@@ -1,8 +1,9 @@
 """The entries that a record is likeliest to match, found without comparing it with them all."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any, Self, TypeVar
 
 import numpy as np
 
@@ -10,11 +11,18 @@ from cdm._core.rows.postings import Postings
 from cdm._core.text.records import Records
 from cdm._engine import sinks
 from cdm._engine.bilinear import BilinearScores, Term, plain_entries
-from cdm._engine.threads import threads_for
+from cdm._engine.threads import in_threads, threads_for
+from cdm._graph import scope
+from cdm._graph.blocking import Blocking, pairs_of_blocks
+from cdm._graph.graph import Graph
+from cdm._graph.neighbours import neighbour_graph
 from cdm._measures.records.encoding import kind_codes
 from cdm._measures.records.fields import Field
-from cdm._util.progress import Advance
-from cdm._util.types import FLOAT32, Array, Doubles, Indices
+from cdm._util.memo import remembered
+from cdm._util.progress import Advance, stage
+from cdm._util.types import FLOAT32, Array, Doubles, Indices, Mask
+
+_T = TypeVar("_T")
 
 # The postings that a query reads for each candidate. More find matches that share only common
 # keys. The budget falls in a large table, whose time it would otherwise dominate.
@@ -25,9 +33,20 @@ _POSTINGS_A_SLAB = 2**25
 @dataclass(frozen=True)
 class Finder:
     entries: Records
+    contents: Array
+    """A hash of each entry."""
     fields: Sequence[Field]
     relevance: Doubles
     """Of each field, from 0 to 1."""
+    blocking: Blocking | None = None
+
+    def among(self, rows: Indices) -> Self:
+        return replace(self, entries=self.entries.take(rows), contents=self.contents[rows])
+
+    def with_blocking(self, blocking: Blocking) -> Self:
+        """It keeps its index."""
+        vars(twin := replace(self)).update(vars(self), blocking=blocking)
+        return twin
 
     def _keys(self, records: Records) -> tuple[Indices, Array, Array]:
         weights = np.square(self.relevance)
@@ -39,12 +58,56 @@ class Finder:
 
     @cached_property
     def _postings(self) -> Postings:
-        keys = self._entry_keys
-        return Postings(*keys, min((8 * len(keys[1]) + 1).bit_length(), 24))
+        n_keys = len((keys := self._entry_keys)[1])
+        bits = max(min((8 * n_keys + 1).bit_length(), 24), n_keys.bit_length() - 2)
+        return Postings(*keys, bits, threads_for(30 * n_keys))
+
+    def _remembered(self, inputs: tuple[Any, ...], find: Callable[[], _T]) -> _T:
+        return remembered((self.contents, self.fields, self.relevance, *inputs), find)
 
     def within(self, rows: Indices, k: int, groups: Indices, advance: Advance) -> Array:
         """`nearest`, for entries as queries."""
-        return self.nearest(self.entries, rows, k, (groups, groups), advance)
+        find = partial(self.nearest, self.entries, rows, k, (groups, groups), advance)
+        return self._remembered((rows, k, groups), find)
+
+    def likely(self, sources: Indices, advance: Advance) -> Graph:
+        """Each entry with its nearest; or, among many, with those that blocking finds."""
+        if self.entries.count > scope.MANY_ROWS:
+            return self.blocked(sources, advance)[0]
+        stage(advance, "finding candidates", self.entries.count)
+        return neighbour_graph(partial(self.within, advance=advance), sources)
+
+    def blocked(self, sources: Indices, advance: Advance) -> tuple[Graph, float]:
+        """And about what share of the matches it misses that a search would find."""
+        return self._remembered((self.blocking, sources), partial(self._blocked, sources, advance))
+
+    def _blocked(self, sources: Indices, advance: Advance) -> tuple[Graph, float]:
+        blocking = self.blocking
+        assert blocking
+        stage(advance, "blocking", len(blocking.rules), "rule")
+        values = self.entries.values(blocking.fields, threads_for(500 * len(sources)))
+
+        def by_rule(rule: int) -> tuple[Mask, Indices, Indices]:
+            rows, keys = blocking.keys(rule, values)
+            first, second, crowded = pairs_of_blocks(rows, keys)
+            served = np.zeros(len(sources), bool)
+            served[rows], served[crowded] = True, False
+            return served, first, second
+
+        served, sides = np.zeros(len(sources), np.int64), [(sources[:0], sources[:0])]
+        for rule, (own, *both) in enumerate(
+            in_threads(by_rule, range(len(blocking.rules)), len(sources))
+        ):
+            served += own * 2**rule
+            sides.append((both[0], both[1]))
+            advance(1)
+        searched = blocking.needs_search(served)
+        stage(advance, "searching for the rest", int(searched.sum()))
+        found = neighbour_graph(
+            partial(self.within, advance=advance), sources, np.flatnonzero(searched)
+        )
+        first, second = map(np.concatenate, zip(*sides, (found.left, found.right), strict=True))
+        return Graph.of(sources, first, second), float(np.mean(blocking.missed(served) * ~searched))
 
     def nearest(
         self,
@@ -54,7 +117,7 @@ class Finder:
         groups: tuple[Indices, Indices],
         advance: Advance,
     ) -> Array:
-        """Up to ``k`` entries a chosen query by its keys, and as many by each vector; -1 fills the rest.
+        """Up to ``k`` entries a chosen query by its keys, as many by each vector, and then -1.
 
         ``groups`` are the queries' and the entries'. A query passes over its own, unless negative.
         """

@@ -177,7 +177,7 @@ def _with_centre(field: Field, columns: list[Cells]) -> Field:
 def _said_once(fields: list[Field], table: Mapping[str, Cells]) -> list[Field]:
     """Where a column usually spells out a shorter one, its words count only in the shorter."""
     texts = [own for own in fields if own.kind == "text" and len(own.sources) == 1]
-    if not 1 < len(texts := texts[:_MOST_TEXTS_CROSSED]):
+    if not len(texts := texts[:_MOST_TEXTS_CROSSED]) > 1:
         return fields
     n_rows = len(table[texts[0].name].codes)
     rows = np.arange(0, n_rows, n_rows // 1000 + 1)

@@ -10,6 +10,7 @@ from scipy.special import expit
 from cdm._core.rows.dependence import together
 from cdm._graph.exclusion import exclusive
 from cdm._graph.graph import Graph
+from cdm._graph.scope import Scope
 from cdm._measures.records.agreement import Agreement, Compared
 from cdm._measures.records.fields import Field
 from cdm._measures.records.households import Households
@@ -59,6 +60,7 @@ class Mixture:
 
     fields: Sequence[Field]
     graph: Graph
+    scope: Scope
     listed: Compared
     unlisted: Doubles
     """``(fields, levels)``: about how many of the other pairs are at each level."""
@@ -82,7 +84,7 @@ class Mixture:
     def _by_the_others(self) -> Floats:
         """``(pairs, fields)``: the chance of a match at those rates, without each field."""
         nats = Agreement.independent(*self._plain).nats(self.listed)
-        total = nats.sum(axis=1, keepdims=True) - np.float32(np.log(2 * self.graph.n_rows))
+        total = nats.sum(axis=1, keepdims=True) - np.float32(np.log(2 * self.scope.population))
         return np.asarray(expit(total - nats))
 
     @cached_property
@@ -104,7 +106,7 @@ class Mixture:
         agreeing = (weights * telling[np.arange(len(same)), levels]).sum(axis=0) + 0.5
         seen = (weights * (levels != MISSING)).sum(axis=0) + 0.5
         # A field whose values recur, as first names do, is what tells relatives apart.
-        unique = different[:, EQUAL] * self.graph.n_rows < _MOST_SHARING
+        unique = different[:, EQUAL] * self.scope.population < _MOST_SHARING
         trust = np.where(
             telling.any(axis=1) & unique, np.minimum(agreeing / seen / _LEAST_AGREEING, 1), 1
         )
@@ -114,14 +116,14 @@ class Mixture:
     def _linked(self) -> Array:
         """The fields that most often agree among the listed pairs beyond chance."""
         agreeing = self.listed.counts()[:, :UNLIKE].sum(axis=1)
-        rarity = -np.log((self.totals[:, :UNLIKE].sum(axis=1) + 1) / (self.graph.n_possible + 2))
+        rarity = -np.log((self.totals[:, :UNLIKE].sum(axis=1) + 1) / (self.scope.n_possible + 2))
         return np.sort(np.argsort(-agreeing * rarity, kind="stable")[:_MOST_LINKED]).astype("i4")
 
     def first_guess(self) -> Guess:
         """At the prior rates, as if every second row had a match."""
         chances = np.nan_to_num(self.answers)
         plain = self._rates_of_levels(self.listed.counts(chances)[:, :MISSING], chances)
-        return self._guess(self._with_dependence(plain), self.graph.n_rows / 4)
+        return self._guess(self._with_dependence(plain), self.scope.n_rows / 4)
 
     def improved(self, guess: Guess, dependence: bool) -> Guess:
         """One round of EM. The dependence between the fields is learnt anew only on request."""
@@ -133,7 +135,7 @@ class Mixture:
 
     def _rates_of_levels(self, witnessed: Doubles, chances: Doubles) -> Agreement:
         unknown = np.isnan(self.answers).sum() / max(len(self.answers), 1)
-        imagined = _IMAGINED_MATCHES + _IMAGINED_A_ROW * self.graph.n_rows * unknown
+        imagined = _IMAGINED_MATCHES + _IMAGINED_A_ROW * self.scope.n_rows * unknown
         strangers = np.maximum(self.totals - self.listed.counts(chances), 0)[:, :MISSING]
         # Strangers thin out as vectors get closer, so a hump beyond the thinnest grade is matches.
         vectors = np.flatnonzero([field.kind == "vector" for field in self.fields])
@@ -146,9 +148,9 @@ class Mixture:
 
     def _guess(self, agreement: Agreement, n_matches: float) -> Guess:
         nats, relatives = agreement.nats(self.listed), self._doubts > 0
-        n_matches = max(n_matches, _LEAST_A_ROW * self.graph.n_rows)
+        n_matches = max(n_matches, _LEAST_A_ROW * self.scope.n_rows)
         log_odds = nats.sum(axis=1, dtype=np.float64)
-        log_odds += np.log(n_matches / (self.graph.n_possible + 2 * n_matches))
+        log_odds += np.log(n_matches / (self.scope.n_possible + 2 * n_matches))
         log_odds[relatives] = -np.logaddexp(-log_odds[relatives], -self.households.most_log_odds)
         log_odds = exclusive(self.graph, log_odds)
         chances = np.where(np.isnan(self.answers), expit(log_odds), self.answers)
@@ -172,7 +174,7 @@ class Mixture:
 
     def _rates(self, nats: Floats) -> Array:
         """How often a level comes with a rarer one, in pairs that the other fields reject."""
-        linked, n_possible = self._linked, max(self.graph.n_possible, 1)
+        linked, n_possible = self._linked, max(self.scope.n_possible, 1)
         totals = np.where(self.answers == 0, -np.inf, nats.sum(axis=1))
         totals[self.answers == 1] = np.inf
         columns = (np.ascontiguousarray(own[:, linked]) for own in (self.listed.levels, nats))

@@ -8,7 +8,7 @@ import numpy as np
 
 from cdm._core.text.comparators import Comparer
 from cdm._core.text.records import KINDS, Records, pack
-from cdm._engine.threads import threads_for
+from cdm._engine.threads import in_threads, threads_for
 from cdm._measures.records.fields import Field, Values
 from cdm._measures.records.rarity import Rarity
 from cdm._tables.cells import Cells
@@ -50,7 +50,7 @@ def column_names(table: Table) -> list[str]:
 def packed(
     values: Sequence[Values], rarities: Sequence[Rarity], n_rows: int
 ) -> tuple[Array, Array]:
-    fields = [rarity.weighed(own) for own, rarity in zip(values, rarities, strict=True)]
+    fields = list(in_threads(lambda f: rarities[f].weighed(values[f]), range(len(values)), n_rows))
     return pack(fields, n_rows, threads_for(300 * n_rows * len(fields)))
 
 

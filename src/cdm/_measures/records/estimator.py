@@ -12,7 +12,7 @@ from cdm._engine import sinks
 from cdm._graph.arguments import checked_knowledge, label_codes
 from cdm._graph.knowledge import Knowledge
 from cdm._measures.records.encoding import RecordRows
-from cdm._measures.records.fitting import fit_records
+from cdm._measures.records.fitting import Excerpt, fit_records
 from cdm._measures.records.pairs import rows_of_pairs
 from cdm._measures.records.scorer import RecordScorer
 from cdm._measures.records.summary import summary_of
@@ -116,11 +116,17 @@ class RecordCDM(RatioMeasure[RecordScorer]):
         """
         return self._fit(*rows_of_pairs(A, B, same))
 
-    def _fit(self, rows: RecordRows, names: tuple[str, ...] | None, knowledge: Knowledge) -> Self:
+    def _fit(
+        self,
+        rows: RecordRows,
+        names: tuple[str, ...] | None,
+        knowledge: Knowledge,
+        excerpt: Excerpt | None = None,
+    ) -> Self:
         columns = Columns(type(self).__name__, rows.shape[1], names)
         seed = check_seed(self.random_state)
         with progress(self.verbose, "fitting", None, "pair") as advance:
-            fit = fit_records(rows, self.comparisons, knowledge, columns, seed, advance)
+            fit = fit_records(rows, self.comparisons, knowledge, columns, seed, advance, excerpt)
         kinds = {own.sources: own.kind for own in fit.scorer.fields}
         chosen: dict[Any, str | None] = {}
         for name in rows.cells:

@@ -5,6 +5,7 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
+from operator import is_not
 from typing import Any
 
 import numpy as np
@@ -75,7 +76,16 @@ class Field:
         return self.spread if self.kind == "vector" else float(np.log(_FACTORS.get(self.kind, 2)))
 
     def read(self, table: Mapping[str, Cells]) -> Values:
+        """The first column keeps the result, so that a fit and the grouping after it share it."""
         columns = [table[name] for name in (*self.sources, *self.repeats)]
+        field, others, values = columns[0].kept.get(Field, (None, (), None))
+        if field is not self or any(map(is_not, others, columns[1:])):
+            values = self._read(columns)
+            columns[0].kept[Field] = self, columns[1:], values
+        assert isinstance(values, Values)
+        return values
+
+    def _read(self, columns: list[Cells]) -> Values:
         if len(columns) == 1:
             codes, picks = columns[0].codes, [np.arange(len(columns[0].values))]
         else:
@@ -110,8 +120,9 @@ class Field:
             texts = [_members(value, cells.place) for value in cells.values]
         else:
             texts = cells.texts
-        missing, padded = ALWAYS_MISSING.union(placeholders), [*texts, ""]
-        return ["" if text in missing else text for text in map(padded.__getitem__, picks.tolist())]
+        chosen: list[str] = np.array([*texts, ""], object)[picks].tolist()
+        missing = ALWAYS_MISSING.union(placeholders).intersection(chosen)
+        return ["" if text in missing else text for text in chosen] if missing else chosen
 
     def _numbers(self, texts: list[str]) -> tuple[list[str], Doubles]:
         numbers = as_numbers(texts, self.decimal_mark)

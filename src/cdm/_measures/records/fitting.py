@@ -9,18 +9,21 @@ from scipy.special import expit, logit
 
 from cdm._graph.copies import Copies
 from cdm._graph.knowledge import Knowledge
+from cdm._graph.scope import Scope
 from cdm._measures.records.answers import corrected
 from cdm._measures.records.comparisons import fields_of
 from cdm._measures.records.encoding import RecordRows, contents
 from cdm._measures.records.fields import Field, Values
-from cdm._measures.records.privacy import private_classes, public_rarities
-from cdm._measures.records.rarity import Rarity
+from cdm._measures.records.rarity import Rarity, rarities_of
 from cdm._measures.records.scorer import RecordScorer
-from cdm._measures.records.survey import Survey
+from cdm._measures.records.survey import Overview, Survey
 from cdm._util.columns import Columns
 from cdm._util.memo import remembered
-from cdm._util.progress import Advance
+from cdm._util.progress import Advance, stage
 from cdm._util.types import Indices
+
+# A study takes a few kilobytes a row, which beyond this many is more than a quick refit is worth.
+_MOST_ROWS_KEPT = 200_000
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,16 @@ class Fit:
     n_duplicates: float
     private_classes: Indices
     """Of each row, by which to judge what a file may hold."""
+    missed: float | None
+    """The share of the matches that blocking is expected to miss, if it was used."""
+
+
+@dataclass(frozen=True)
+class Excerpt:
+    """The rows are part of a larger table: some seeds, their nearest rows there, and any others."""
+
+    seeds: Indices
+    population: int
 
 
 @dataclass(frozen=True)
@@ -39,8 +52,9 @@ class _Study:
 
     copies: Copies
     survey: Survey
-    private_classes: Indices
+    overview: Overview
     rarities: tuple[Rarity, ...]
+    """Without what is rare among the overview's classes."""
 
     @classmethod
     def of(
@@ -48,14 +62,21 @@ class _Study:
         fields: list[Field],
         values: list[Values],
         known: Knowledge,
+        excerpt: Excerpt | None,
         seed: int,
         advance: Advance,
     ) -> Self:
         copies = Copies.of(contents(values, len(known.labels)), known)
-        values = [own.of_rows(copies.kept) for own in values]
-        survey = Survey.of(fields, values, copies.knowledge, seed, advance)
-        private = private_classes(survey)
-        return cls(copies, survey, private[copies.stand_ins], public_rarities(survey, private))
+        values, known = [own.of_rows(copies.kept) for own in values], copies.knowledge
+        scope = Scope.of(known)
+        if excerpt:
+            scope = Scope.of(known, np.unique(copies.stand_ins[excerpt.seeds]), excerpt.population)
+        survey, overview = Survey.of(fields, values, known, scope, seed, advance)
+        rarities = survey.rarities
+        if scope.is_whole:
+            strict = rarities_of(survey.censuses, overview.classes)
+            rarities = list(map(Rarity.within, rarities, strict))
+        return cls(copies, survey, overview, tuple(rarities))
 
 
 def fit_records(
@@ -65,7 +86,9 @@ def fit_records(
     columns: Columns,
     seed: int,
     advance: Advance,
+    excerpt: Excerpt | None = None,
 ) -> Fit:
+    stage(advance, "reading")
     fields, ignored = fields_of(rows.cells, comparisons)
     if not fields:
         found = ", ".join(f"{name!r} ({why})" for name, why in list(ignored.items())[:8])
@@ -75,18 +98,16 @@ def fit_records(
         )
     values, n_rows = [field.read(rows.cells) for field in fields], rows.shape[0]
     known = Knowledge(knowledge.labels, knowledge.sources)
-    study = remembered(
-        n_rows,
-        (fields, values, known, seed),
-        partial(_Study.of, fields, values, known, seed, advance),
-    )
+    inputs = fields, values, known, excerpt, seed
+    studied = partial(_Study.of, *inputs, advance)
+    study = remembered(inputs, studied) if n_rows <= _MOST_ROWS_KEPT else studied()
     survey, stand_ins = study.survey, study.copies.stand_ins
     overall = corrected(survey, stand_ins[knowledge.pairs], knowledge.same, seed)
 
-    graph, answers = survey.graph, survey.mixture.answers
+    graph, scope, answers = survey.graph, survey.scope, survey.mixture.answers
     log_odds = overall.of(survey.mixture.listed, survey.guess.nats)[0]
     chances = np.where(np.isnan(answers), expit(log_odds), answers)
-    prior = float((chances.sum() + 1) / (graph.n_possible + 4))
+    prior = float((chances.sum() + 1) / (scope.n_possible + 4))
     overall = replace(overall, prior_log_odds=float(logit(prior)))
     # The share of the fields' nats that is left in the score of a typical match.
     nats = chances @ survey.guess.nats.sum(axis=1) + 10
@@ -98,11 +119,20 @@ def fit_records(
         survey.guess.agreement,
         overall,
         float(np.clip(trust, 0.05, 1)),
-        float(chances.sum() / graph.n_rows),
+        float(chances.sum() / scope.n_rows),
+        study.overview.search_weights,
+        study.overview.blocking,
         columns=columns,
         prior=prior,
     )
     # Each row's likely matches, with their copies, share one class with it.
     counts, likely = np.bincount(stand_ins), graph.matrix((chances > 0.5).astype(np.float64))
     sizes = np.where(np.diff(likely.indptr) > 0, counts + likely @ counts, 1)
-    return Fit(scorer, ignored, float(n_rows - (counts / sizes).sum()), study.private_classes)
+    n_classes = (counts / sizes)[scope.seeds].mean() * graph.n_rows
+    return Fit(
+        scorer,
+        ignored,
+        float(n_rows - n_classes),
+        study.overview.classes[stand_ins],
+        study.overview.missed,
+    )

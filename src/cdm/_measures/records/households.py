@@ -23,7 +23,7 @@ _SLACK = 2
 
 @dataclass(frozen=True)
 class Households:
-    """The pairs that differ by more than a slip in a date of birth, and outright in another field."""
+    """The pairs that differ by more than a slip in a date of birth, and outright elsewhere."""
 
     field: int = -1
     """The date's, or -1 if there is none."""

@@ -1,5 +1,6 @@
 """How often two classes share a value or a word by chance: the denominator of the ratio."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
@@ -8,6 +9,7 @@ import numpy as np
 import scipy
 
 from cdm._core.text.records import FLAGS
+from cdm._engine.threads import in_threads
 from cdm._measures.records.fields import Values
 from cdm._util.types import Array, Doubles, Indices, Mask
 
@@ -64,6 +66,9 @@ class Rarity:
 
     of_values: Frequencies
     of_words: Frequencies
+
+    def within(self, other: "Rarity") -> "Rarity":
+        return Rarity(self.of_values.within(other.of_values), self.of_words.within(other.of_words))
 
     def weighed(self, values: Values) -> tuple[Any, ...]:
         """The field as the core packs it."""
@@ -124,14 +129,23 @@ class Census:
         words = self._words[1]
         return self._held(classes, np.arange(words.shape[0])) @ words
 
-    def words_of_rows(self) -> Any:
-        """Sparse: which of the distinct words each row has."""
-        return self._words_of(np.arange(len(self.values.codes))).sorted_indices()
+    def words_of_rows(self, rows: Indices) -> Any:
+        """Sparse: which of the distinct words each has."""
+        words, codes = self._words[1], self.values.codes[rows]
+        given = np.flatnonzero(codes >= 0)
+        held: Any = scipy.sparse.csr_array(
+            (np.ones(len(given), np.float32), (given, codes[given])), (len(rows), words.shape[0])
+        )
+        return (held @ words).sorted_indices()
 
     def rarity(self, classes: Indices) -> Rarity:
         return Rarity(
             self.of_values(classes), _frequencies(self._words[0], self._words_of(classes))
         )
+
+
+def rarities_of(censuses: Sequence[Census], classes: Indices) -> list[Rarity]:
+    return list(in_threads(lambda own: own.rarity(classes), censuses, len(classes)))
 
 
 def _frequencies(hashes: Array, held: Any) -> Frequencies:

@@ -11,6 +11,7 @@ from cdm._core.text.comparators import Comparer
 from cdm._core.text.records import Records
 from cdm._engine.items import Items
 from cdm._engine.scores import Compiled, Scores
+from cdm._graph.blocking import Blocking
 from cdm._measures.records.agreement import Agreement, Compared
 from cdm._measures.records.candidates import Finder
 from cdm._measures.records.encoding import RecordRows, column_names, comparer, contents, packed
@@ -20,9 +21,8 @@ from cdm._measures.records.overall import Overall
 from cdm._measures.records.rarity import Rarity
 from cdm._tables.cells import Cells
 from cdm._tables.reading import read_records
-from cdm._util.memo import remembered
-from cdm._util.progress import Advance, silent
-from cdm._util.types import FLOAT64, Array, Doubles, Floats, FloatType, Indices, Mask, Rows
+from cdm._util.progress import silent
+from cdm._util.types import FLOAT64, Doubles, Floats, FloatType, Indices, Mask, Rows
 
 # CSR arrays hold the units, and need a width that no record reaches.
 _WIDTH = 2**31 - 1
@@ -38,6 +38,9 @@ class RecordScorer(Scorer):
     """The share of a field's nats that counts as its own contribution."""
     matches_a_row: float
     """In training. It is where a new collection's estimate starts."""
+    search_weights: Doubles
+    """Of each field, in the search for candidates."""
+    blocking: Blocking
 
     @property
     def needs_calibration(self) -> bool:
@@ -106,27 +109,14 @@ class RecordScorer(Scorer):
         return Compiled(form, dtype)
 
     def neighbours(self, queries: Items, entries: Items) -> Neighbours:
-        finder = entries.remember(
-            "finder", partial(Finder, self._records(entries), self.fields, self.relevance)
-        )
-
-        def nearest(
-            rows: Indices, k: int, groups: tuple[Indices, Indices], advance: Advance
-        ) -> Array:
-            inputs = (
-                queries["hashes"],
-                entries["hashes"],
-                self.fields,
-                self.relevance,
-                rows,
-                k,
-                groups,
-            )
-            find = partial(finder.nearest, self._records(queries), rows, k, groups, advance)
-            return remembered(len(entries), inputs, find)
-
+        finder = entries.remember("finder", partial(self.finder, entries))
+        nearest = partial(finder.nearest, self._records(queries))
         contents, keys = entries["hashes"].T
-        return Neighbours(nearest, contents, keys, self.matches_a_row)
+        return Neighbours(nearest, contents, keys, self.matches_a_row, finder.among)
+
+    def finder(self, entries: Items) -> Finder:
+        records, contents = self._records(entries), entries["hashes"][:, 0]
+        return Finder(records, contents, self.fields, self.search_weights, self.blocking)
 
     def rules_out(self, scores: Floats) -> Mask:
         return np.asarray(scores <= -VETO)

@@ -25,7 +25,13 @@ def summary_of(fit: Fit, knowledge: Knowledge) -> str:
         blanks = dict.fromkeys(text for own in field.placeholders for text in own)
         lines.append((field.name, field.kind, f"{weight:.1f}", ", ".join(map(repr, blanks))))
     lines += [(name, why, "ignored", "") for name, why in fit.ignored.items()]
+    missed = ""
+    if fit.missed is not None:
+        missed = (
+            f"\nBlocking misses about {fit.missed:.2%} of the matches, by a sample of the rows."
+        )
     return (
         f"Learnt from {n_rows:,} rows with {given or 'no labels'}. About {n_duplicates:,} "
-        f"of them ({n_duplicates / n_rows:.1%}) are duplicates of another.\n{tabulated(lines)}"
+        f"of them ({n_duplicates / n_rows:.1%}) are duplicates of another.{missed}\n"
+        + tabulated(lines)
     )

@@ -6,26 +6,31 @@ from functools import cached_property, partial
 from typing import Self
 
 import numpy as np
+from scipy.special import expit
 
-from cdm._core.forms.levels import TRAITS
-from cdm._core.text.comparators import SUMS
+from cdm._core.forms.levels import TRAITS, Levels
+from cdm._core.text.comparators import SUMS, Comparer
 from cdm._core.text.records import Records
+from cdm._engine.scores import Compiled
+from cdm._graph.blocking import Agreeing, Blocking
 from cdm._graph.graph import Graph
 from cdm._graph.knowledge import Knowledge
 from cdm._graph.linkage import average_linkage, mean_links
 from cdm._graph.neighbours import neighbour_graph, pairs_beyond
 from cdm._graph.rivals import best_cut, in_context
+from cdm._graph.scope import MANY_ROWS, Scope, drawn
 from cdm._measures.records.agreement import Compared
 from cdm._measures.records.candidates import Finder
 from cdm._measures.records.em import Guess, Mixture
 from cdm._measures.records.encoding import comparer, contents, packed
 from cdm._measures.records.fields import Field, Values
-from cdm._measures.records.levels import MISSING, N_LEVELS, UNLIKE
+from cdm._measures.records.levels import EQUAL, MISSING, N_LEVELS, UNLIKE
 from cdm._measures.records.overall import Overall
-from cdm._measures.records.rarity import Census, Rarity, value_chances
+from cdm._measures.records.privacy import BENEFIT_OF_THE_DOUBT, private_classes
+from cdm._measures.records.rarity import Census, Rarity, rarities_of, value_chances
 from cdm._measures.records.task_prior import described, match_rates, task_prior
-from cdm._util.progress import Advance, silent
-from cdm._util.types import Doubles, Floats, Indices
+from cdm._util.progress import Advance, silent, stage
+from cdm._util.types import FLOAT64, Doubles, Floats, Indices
 
 # They give the rates of the common levels among strangers. The listed pairs give the rare ones'.
 _RANDOM_PAIRS = 20_000
@@ -36,6 +41,20 @@ _PARTS_OF_A_VECTOR = 4
 _SHARE_OF_CLUSTERS = 0.75
 # With fewer classes, a rare word weighs as it would among this many.
 _LEAST_CLASSES_FOR_THE_UNIT = 500
+# Rules are chosen on so many pairs and fields, and on imagined matches that are worth a few.
+_PAIRS_FOR_BLOCKING, _FIELDS_FOR_BLOCKING, _IMAGINED, _WORTH_OF_IMAGINED = 12_000, 9, 500, 20
+
+
+@dataclass(frozen=True)
+class Overview:
+    """Of all the rows, also where the survey has only a sample's pairs."""
+
+    classes: Indices
+    """Joined wherever there is doubt, to judge what a file may hold."""
+    search_weights: Doubles
+    blocking: Blocking
+    missed: float | None
+    """The share of the matches, if blocking was used."""
 
 
 @dataclass(frozen=True)
@@ -61,22 +80,24 @@ class Survey:
         fields: Sequence[Field],
         values: Sequence[Values],
         knowledge: Knowledge,
+        scope: Scope,
         seed: int,
         advance: Advance,
-    ) -> Self:
+    ) -> tuple[Self, Overview]:
         """Twice: how rare a word is depends on the classes, which depend on the words."""
         censuses, n_rows = [Census(own) for own in values], len(knowledge.labels)
-        copies = np.unique(contents(values, n_rows), return_inverse=True)[1]
+        hashes = contents(values, n_rows)
+        copies = np.unique(hashes, return_inverse=True)[1]
         alone = np.bincount(knowledge.units)[knowledge.units] == 1
         classes = np.where(alone & (knowledge.labels < 0), n_rows + copies, knowledge.units)
         brevity = 1 / (1 + (_mean_words(fields, values) / _PROSE) ** 2)
         brevity /= brevity.max(initial=0)
 
         def encoded(classes: Indices) -> tuple[list[Rarity], Records, float]:
-            rarities = [own.rarity(classes) for own in censuses]
-            unit = np.log(
-                2 * max(np.count_nonzero(np.bincount(classes)), _LEAST_CLASSES_FOR_THE_UNIT)
-            )
+            stage(advance, "counting values")
+            rarities = rarities_of(censuses, classes)
+            n_classes = np.count_nonzero(np.bincount(classes))
+            unit = np.log(2 * max(n_classes, _LEAST_CLASSES_FOR_THE_UNIT))
             return rarities, Records(*packed(values, rarities, n_rows), len(fields)), float(unit)
 
         def looked_at(
@@ -84,30 +105,91 @@ class Survey:
         ) -> Self:
             rarities, records, unit = encoding
             both = comparer((records, records), fields, relevance, unit)
-            sample, weight = graph.unlisted_sample(_RANDOM_PAIRS, seed)
+            sample = graph.unlisted_sample(_RANDOM_PAIRS, seed)[0]
+            weight = max(scope.n_possible - len(graph), 0) / max(len(sample), 1)
+            stage(advance, "comparing", len(graph) + len(sample), "pair")
             listed, sampled = (Compared.of(both, own.pairs, advance) for own in (graph, sample))
+            stage(advance, "weighing the fields")
             answers = knowledge.answers(graph)
-            mixture = Mixture(fields, graph, listed, weight * sampled.counts(), answers)
+            mixture = Mixture(fields, graph, scope, listed, weight * sampled.counts(), answers)
             known = fields, censuses, knowledge, rarities, relevance, unit, records
             return cls(*known, mixture, mixture.first_guess(), sample, sampled, weight)
 
         encoding = encoded(classes)
-        nearest = partial(Finder(encoding[1], fields, brevity).within, advance=advance)
-        graph = neighbour_graph(nearest, knowledge.sources).joined(knowledge.listed())[0]
+        finder = Finder(encoding[1], hashes, fields, brevity)
+        stage(advance, "finding candidates", len(scope.seeds))
+        nearest = partial(finder.within, advance=advance)
+        graph = neighbour_graph(nearest, knowledge.sources, scope.seeds)
+        graph = graph.joined(scope.of_graph(knowledge.listed()))[0]
         first = looked_at(graph, encoding, brevity)._improved(recount=True)
-        classes = first.classes(first.log_odds)
-        graph = graph.joined(pairs_beyond(nearest, graph, classes))[0]
-        relevance = brevity * first._reliability()
-        del first, nearest, encoding
-        return looked_at(graph, encoded(classes), relevance)._improved(recount=False)
+        relevance, overview = brevity * first._reliability(), None
+        if scope.is_whole:
+            classes = first.classes(first.log_odds)
+            graph = graph.joined(pairs_beyond(nearest, graph, classes))[0]
+        else:
+            overview = first._overview_by_blocking(finder, advance)
+            classes = overview.classes
+        del first, nearest, finder, encoding
+        final = looked_at(graph, encoded(classes), relevance)._improved(recount=False)
+        return final, overview or final._overview(brevity)
+
+    def _overview(self, search_weights: Doubles) -> Overview:
+        classes = self.classes(self.log_odds, BENEFIT_OF_THE_DOUBT)
+        classes = private_classes(classes, self.graph, self.censuses, self.knowledge.labels)
+        return Overview(classes, search_weights, self._blocking(), None)
+
+    def _overview_by_blocking(self, finder: Finder, advance: Advance) -> Overview:
+        known, blocking = self.knowledge, self._blocking()
+        graph, missed = finder.with_blocking(blocking).blocked(known.sources, advance)
+        stage(advance, "comparing", len(graph), "pair")
+        form = Levels(self._comparer, self.guess.agreement.evidence, self.overall)
+        margins = Compiled(form, FLOAT64).at(graph.pairs, advance)
+        margins += self.overall.prior_log_odds + BENEFIT_OF_THE_DOUBT
+        stage(advance, "linking")
+        classes = average_linkage(graph, margins, known.units, known.marks)
+        classes = private_classes(classes, graph, self.censuses, known.labels)
+        return Overview(classes, finder.relevance, blocking, missed)
+
+    def _blocking(self) -> Blocking:
+        """From some of the listed pairs, and from matches drawn at the rates of agreement."""
+        rng, scope, listed = np.random.default_rng(0), self.scope, self.mixture.listed
+        same, different = (
+            self.guess.agreement.same[:, EQUAL],
+            self.guess.agreement.different[:, EQUAL],
+        )
+        likely = np.where(
+            np.isnan(self.mixture.answers), expit(self.log_odds), self.mixture.answers
+        )
+        kept, chances = drawn(likely + 0.02, _PAIRS_FOR_BLOCKING, rng)
+        present = np.array(
+            [np.mean(own.values.row_hashes[scope.seeds] > 0) for own in self.censuses]
+        )
+        imagined = rng.random((_IMAGINED, len(same))) < same * present**2
+        pairs = Agreeing(
+            np.vstack([listed.levels[kept] == EQUAL, imagined]),
+            np.vstack([listed.chances[kept], np.tile(different, (_IMAGINED, 1))]),
+            np.r_[likely[kept] / chances, np.full(_IMAGINED, _WORTH_OF_IMAGINED / _IMAGINED)],
+            np.r_[1 / chances / scope.n_rows, np.zeros(_IMAGINED)],
+        )
+        telling = np.argsort(same * present * np.log(different), kind="stable")[
+            :_FIELDS_FOR_BLOCKING
+        ]
+        return Blocking.of(pairs, np.sort(telling), max(scope.population, MANY_ROWS))
+
+    @property
+    def scope(self) -> Scope:
+        return self.mixture.scope
 
     @property
     def graph(self) -> Graph:
         return self.mixture.graph
 
+    @property
+    def _comparer(self) -> Comparer:
+        return comparer((self.records, self.records), self.fields, self.relevance, self.unit)
+
     def compared(self, pairs: Indices) -> Compared:
-        both = comparer((self.records, self.records), self.fields, self.relevance, self.unit)
-        return Compared.of(both, pairs, silent)
+        return Compared.of(self._comparer, pairs, silent)
 
     def classes(self, log_odds: Floats, leaning: float = 0.0) -> Indices:
         log_odds = in_context(self.graph, log_odds)
@@ -138,7 +220,7 @@ class Survey:
         guess, listed, known = self.guess, self.mixture.listed, self.knowledge
         for _ in range(2):
             guess = self.mixture.improved(guess, dependence=False)
-            if recount:
+            if recount and self.scope.is_whole:
                 classes = average_linkage(self.graph, guess.log_odds, known.units, known.marks)
                 for place, census in enumerate(self.censuses):
                     agree = listed.levels[:, place] < UNLIKE
@@ -152,7 +234,7 @@ class Survey:
         """How much more alike each field is in matches than by chance; 1 from four fifths up."""
         listed, sampled, chances = self.mixture.listed, self.sampled, self.guess.chances
         usual = sampled.likeness.sum(axis=0) / ((sampled.levels != MISSING).sum(axis=0) + 10)
-        imagined = 5 + self.graph.n_rows / 200
+        imagined = 5 + self.scope.n_rows / 200
         of_matches = chances @ listed.likeness + 0.8 * imagined
         of_matches /= chances @ (listed.levels != MISSING) + imagined
         return np.asarray(np.clip(1.25 * (of_matches - usual) / (1 - usual), 0, 1))
@@ -177,13 +259,13 @@ class Survey:
         # The many numbers of a vector vouch for each other, as several fields do.
         parts = [_PARTS_OF_A_VECTOR if own.kind == "vector" else 1 for own in self.fields]
         nats, words = (np.repeat(own, parts) for own in (self._nats_of_cells[0], words))
-        return described(self.graph, coverage, clashes, nats, words)
+        return described(self.graph, self.scope, coverage, clashes, nats, words)
 
     @cached_property
     def overall(self) -> Overall:
         """As the prior over tasks has it for such a table, before any answer is learnt from."""
         prior, shares = task_prior(), self._nats_of_cells[1] ** 2
-        shift = float(np.log(self.graph.n_rows + 30))
+        shift = float(np.log(self.scope.population + 30))
         overall = Overall(
             self.unit,
             shift,
@@ -195,7 +277,8 @@ class Survey:
             np.zeros((len(self.fields), N_LEVELS + 2)),
             prior_log_odds=-shift,
         )
-        rates = match_rates(self.graph, overall.of(self.mixture.listed, self.guess.nats)[0])
+        log_odds = overall.of(self.mixture.listed, self.guess.nats)[0]
+        rates = match_rates(self.graph, log_odds, self.scope.seeds)
         return replace(overall, lift=float(prior.by_matches @ np.append(rates, 1)))
 
 

@@ -15,7 +15,8 @@ from scipy.special import expit
 
 from cdm._core.forms.levels import TRAITS
 from cdm._graph.graph import Graph
-from cdm._util.types import Doubles, Floats
+from cdm._graph.scope import Scope
+from cdm._util.types import Doubles, Floats, Indices
 
 # Beyond this many rows, near misses seem to grow no more common for each row.
 _MOST_ROWS = 3000
@@ -30,7 +31,7 @@ class TaskPrior:
     experts: Doubles
     """``(2, traits + 1)``: weights and an offset for tables of fields, and for tables of text."""
     lines: Doubles
-    """``(4, description + 1)``: for the first expert's log odds, and log scale, offset, log knee."""
+    """``(4, description + 1)``: for the first expert's log odds, log scale, offset, log knee."""
     in_series: Doubles
     """What a clash of numbers weighs more if all close pairs have one, as in a numbered series."""
     by_matches: Doubles
@@ -54,21 +55,21 @@ def task_prior() -> TaskPrior:
 
 
 def described(
-    graph: Graph, likeness: Floats, clashes: Floats, nats: Doubles, words: Doubles
+    graph: Graph, scope: Scope, likeness: Floats, clashes: Floats, nats: Doubles, words: Doubles
 ) -> Doubles:
-    """A table, by its listed pairs' likeness and clashes of numbers, and each field's mean nats and words."""
-    redundancy = (nats.sum() - nats.max(initial=0)) / np.log(graph.n_rows + 10)
+    """A table, by its pairs' likeness and clashes of numbers, and its fields' nats and words."""
+    redundancy = (nats.sum() - nats.max(initial=0)) / np.log(scope.population + 10)
     wordiness = (words.clip(1, _MOST_WORDS) @ nats + 1e-9) / (nats.sum() + 1e-9)
-    size = np.log(np.clip(graph.n_rows, 10, _MOST_ROWS))
-    crowding = [2 * own.mean() for own in graph.ranked(likeness, (0, 2, 7), 0)]
+    size = np.log(np.clip(scope.population, 10, _MOST_ROWS))
+    crowding = [2 * own[scope.seeds].mean() for own in graph.ranked(likeness, (0, 2, 7), 0)]
     close = likeness**4
     series = (close @ np.minimum(clashes, 1) / (close.sum() + 3)) ** 2
     return np.array([np.tanh(redundancy / 1.5), np.log(wordiness) / 2, size / 4, *crowding, series])
 
 
-def match_rates(graph: Graph, log_odds: Floats) -> Doubles:
+def match_rates(graph: Graph, log_odds: Floats, rows: Indices | None = None) -> Doubles:
     """In logs: how large the classes seem, and the share of the rows that seem to have a match."""
-    chances = expit(log_odds)
-    matched = np.minimum(graph.per_row(chances), 1).sum()
-    size = (1 + (2 * chances.sum() + 1) / (matched + 1)) / 2
-    return np.asarray(np.log([size, (matched + 2) / (graph.n_rows + 10) + 0.01]) / 2)
+    matches = graph.per_row(expit(log_odds))[slice(None) if rows is None else rows]
+    matched = np.minimum(matches, 1).sum()
+    size = (1 + (matches.sum() + 1) / (matched + 1)) / 2
+    return np.asarray(np.log([size, (matched + 2) / (len(matches) + 10) + 0.01]) / 2)

@@ -1,0 +1,58 @@
+"""The rows whose pairs a fit learns from, and the table that they stand for."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from cdm._graph.graph import Graph
+from cdm._graph.knowledge import Knowledge
+from cdm._util.types import Doubles, Indices
+
+# A table of more rows is learnt from a sample, and its likely pairs are found by blocking.
+MANY_ROWS = 60_000
+# Each brings its nearest rows from the whole table. Half as many cost the rarest kinds of slip
+# their weights; twice as many gain nothing.
+SEEDS = 8000
+
+
+@dataclass(frozen=True)
+class Scope:
+    """All the pairs that have one of the seeds."""
+
+    seeds: Indices
+    population: int
+    """The rows of the table, of which only some need be at hand."""
+    share: float
+    """Of the table's pairs."""
+    n_possible: float
+
+    @classmethod
+    def of(cls, knowledge: Knowledge, seeds: Indices | None = None, population: int = 0) -> Self:
+        """The rows must be in an order that has nothing to do with their classes."""
+        n_rows, labelled = len(knowledge.labels), np.flatnonzero(knowledge.labels >= 0)
+        if seeds is None and n_rows > MANY_ROWS:
+            seeds = np.union1d(np.arange(SEEDS) * n_rows // SEEDS, labelled[: SEEDS // 2])
+        seeds, population = np.arange(n_rows) if seeds is None else seeds, population or n_rows
+        share = 1 - (1 - len(seeds) / population) ** 2
+        at_hand = Graph(knowledge.sources, seeds[:0], seeds[:0]).n_possible
+        return cls(seeds, population, share, at_hand * (population / n_rows) ** 2 * share)
+
+    @property
+    def is_whole(self) -> bool:
+        return len(self.seeds) == self.population
+
+    @property
+    def n_rows(self) -> float:
+        """Of a whole table that has as many matches."""
+        return self.population * self.share
+
+    def of_graph(self, graph: Graph) -> Graph:
+        return graph if self.is_whole else graph.where(np.isin(graph.pairs, self.seeds).any(axis=1))
+
+
+def drawn(worth: Doubles, count: int, rng: np.random.Generator) -> tuple[Indices, Doubles]:
+    """About so many places, in proportion to their worth, and the chance that each had."""
+    chances = np.minimum(count * worth / (worth.sum() + 1e-300), 1)
+    kept = np.flatnonzero(rng.random(len(worth)) < chances)
+    return kept, chances[kept]
