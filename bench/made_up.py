@@ -42,8 +42,11 @@ def with_duplicates(rng, rows, share, spoil):
     return pd.concat([rows, spoilt], ignore_index=True), np.r_[: len(rows), copies]
 
 
-def people(count, share=0.2, noise=0.15, seed=0):
-    """A third of them share a household. A copy has slips, gaps, and now and then a new home."""
+def people(count, share=0.2, noise=0.15, seed=0, careless=0.0):
+    """A third of them share a household. A copy has slips, gaps, and now and then a new home.
+
+    The ``careless`` share of the copies have twice as many slips and gaps.
+    """
     rng = np.random.default_rng(seed)
     home = np.where(rng.random(count) < 0.3, rng.integers(count, size=count), np.arange(count))
     roads, towns = vocabulary(rng, count // 4 + 20), vocabulary(rng, count // 200 + 20)
@@ -69,7 +72,8 @@ def people(count, share=0.2, noise=0.15, seed=0):
     def spoil(row):
         if rng.random() < noise / 2:
             row["street"], row["town"] = next(moves)
-        for name, draw in zip(row, rng.random(len(row)), strict=True):
+        care = 0.5 if careless and rng.random() < careless else 1
+        for name, draw in zip(row, care * rng.random(len(row)), strict=True):
             if draw < noise:
                 row[name] = None if draw < noise / 3 else mistyped(rng, row[name])
         return row

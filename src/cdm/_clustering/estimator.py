@@ -25,7 +25,7 @@ from cdm._linking.links import Links
 from cdm._measures.auto.estimator import AutoCDM
 from cdm._measures.auto.inputs import read_once
 from cdm._measures.records.estimator import RecordCDM
-from cdm._tables.reading import Table, count_records, twice
+from cdm._tables.reading import count_records, twice
 from cdm._util.columns import Columns
 from cdm._util.memo import Memo
 from cdm._util.progress import progress
@@ -279,7 +279,7 @@ class Clustering(ClusterMixin, TakesMeasure[Collection]):  # type: ignore[misc]
         if (index := collection.index) is None or is_nothing(X):
             return collection, None
         rows = index.scorer.checked(X, "X")
-        if not isinstance(rows, Table) and len(rows.shape) == 2:
+        if index.scorer.columns.count is None and len(rows.shape) == 2:
             Columns.recorded_on(self).check_count(rows.shape[1], "X")
         return collection, index.scorer.items_of(rows, index.dtype) if rows.shape[0] else None
 

@@ -67,13 +67,18 @@ class Graph:
     def where(self, kept: Mask) -> "Graph":
         return Graph(self.sources, self.left[kept], self.right[kept])
 
-    def unlisted_sample(self, count: int, seed: int) -> tuple["Graph", float]:
-        """About so many of the other possible pairs, and how many each stands for."""
+    def unlisted_sample(
+        self, count: int, seed: int, rows: Indices | None = None
+    ) -> tuple["Graph", float]:
+        """About so many of the other possible pairs, and how many each stands for.
+
+        With ``rows``, each has one of those.
+        """
         if self.n_rows**2 <= 2 * count:
             first, second = np.triu_indices(self.n_rows, 1)
         else:
             first, second = np.random.default_rng(seed).integers(self.n_rows, size=(2, count))
-        drawn = Graph.of(self.sources, first, second)
+        drawn = Graph.of(self.sources, first if rows is None else rows[first % len(rows)], second)
         drawn = drawn.where(~self.holds(drawn))
         return drawn, (self.n_possible - len(self)) / max(len(drawn), 1)
 

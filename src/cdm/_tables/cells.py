@@ -25,6 +25,7 @@ class Cells:
     """Each row's int32 position in `values`, or -1 for a gap."""
     place: str
     """How an error refers to them."""
+    are_distinct: bool = True
     kept: dict[Any, Any] = field(default_factory=dict, init=False, compare=False, repr=False)
     """What readers have made of them."""
 
@@ -47,11 +48,13 @@ class Cells:
         if first.values.dtype != second.values.dtype:
             both = as_objects(first.values), as_objects(second.values)
         later = np.where(second.codes < 0, -1, second.codes + np.int32(len(first.values)))
-        return cls(np.concatenate(both), np.concatenate([first.codes, later]), first.place)
+        return cls(np.concatenate(both), np.concatenate([first.codes, later]), first.place, False)
 
     def __getitem__(self, rows: slice | Indices) -> "Cells":
         used, codes = np.unique(np.append(self.codes[rows], -1), return_inverse=True)
-        return Cells(self.values[used[1:]], (codes[:-1] - 1).astype(np.int32), self.place)
+        return Cells(
+            self.values[used[1:]], (codes[:-1] - 1).astype(np.int32), self.place, self.are_distinct
+        )
 
     @cached_property
     def holds_lists(self) -> bool:
@@ -69,6 +72,12 @@ class Cells:
     @cached_property
     def text_counts(self) -> tuple[Array, Indices]:
         """The distinct texts but the empty one, and the rows that have each."""
+        if (
+            self.values.dtype.kind == "O"
+            and self.texts == self.values.tolist()
+            and self.are_distinct
+        ):
+            return self.values[given := self.values != ""], self.counts[given]
         texts, codes = distinct(["", *self.texts])
         counts = np.bincount(codes[1:], self.counts, len(texts)).astype(np.int64)
         return np.fromiter(texts, object, len(texts))[1:], counts[1:]

@@ -8,7 +8,7 @@ import narwhals as nw
 import numpy as np
 
 from cdm._tables.cells import Cells
-from cdm._tables.column import Column, column_of
+from cdm._tables.column import Column, column_of, distinct
 from cdm._util.types import FLOAT32, FLOAT64, Array, FloatType, Rows
 from cdm._util.validation import answer_dtype, in_memory, is_instance, is_sparse, length, take_rows
 
@@ -190,20 +190,31 @@ def _is_half(series: nw.Series[Any]) -> bool:
 def _from_series(series: nw.Series[Any], place: str) -> Column:
     if series.dtype == nw.Struct:
         raise TypeError(f"The cells in {place} are {series.dtype}. Give each part its own column.")
+    if series.dtype == nw.String and (strings := _strings(series, place)):
+        return strings
     # Without its nulls, a column of integers or booleans keeps its type.
     present = ~series.is_null().to_numpy()
     values = (series if present.all() else series.drop_nulls()).to_numpy()
     if series.dtype.is_nested():
         return Column(np.fromiter(values, object, len(values)), present, False, place, series.name)
-    if series.dtype == nw.String and set(map(type, values)) <= {str}:
-        # Equal strings then share one object, which in most columns saves most of the memory.
-        column = Column(values, present, False, place, series.name)
-        cells = Cells.of(column)
-        column = replace(column, values=cells.values[cells.codes[present]])
-        column.kept[Cells] = cells
-        return column
     spread = np.zeros(len(present), values.dtype)
     spread[present] = values
     column = column_of(spread, present, place)
     numeric = column.numeric and series.dtype not in (nw.Categorical, nw.Enum)
     return Column(column.values, column.present, numeric, place, series.name)
+
+
+def _strings(series: nw.Series[Any], place: str) -> Column | None:
+    """None if some are not. Equal ones share an object, which saves most of the memory."""
+    if is_instance(native := series.to_native(), "pandas", "Series") and native.dtype != object:
+        codes, values = native.factorize()  # several times as fast as a dict
+        values = values.to_numpy(object)
+    elif set(map(type, listed := series.drop_nulls().to_list())) <= {str}:
+        codes = np.full(len(series), -1)
+        listed, codes[~series.is_null().to_numpy()] = distinct(listed)
+        values = np.fromiter(listed, object, len(listed))
+    else:
+        return None
+    column = Column(values[codes[codes >= 0]], codes >= 0, False, place, series.name)
+    column.kept[Cells] = Cells(values, codes.astype(np.int32), place)
+    return column

@@ -63,7 +63,7 @@ class Finder:
         return Postings(*keys, bits, threads_for(30 * n_keys))
 
     def _remembered(self, inputs: tuple[Any, ...], find: Callable[[], _T]) -> _T:
-        return remembered((self.contents, self.fields, self.relevance, *inputs), find)
+        return remembered((self.contents, tuple(self.fields), self.relevance, *inputs), find)
 
     def within(self, rows: Indices, k: int, groups: Indices, advance: Advance) -> Array:
         """`nearest`, for entries as queries."""

@@ -31,6 +31,10 @@ _IMAGINED_MATCHES, _IMAGINED_A_ROW = 20, 0.02
 _IMAGINED_STRANGERS = 300
 # Two levels must come together in more strangers than this before they are taken to depend.
 _FEW = 10
+# So many matches are rejected by their other fields, for each that is not, as after a move. With
+# none, they make the very fields that they agree in seem to depend on each other. Twice as
+# many hide some true dependence.
+_ODD_MATCHES = 0.05
 # The other fields vouch for a pair if they come within about these nats of a match by themselves.
 _VOUCHING = 3
 # A level is telling if matches show it this many times as often as strangers. A field is noise as
@@ -187,7 +191,9 @@ class Mixture:
         out_of = out_of.repeat(N_LEVELS, axis=1) + _FEW
         agrees = np.arange(len(seen)) % N_LEVELS < UNLIKE
         rarity = of_all.ravel() + 1e-6 * np.arange(len(seen))
-        against = (against - _FEW) * ((rarity[:, None] < rarity) & agrees[:, None] & agrees)
+        against = (against - _FEW - _ODD_MATCHES * (seen - against)) * (
+            (rarity[:, None] < rarity) & agrees[:, None] & agrees
+        )
         by_chance = (of_all / np.maximum(present, 1e-9)[:, None]).ravel() / n_possible
         related = against - out_of * by_chance
         rates = np.stack([against / out_of, related / n_possible, seen / n_possible], axis=-1)

@@ -1,7 +1,7 @@
 """From a table's cells to the packed records that the core compares."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -71,3 +71,24 @@ def comparer(
 ) -> Comparer:
     steps = np.array([field.step for field in fields], np.float64)
     return Comparer(*sides, kind_codes(fields), steps, relevance, unit)
+
+
+@dataclass(frozen=True)
+class Encoder:
+    """Of one table, at one guess of how rare its values are."""
+
+    fields: Sequence[Field]
+    values: Sequence[Values]
+    rarities: Sequence[Rarity]
+    unit: float
+
+    def records(self, needed: Indices | None = None) -> Records:
+        """One a row. Those that are not needed are left empty."""
+        values, n_rows = self.values, len(self.values[0].codes)
+        if needed is not None:
+            wanted = np.bincount(needed.ravel(), minlength=n_rows) > 0
+            values = [replace(own, codes=np.where(wanted, own.codes, -1)) for own in values]
+        return Records(*packed(values, self.rarities, n_rows), len(self.fields))
+
+    def comparer(self, records: Records, relevance: Doubles) -> Comparer:
+        return comparer((records, records), self.fields, relevance, self.unit)

@@ -72,7 +72,7 @@ class _Study:
         if excerpt:
             scope = Scope.of(known, np.unique(copies.stand_ins[excerpt.seeds]), excerpt.population)
         survey, overview = Survey.of(fields, values, known, scope, seed, advance)
-        rarities = survey.rarities
+        rarities = survey.encoder.rarities
         if scope.is_whole:
             strict = rarities_of(survey.censuses, overview.classes)
             rarities = list(map(Rarity.within, rarities, strict))

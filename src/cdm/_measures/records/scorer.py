@@ -86,8 +86,10 @@ class RecordScorer(Scorer):
         values, n_rows = self._values(rows), rows.shape[0]
         starts, units = packed(values, self.rarities, n_rows)
         kind = np.int32 if len(units) < _WIDTH else np.int64
-        places = np.arange(len(units), dtype=kind)
-        places -= starts[:-1].astype(kind).repeat(np.diff(starts))
+        # Each unit's place in its record, by a running sum that needs no second array.
+        places, bounds = np.ones(len(units), kind), np.unique(starts)
+        places[:1], places[bounds[1:-1]] = 0, 1 - np.diff(bounds)[:-1]
+        np.cumsum(places, out=places)
         record = scipy.sparse.csr_array((units, places, starts.astype(kind)), (n_rows, _WIDTH))
         keys = [own for own, key in zip(values, self.overall.keys, strict=True) if key]
         hashes = np.column_stack([contents(own, n_rows) for own in (values, keys)])

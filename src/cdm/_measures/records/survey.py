@@ -9,7 +9,7 @@ import numpy as np
 from scipy.special import expit
 
 from cdm._core.forms.levels import TRAITS, Levels
-from cdm._core.text.comparators import SUMS, Comparer
+from cdm._core.text.comparators import SUMS
 from cdm._core.text.records import Records
 from cdm._engine.scores import Compiled
 from cdm._graph.blocking import Agreeing, Blocking
@@ -22,12 +22,12 @@ from cdm._graph.scope import MANY_ROWS, Scope, drawn
 from cdm._measures.records.agreement import Compared
 from cdm._measures.records.candidates import Finder
 from cdm._measures.records.em import Guess, Mixture
-from cdm._measures.records.encoding import comparer, contents, packed
+from cdm._measures.records.encoding import Encoder, contents
 from cdm._measures.records.fields import Field, Values
 from cdm._measures.records.levels import EQUAL, MISSING, N_LEVELS, UNLIKE
 from cdm._measures.records.overall import Overall
 from cdm._measures.records.privacy import BENEFIT_OF_THE_DOUBT, private_classes
-from cdm._measures.records.rarity import Census, Rarity, rarities_of, value_chances
+from cdm._measures.records.rarity import Census, rarities_of, value_chances
 from cdm._measures.records.task_prior import described, match_rates, task_prior
 from cdm._util.progress import Advance, silent, stage
 from cdm._util.types import FLOAT64, Doubles, Floats, Indices
@@ -62,11 +62,9 @@ class Survey:
     fields: Sequence[Field]
     censuses: Sequence[Census]
     knowledge: Knowledge
-    rarities: Sequence[Rarity]
+    encoder: Encoder
     relevance: Doubles
     """Of each field to the whole record, from 0 to 1."""
-    unit: float
-    records: Records
     mixture: Mixture
     guess: Guess
     sample: Graph
@@ -93,35 +91,34 @@ class Survey:
         brevity = 1 / (1 + (_mean_words(fields, values) / _PROSE) ** 2)
         brevity /= brevity.max(initial=0)
 
-        def encoded(classes: Indices) -> tuple[list[Rarity], Records, float]:
+        def counted(classes: Indices) -> Encoder:
             stage(advance, "counting values")
-            rarities = rarities_of(censuses, classes)
             n_classes = np.count_nonzero(np.bincount(classes))
-            unit = np.log(2 * max(n_classes, _LEAST_CLASSES_FOR_THE_UNIT))
-            return rarities, Records(*packed(values, rarities, n_rows), len(fields)), float(unit)
+            unit = float(np.log(2 * max(n_classes, _LEAST_CLASSES_FOR_THE_UNIT)))
+            return Encoder(fields, values, rarities_of(censuses, classes), unit)
 
         def looked_at(
-            graph: Graph, encoding: tuple[list[Rarity], Records, float], relevance: Doubles
+            graph: Graph, encoder: Encoder, relevance: Doubles, records: Records | None
         ) -> Self:
-            rarities, records, unit = encoding
-            both = comparer((records, records), fields, relevance, unit)
-            sample = graph.unlisted_sample(_RANDOM_PAIRS, seed)[0]
+            sample = graph.unlisted_sample(_RANDOM_PAIRS, seed, scope.seeds)[0]
             weight = max(scope.n_possible - len(graph), 0) / max(len(sample), 1)
+            records = records or encoder.records(np.vstack([graph.pairs, sample.pairs]))
+            both = encoder.comparer(records, relevance)
             stage(advance, "comparing", len(graph) + len(sample), "pair")
             listed, sampled = (Compared.of(both, own.pairs, advance) for own in (graph, sample))
             stage(advance, "weighing the fields")
             answers = knowledge.answers(graph)
             mixture = Mixture(fields, graph, scope, listed, weight * sampled.counts(), answers)
-            known = fields, censuses, knowledge, rarities, relevance, unit, records
+            known = fields, censuses, knowledge, encoder, relevance
             return cls(*known, mixture, mixture.first_guess(), sample, sampled, weight)
 
-        encoding = encoded(classes)
-        finder = Finder(encoding[1], hashes, fields, brevity)
+        encoder = counted(classes)
+        finder = Finder(encoder.records(), hashes, fields, brevity)
         stage(advance, "finding candidates", len(scope.seeds))
         nearest = partial(finder.within, advance=advance)
         graph = neighbour_graph(nearest, knowledge.sources, scope.seeds)
         graph = graph.joined(scope.of_graph(knowledge.listed()))[0]
-        first = looked_at(graph, encoding, brevity)._improved(recount=True)
+        first = looked_at(graph, encoder, brevity, finder.entries)._improved(recount=True)
         relevance, overview = brevity * first._reliability(), None
         if scope.is_whole:
             classes = first.classes(first.log_odds)
@@ -129,8 +126,8 @@ class Survey:
         else:
             overview = first._overview_by_blocking(finder, advance)
             classes = overview.classes
-        del first, nearest, finder, encoding
-        final = looked_at(graph, encoded(classes), relevance)._improved(recount=False)
+        del first, nearest, finder
+        final = looked_at(graph, counted(classes), relevance, None)._improved(recount=False)
         return final, overview or final._overview(brevity)
 
     def _overview(self, search_weights: Doubles) -> Overview:
@@ -142,7 +139,11 @@ class Survey:
         known, blocking = self.knowledge, self._blocking()
         graph, missed = finder.with_blocking(blocking).blocked(known.sources, advance)
         stage(advance, "comparing", len(graph), "pair")
-        form = Levels(self._comparer, self.guess.agreement.evidence, self.overall)
+        form = Levels(
+            self.encoder.comparer(finder.entries, self.relevance),
+            self.guess.agreement.evidence,
+            self.overall,
+        )
         margins = Compiled(form, FLOAT64).at(graph.pairs, advance)
         margins += self.overall.prior_log_odds + BENEFIT_OF_THE_DOUBT
         stage(advance, "linking")
@@ -184,12 +185,9 @@ class Survey:
     def graph(self) -> Graph:
         return self.mixture.graph
 
-    @property
-    def _comparer(self) -> Comparer:
-        return comparer((self.records, self.records), self.fields, self.relevance, self.unit)
-
     def compared(self, pairs: Indices) -> Compared:
-        return Compared.of(self._comparer, pairs, silent)
+        both = self.encoder.comparer(self.encoder.records(pairs), self.relevance)
+        return Compared.of(both, pairs, silent)
 
     def classes(self, log_odds: Floats, leaning: float = 0.0) -> Indices:
         log_odds = in_context(self.graph, log_odds)
@@ -243,7 +241,9 @@ class Survey:
     def _nats_of_cells(self) -> tuple[Doubles, Doubles]:
         """For each field, as far as it is relevant: the mean over all rows, and over its cells."""
         totals, counts = np.zeros((2, len(self.fields)))
-        for place, (census, rarity) in enumerate(zip(self.censuses, self.rarities, strict=True)):
+        for place, (census, rarity) in enumerate(
+            zip(self.censuses, self.encoder.rarities, strict=True)
+        ):
             codes = census.values.codes[census.values.row_hashes != 0]
             totals[place] = -np.log(value_chances(rarity.of_values, census.values))[codes].sum()
             counts[place] = len(codes)
@@ -253,7 +253,7 @@ class Survey:
     @cached_property
     def description(self) -> Doubles:
         found, lost = (self.mixture.listed.sums[..., SUMS[own]] for own in ("found", "lost"))
-        coverage = (found / (found + lost + 0.05 * self.unit)).mean(axis=1)
+        coverage = (found / (found + lost + 0.05 * self.encoder.unit)).mean(axis=1)
         words = _mean_words(self.fields, [own.values for own in self.censuses])
         clashes = self.mixture.listed.sums[..., SUMS["lost numbers"]].min(axis=1)
         # The many numbers of a vector vouch for each other, as several fields do.
@@ -267,7 +267,7 @@ class Survey:
         prior, shares = task_prior(), self._nats_of_cells[1] ** 2
         shift = float(np.log(self.scope.population + 30))
         overall = Overall(
-            self.unit,
+            self.encoder.unit,
             shift,
             shares / (shares.sum() + 1e-9),
             np.array([field.kind == "key" for field in self.fields], bool),
