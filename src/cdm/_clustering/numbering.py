@@ -15,16 +15,16 @@ _HIGHEST = 2**62
 def numbered(clusters: Indices, known: Labels, codes: Indices) -> tuple[Indices, dict[int, Any]]:
     """Each row's number, and each number's label in ``known``, whose codes are -1 for none."""
     labels = by_first_appearance(clusters)[1]
+    if codes.max(initial=-1) < 0:
+        return labels, dict.fromkeys(range(int(labels.max(initial=-1)) + 1))
     given: list[Any] = [None] * (int(labels.max(initial=-1)) + 1)
     rows = np.flatnonzero(codes >= 0)
     rows = rows[np.unique(codes[rows], return_index=True)[1]]
-    if len(rows):
-        cells = np.array(known, object) if isinstance(known, list | tuple) else np.asarray(known)
-        chosen = cells.ravel()[rows]
-        for cluster, label in zip(labels[rows], chosen, strict=True):
-            given[cluster] = label.item() if isinstance(label, np.number | np.str_) else label
+    cells = np.array(known, object) if isinstance(known, list | tuple) else np.asarray(known)
+    for cluster, label in zip(labels[rows], cells.ravel()[rows], strict=True):
+        given[cluster] = label.item() if isinstance(label, np.number | np.str_) else label
     numbers = np.arange(len(given))
-    if len(rows) and all(own is None or _is_a_number(own) for own in given):
+    if all(own is None or _is_a_number(own) for own in given):
         given = [None if own is None else int(own) for own in given]
         numbers = np.array([-1 if own is None else own for own in given])
         numbers[numbers < 0] = numbers.max() + 1 + np.arange((numbers < 0).sum())

@@ -10,9 +10,13 @@ from cdm._util.types import Floats
 _ANCHOR = 0.1
 
 
-def share_of_matches(scores: Floats, n_possible: float, expected: float) -> float:
-    """By EM. All pairs that have no score are taken to be no match."""
-    levels, counts = np.unique_counts(scores[scores > -10].round(2))
+def share_of_matches(
+    scores: Floats, n_possible: float, expected: float, counts: Floats | None = None
+) -> float:
+    """By EM. All pairs that have no score are taken to be no match; a score may have a count."""
+    levels = scores
+    if counts is None:
+        levels, counts = np.unique_counts(scores[scores > -10].round(2))
     n_matches = expected + 1
     for _ in range(50):
         share = min(n_matches / (n_possible + 4), 0.5)

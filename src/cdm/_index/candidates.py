@@ -22,16 +22,19 @@ _FEWEST = 16
 
 
 def nearest_entries(
-    scorer: Scorer, queries: Items, entries: Items, dtype: FloatType, advance: Advance
+    scorer: Scorer,
+    queries: Items,
+    entries: Items,
+    dtype: FloatType,
+    advance: Advance,
+    k: int = NEIGHBOURS,
 ) -> Indices:
     """Some likely matches of each query, filled up with -1: proposed if they can be."""
     if neighbours := scorer.neighbours(queries, entries):
         groups = np.full(len(queries), -1), np.full(len(entries), -1)
-        return neighbours.nearest(np.arange(len(queries)), NEIGHBOURS, groups, advance).astype(
-            np.int64
-        )
+        return neighbours.nearest(np.arange(len(queries)), k, groups, advance).astype(np.int64)
     scores = scorer.scores(queries, entries, dtype)
-    return sinks.top_k(scores, min(NEIGHBOURS, len(entries)), None, advance)[1]
+    return sinks.top_k(scores, min(k, len(entries)), None, advance)[1]
 
 
 def contents_of(scorer: Scorer, items: Items) -> Array:

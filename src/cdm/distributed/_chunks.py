@@ -8,7 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from cdm._util.types import Array, Indices, Rows
+from cdm._util.types import Array, Indices, Labels, Rows
 from cdm._util.validation import count_rows, is_instance, is_lazy, is_sparse, take_rows
 from cdm.distributed import _tasks
 
@@ -46,6 +46,20 @@ class Chunks:
             )
         X = X.rechunk({1: -1}) if X.ndim == 2 else X
         return cls(list(X.to_delayed().ravel()), np.cumsum([0, *X.chunks[0]]))
+
+    def labels(self, y: Labels, name: str, client: Any) -> list[Any]:
+        """One a row, cut as the rows are."""
+        if not is_lazy(y):
+            y = np.array(y, object) if isinstance(y, list | tuple) else np.asarray(y)
+        elif hasattr(y, "to_dask_array"):
+            y = y.to_dask_array(lengths=np.diff(Chunks.of(y, name, client).starts).tolist())
+        if y.shape != (len(self),):
+            raise ValueError(
+                f"{name} has shape {y.shape} for {len(self)} rows. Pass one label a row."
+            )
+        if not is_lazy(y):
+            return [y[start:stop] for start, stop in self.spans]
+        return list(y.rechunk((tuple(np.diff(self.starts).tolist()),)).to_delayed())
 
     @classmethod
     def _of_held(cls, X: Rows, client: Any) -> Self:

@@ -2,8 +2,6 @@
 
 from typing import Any
 
-import numpy as np
-
 from cdm._measures.gaussian.estimator import GaussianCDM
 from cdm._measures.gaussian.settings import checked_settings
 from cdm._measures.gaussian.summary import Summary, merge, summarise_chunk
@@ -49,7 +47,10 @@ def fit(measure: GaussianCDM, X: Rows, y: Labels, *, client: Any = None) -> Gaus
     settings = checked_settings(measure)
     chunks = Chunks.of(X, "X", client)
     parts = zip(
-        chunks.tasks, _label_chunks(y, chunks, client), chunks.starts.tolist(), strict=False
+        chunks.tasks,
+        chunks.labels(y if is_lazy(y) else check_labels(y, len(chunks)), "y", client),
+        chunks.starts.tolist(),
+        strict=False,
     )
     summaries = [_tasks.task(_summarise, *part, settings.holds_out) for part in parts]
     summary = _tasks.compute(_tasks.merged(summaries, merge), client, measure.verbose)
@@ -57,17 +58,6 @@ def fit(measure: GaussianCDM, X: Rows, y: Labels, *, client: Any = None) -> Gaus
     stream = Stream((summary,), settings, Columns.of(measure, X, shape))
     measure._adopt(stream.scorer(measure.verbose))
     return measure
-
-
-def _label_chunks(y: Labels, chunks: Chunks, client: Any) -> list[Any]:
-    if not is_lazy(y):
-        labels = check_labels(y, len(chunks))
-        return [labels[start:stop] for start, stop in chunks.spans]
-    if hasattr(y, "to_dask_array"):
-        y = y.to_dask_array(lengths=np.diff(Chunks.of(y, "y", client).starts).tolist())
-    if y.shape != (len(chunks),):
-        raise ValueError(f"y has shape {y.shape} for {len(chunks)} rows. Pass one label a row.")
-    return list(y.rechunk((tuple(np.diff(chunks.starts).tolist()),)).to_delayed())
 
 
 def _summarise(X: Rows, y: Labels, first_row: int, sampled: bool) -> Summary:

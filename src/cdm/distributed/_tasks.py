@@ -8,6 +8,7 @@ from contextlib import contextmanager, nullcontext
 from functools import cache
 from typing import Any, TypeAlias
 
+import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from cdm._util.thread_pools import one_blas_thread
@@ -31,6 +32,15 @@ def task(function: Callable[..., Any], *arguments: Any) -> Task:
 def shared(value: Any) -> Task:
     """A value that many tasks use, held once in the graph."""
     return _dask().delayed(value, traverse=False)
+
+
+def array(parts: list[Any], sizes: tuple[int, ...]) -> Any:
+    """A Dask array of integers, from tasks or arrays."""
+    dask, arrays = _dask(), _dask(".array")
+    chunks = zip(parts or [np.empty(0, np.int64)], sizes or (0,), strict=True)
+    return arrays.concatenate(
+        [arrays.from_delayed(dask.delayed(own), (size,), np.int64) for own, size in chunks]
+    )
 
 
 @cache
@@ -73,8 +83,11 @@ def persist(tasks: list[Task], client: Any, verbose: bool) -> list[Task]:
 
 
 def compute(job: Task, client: Any, verbose: bool) -> Any:
+    """Of a task, or of a list of them."""
     if verbose:
-        [job] = persist([job], client, True)
+        job = (
+            persist(job, client, True) if isinstance(job, list) else persist([job], client, True)[0]
+        )
     with _running(False):
         return _dask().compute(job, scheduler=client)[0]
 

@@ -105,19 +105,24 @@ class Census:
 
     @cached_property
     def _distinct_values(self) -> tuple[Array, Indices]:
-        return np.unique(self.values.hashes, return_inverse=True)
+        hashes, places = np.unique(self.values.hashes, return_inverse=True)
+        return hashes, places.astype(np.int32)
 
     @cached_property
     def _words(self) -> tuple[Array, Any]:
         """The distinct words, and which of them each value has."""
         hashes, places = np.unique(self.values.words["hash"], return_inverse=True)
-        parts = np.ones(len(places), np.float32), places, self.values.word_starts
+        parts = (
+            np.ones(len(places), np.float32),
+            places.astype(np.int32),
+            self.values.word_starts.astype(np.int32),
+        )
         return hashes, scipy.sparse.csr_array(parts, (len(self.values.hashes), len(hashes)))
 
     def _held(self, classes: Indices, columns: Indices) -> Any:
         """Which class has which of the ``columns``, of which each value has one."""
         rows = np.flatnonzero(self.values.row_hashes)
-        places = classes[rows], columns[self.values.codes[rows]]
+        places = classes[rows].astype(np.int32), columns[self.values.codes[rows]]
         shape = int(classes.max()) + 1, len(columns)
         return scipy.sparse.csr_array((np.ones(len(rows), np.float32), places), shape)
 
@@ -127,7 +132,7 @@ class Census:
 
     def _words_of(self, classes: Indices) -> Any:
         words = self._words[1]
-        return self._held(classes, np.arange(words.shape[0])) @ words
+        return self._held(classes, np.arange(words.shape[0], dtype=np.int32)) @ words
 
     def words_of_rows(self, rows: Indices) -> Any:
         """Sparse: which of the distinct words each has."""

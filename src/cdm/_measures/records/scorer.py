@@ -87,7 +87,7 @@ class RecordScorer(Scorer):
         starts, units = packed(values, self.rarities, n_rows)
         kind = np.int32 if len(units) < _WIDTH else np.int64
         # Each unit's place in its record, by a running sum that needs no second array.
-        places, bounds = np.ones(len(units), kind), np.unique(starts)
+        places, bounds = np.ones(len(units), kind), starts[np.diff(starts, prepend=-1) > 0]
         places[:1], places[bounds[1:-1]] = 0, 1 - np.diff(bounds)[:-1]
         np.cumsum(places, out=places)
         record = scipy.sparse.csr_array((units, places, starts.astype(kind)), (n_rows, _WIDTH))

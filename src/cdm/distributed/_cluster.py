@@ -1,0 +1,180 @@
+"""The groups of rows that no one process holds."""
+
+import pickle
+from typing import Any
+
+import numpy as np
+from scipy.special import logit
+from sklearn.exceptions import NotFittedError
+
+from cdm._base.measure import Measure, scorer_of
+from cdm._clustering.estimator import Clustering
+from cdm._clustering.grouping import Settings, grouped
+from cdm._engine.items import Items
+from cdm._engine.store import Store
+from cdm._graph import scope
+from cdm._graph.knowledge import Knowledge
+from cdm._graph.prior import share_of_matches
+from cdm._graph.rivals import HOPELESS
+from cdm._index.index import Index
+from cdm._measures.auto.estimator import AutoCDM
+from cdm._measures.records.scorer import RecordScorer
+from cdm._util.progress import Advance, progress, stage
+from cdm._util.types import Indices, Labels, Rows
+from cdm.distributed import _pilot, _tasks
+from cdm.distributed._chunks import Chunks
+from cdm.distributed._encoded import encoded, source_codes
+from cdm.distributed._exchange import Mail, addressed, exchanged, opened
+from cdm.distributed._links import Linker, Sets, by_blocking
+
+
+def cluster(
+    X: Rows,
+    measure: Measure | None = None,
+    *,
+    apart: Labels = None,
+    client: Any = None,
+    verbose: bool = False,
+) -> Any:
+    """Group the rows of a Dask frame or array, as ``Clustering(measure).fit_predict`` does.
+
+    Workers find the sets of rows that could match, and then group each set whole, wherever its rows
+    lay. The work is done in this call. Up to 60,000 rows are simply gathered and grouped here.
+
+    Parameters
+    ----------
+    X : Dask frame, series or array
+        A table, strings or embeddings.
+    measure : a measure of log ratios, optional
+        By default `AutoCDM` is fitted on an excerpt, and so is a copy of an unfitted measure.
+    apart : Dask array, series or array-like of shape (n,), optional
+        A group for each row, or -1 or None. Rows of one group never share a cluster.
+    client : dask.distributed.Client, optional
+    verbose : bool
+        Show each stage and its progress.
+
+    Returns
+    -------
+    Dask array of shape (n,)
+        Each row's cluster, numbered from 0 in order of first appearance, in the chunks of ``X``.
+
+    Examples
+    --------
+    >>> import dask.dataframe as dd
+    >>> names = {"name": ["Acme Trading Ltd", "Bolt & Co", "ACME Trading Limited"]}
+    >>> cdm.distributed.cluster(dd.from_dict(names, npartitions=2)).compute()
+    array([0, 1, 0])
+    """
+    chunks = Chunks.of(X, "X", client)
+    aparts = [None] * len(chunks.tasks) if apart is None else chunks.labels(apart, "apart", client)
+    source, sizes = (
+        _pilot.Source(chunks, aparts, client, verbose),
+        tuple(np.diff(chunks.starts).tolist()),
+    )
+    if len(chunks) <= scope.MANY_ROWS:
+        labels = np.empty(0, np.int64)
+        if len(chunks):
+            rows, known = source.gathered(np.arange(len(chunks)))
+            labels = Clustering(measure, verbose=verbose).fit_predict(rows, apart=known.sources)
+        return _tasks.array([labels[start:stop] for start, stop in chunks.spans], sizes)
+    with progress(verbose, "clustering", None, "step") as advance:
+        stage(advance, "fitting")
+        later, firsts = _later_rows(_fitted(measure, source), source, advance)
+    numbers, ends = firsts - later.searchsorted(firsts), later.searchsorted(chunks.starts)
+    return _tasks.array(
+        [
+            _tasks.task(
+                _labels, start - low, stop - start, later[low:high] - start, numbers[low:high]
+            )
+            for (start, stop), low, high in zip(chunks.spans, ends, ends[1:], strict=False)
+        ],
+        sizes,
+    )
+
+
+def _fitted(measure: Measure | None, source: _pilot.Source) -> Measure:
+    measure = AutoCDM() if measure is None else measure
+    try:
+        kind = scorer_of(measure).kind
+    except NotFittedError:
+        kind = scorer_of(measure := _pilot.fitted(measure, source)).kind
+    if kind != "ratio":
+        raise TypeError(
+            f"cluster weighs log ratios, which a {type(measure).__name__} does not give. Use a "
+            "ratio measure, or recalibrate this one."
+        )
+    return measure
+
+
+def _later_rows(
+    measure: Measure, source: _pilot.Source, advance: Advance
+) -> tuple[Indices, Indices]:
+    """Ascending, the rows that are not the first of their cluster; and the first of each."""
+    scorer, parts, n_rows = scorer_of(measure), source.parts(), len(source.chunks)
+    dtype = scorer.dtype(scorer.check(source.gathered(np.zeros(1, np.int64))[0], "X"))
+    least = max(min(np.log(n_rows), -logit(scorer.prior or 0.5)) + HOPELESS, 0)
+    starts = np.array([start for *_, start in parts])
+    linker, shared = _tasks.shared(Linker(scorer, dtype, starts, least)), _tasks.shared(scorer)
+
+    def kept(tasks: list[_tasks.Task]) -> list[_tasks.Task]:
+        return _tasks.persist(tasks, source.client, source.verbose)
+
+    stage(advance, "encoding")
+    chunks = kept([_tasks.task(encoded, shared, *part) for part in parts])
+    stage(advance, "blocking")
+    sets, unserved = by_blocking(linker, chunks)
+    merged, *unserved = kept([_tasks.merged(sets, Sets.merged), *unserved])
+    counts, largest = (
+        source.compute([own[0] for own in unserved]),
+        int(np.diff([*starts, n_rows]).max()),
+    )
+    stage(advance, "searching for the rest")
+    sets, batches = [merged, *(own[2] for own in unserved)], np.cumsum(counts) // (largest + 1)
+    for batch in np.unique(batches[np.array(counts) > 0]):
+        asked = [unserved[place][1] for place in np.flatnonzero(batches == batch)]
+        sets += [_tasks.task(Linker.of_search, linker, asked, chunk) for chunk in chunks]
+    linked: Sets = source.compute(_tasks.merged(sets, Sets.merged))
+    if not len(linked.rows):
+        return linked.rows, linked.rows
+
+    stage(advance, "grouping")
+    prior = None
+    if isinstance(scorer, RecordScorer):  # Only there are all the likely pairs listed.
+        n_possible, expected = n_rows * (n_rows - 1.0) / 2, scorer.matches_a_row * n_rows
+        prior = share_of_matches(Sets.scores(), n_possible, expected, linked.counts)
+    n_places = len(linked.rows) // max(largest, 2 * scope.MANY_ROWS) + 1
+    each = np.split(
+        np.column_stack([linked.rows, linked.firsts % n_places]),
+        linked.rows.searchsorted(starts[1:]),
+    )
+    mails = [_tasks.task(_by_set, *own) for own in zip(chunks, each, strict=True)]
+    jobs = [_tasks.task(_grouped, linker, own, prior) for own in exchanged(mails, n_places)]
+    found = np.vstack(source.compute(jobs))
+    later, firsts = found[np.argsort(found[:, 0])].T
+    return later, firsts
+
+
+def _by_set(chunk: bytes, rows_and_places: Indices) -> Mail:
+    items, (rows, places) = pickle.loads(chunk), rows_and_places.T
+    return addressed(places, lambda own: items.take(rows[own] - items["row"][0]))
+
+
+def _grouped(linker: Linker, mail: Mail, prior: float | None) -> Indices:
+    """Each later row of whole sets, with the first of its cluster."""
+    if not mail:
+        return np.empty((0, 2), np.int64)
+    columns = dict(Items.stacked(opened(mail)).columns)
+    rows, sources = columns.pop("row"), source_codes(columns.pop("source"))
+    index = Index(linker.scorer, linker.dtype, Store(Items(columns)))
+    settings = Settings(1, len(rows), prior, None, ordered=False, verbose=False)
+    labels = grouped(index, Knowledge(np.full(len(rows), -1), sources), settings).labels
+    firsts = np.full(labels.max() + 1, rows.max())
+    np.minimum.at(firsts, labels, rows)
+    return np.column_stack([rows, firsts[labels]])[rows != firsts[labels]]
+
+
+def _labels(number: int, count: int, later: Indices, numbers: Indices) -> Indices:
+    """Of a chunk whose first new cluster has this number."""
+    labels = number - 1 + np.cumsum(np.bincount(later, minlength=count) == 0)
+    labels[later] = numbers
+    return labels
