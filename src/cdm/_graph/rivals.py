@@ -12,6 +12,7 @@ from cdm._graph.exclusion import exclusive
 from cdm._graph.graph import Graph
 from cdm._graph.knowledge import Knowledge
 from cdm._graph.linkage import components
+from cdm._graph.neighbours import NEIGHBOURS
 from cdm._util.types import Doubles, Floats
 
 # Less likely pairs support and rival nothing, which keeps the products sparse.
@@ -21,6 +22,8 @@ _NO_RIVAL = -12.0
 # The cut is chosen as if one row in ten also had a certain match. Without those, a table with no
 # duplicates would expect an F1 near 0, and would merge its near misses to raise it.
 _CERTAIN_A_ROW = 0.1
+# So many expected matches fill a row's list of neighbours.
+_FULL = 0.85 * NEIGHBOURS
 # Log odds below which a pair is no match, even if every row has one.
 HOPELESS = -4.0
 
@@ -37,7 +40,11 @@ def in_context(graph: Graph, log_odds: Floats, sharing: Doubles | None = None) -
     of_sources = (graph.sources[graph.left] >= 0) & (graph.sources[graph.right] >= 0)
     log_odds = exclusive(graph, log_odds, sharing)
     signs = circumstances(graph, log_odds)
-    return np.asarray(log_odds + np.where(of_sources, signs @ by_sources, signs @ alone))
+    change = np.where(of_sources, signs @ by_sources, signs @ alone)
+    # Rows with more matches than a search lists only seem to have few of them in common.
+    matches = graph.per_row(expit(log_odds))
+    full = (np.minimum(matches[graph.left], matches[graph.right]) / _FULL).clip(max=1)
+    return np.asarray(log_odds + np.maximum(change, (1 - full**4) * change))
 
 
 def without_the_hopeless(
