@@ -279,6 +279,14 @@ def nats(levels, chances, same, different, linked, rates):
                 raised[field] = max(
                     raised[field], min(max(rate, related / (both + alone[rarer])), 1)
                 )
+    for place, field in enumerate(linked):
+        if levels[field] == UNLIKE:
+            expected = [
+                rates[a][14 * place + EQUAL][0]
+                * (1 if levels[f] == EQUAL else different[f][levels[f]] / alone[f])
+                for f, a in agreeing
+            ]
+            raised[field] *= 1 - min(max(expected, default=0), 0.9)
     return [
         0 if own == MISSING else math.log(same[f][own] / raised[f]) for f, own in enumerate(levels)
     ]

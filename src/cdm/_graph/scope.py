@@ -10,10 +10,10 @@ from cdm._graph.knowledge import Knowledge
 from cdm._util.types import Doubles, Indices
 
 # A table of more rows is learnt from a sample, and its likely pairs are found by blocking.
-MANY_ROWS = 60_000
-# Each brings its nearest rows from the whole table. Half as many cost the rarest kinds of slip
-# their weights; twice as many gain nothing.
-SEEDS = 8000
+MANY_ROWS = 15_000
+# Each brings its nearest rows from the whole table. Fewer cost the rarest kinds of slip their
+# weights, which shows only in the largest tables.
+SEEDS, _ROWS_A_SEED = 8000, 5
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,8 @@ class Scope:
         """The rows must be in an order that has nothing to do with their classes."""
         n_rows, labelled = len(knowledge.labels), np.flatnonzero(knowledge.labels >= 0)
         if seeds is None and n_rows > MANY_ROWS:
-            seeds = np.union1d(np.arange(SEEDS) * n_rows // SEEDS, labelled[: SEEDS // 2])
+            count = min(n_rows // _ROWS_A_SEED, SEEDS)
+            seeds = np.union1d(np.arange(count) * n_rows // count, labelled[: count // 2])
         seeds, population = np.arange(n_rows) if seeds is None else seeds, population or n_rows
         share = 1 - (1 - len(seeds) / population) ** 2
         at_hand = Graph(knowledge.sources, seeds[:0], seeds[:0]).n_possible

@@ -4,6 +4,7 @@ import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import repeat
 from typing import Any, Self
 
 import numpy as np
@@ -85,7 +86,7 @@ class Cells:
     @cached_property
     def _scrambled(self) -> Indices:
         """An order of those that follows from the texts alone, and is far quicker than sorting."""
-        encoded = (text.encode(errors="replace") for text in self.text_counts[0].tolist())
+        encoded = map(str.encode, self.text_counts[0].tolist(), repeat("utf-8"), repeat("replace"))
         return np.argsort(np.fromiter(map(zlib.crc32, encoded), np.uint32))
 
 

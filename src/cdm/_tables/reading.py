@@ -7,6 +7,7 @@ from typing import Any
 import narwhals as nw
 import numpy as np
 
+from cdm._engine.threads import in_threads
 from cdm._tables.cells import Cells
 from cdm._tables.column import Column, column_of, distinct
 from cdm._util.types import FLOAT32, FLOAT64, Array, FloatType, Rows
@@ -65,7 +66,10 @@ def read_table(X: Rows, name: str) -> Table:
     if isinstance(frame, nw.DataFrame):
         series = list(frame.iter_columns())
         narrow = all(one.dtype == nw.Float32 or _is_half(one) for one in series)
-        columns = [_from_series(one, f"column {one.name!r} of {name}") for one in series]
+        read = in_threads(
+            lambda one: _from_series(one, f"column {one.name!r} of {name}"), series, len(frame)
+        )
+        columns = list(read)
         return Table(columns, frame.shape, FLOAT32 if narrow else FLOAT64)
 
     # Lists become objects, since NumPy would turn the numbers beside a string into strings.

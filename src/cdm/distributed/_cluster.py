@@ -12,7 +12,6 @@ from cdm._clustering.estimator import Clustering
 from cdm._clustering.grouping import Settings, grouped
 from cdm._engine.items import Items
 from cdm._engine.store import Store
-from cdm._graph import scope
 from cdm._graph.knowledge import Knowledge
 from cdm._graph.prior import share_of_matches
 from cdm._graph.rivals import HOPELESS
@@ -71,7 +70,7 @@ def cluster(
         _pilot.Source(chunks, aparts, client, verbose),
         tuple(np.diff(chunks.starts).tolist()),
     )
-    if len(chunks) <= scope.MANY_ROWS:
+    if len(chunks) <= _pilot.ROWS_AT_HAND:
         labels = np.empty(0, np.int64)
         if len(chunks):
             rows, known = source.gathered(np.arange(len(chunks)))
@@ -142,7 +141,7 @@ def _later_rows(
     if isinstance(scorer, RecordScorer):  # Only there are all the likely pairs listed.
         n_possible, expected = n_rows * (n_rows - 1.0) / 2, scorer.matches_a_row * n_rows
         prior = share_of_matches(Sets.scores(), n_possible, expected, linked.counts)
-    n_places = len(linked.rows) // max(largest, 2 * scope.MANY_ROWS) + 1
+    n_places = len(linked.rows) // max(largest, _pilot.ROWS_AT_HAND) + 1
     each = np.split(
         np.column_stack([linked.rows, linked.firsts % n_places]),
         linked.rows.searchsorted(starts[1:]),

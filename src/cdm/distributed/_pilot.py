@@ -21,6 +21,8 @@ from cdm.distributed import _tasks
 from cdm.distributed._chunks import Chunks
 from cdm.distributed._encoded import encoded, searched, source_codes, source_hashes
 
+# So many rows are no burden to one process.
+ROWS_AT_HAND = 60_000
 # The nearest rows that a seed brings: a record's duplicates and household, or a vector's class.
 _OF_A_RECORD, _OF_A_VECTOR = 6, 20
 # A random sample of vectors will do if a row has so many matches in it.
@@ -58,7 +60,7 @@ class Source:
 def fitted(measure: Measure, source: Source) -> Measure:
     """A copy of an unfitted measure."""
     n_rows, rng = len(source.chunks), np.random.default_rng(0)
-    drawn = rng.choice(n_rows, min(scope.MANY_ROWS, n_rows), replace=False)
+    drawn = rng.choice(n_rows, min(ROWS_AT_HAND, n_rows), replace=False)
     seeds = np.sort(drawn[: scope.SEEDS])
     first: Any = fitted_for(measure, *source.gathered(seeds))
     if not isinstance(records := getattr(first, "measure_", first), RecordCDM):

@@ -11,6 +11,9 @@ import numpy as np
 cdef enum:
     MOST_LINKED = 32
 
+# Higher, a difference would speak for a match on the strength of one rate.
+cdef double MOST_EXPECTED = 0.9
+
 
 @cython.final
 cdef class Evidence(Holder):
@@ -21,7 +24,8 @@ cdef class Evidence(Holder):
     Among the ``linked`` fields, another that agrees at level a raises the chance of level b to
     ``max(r[0], r[1] / (r[2] + its own chance))``, with ``r = rates[a, b]``. There a and b count the
     levels of one linked field after another. Where a near miss is commoner than its level, ``r[0]``
-    falls in proportion, or both of the fields would be discounted.
+    falls in proportion, or both of the fields would be discounted. And where
+    strangers that agree so are often equal in a field, its being unlike says less against a match.
     """
 
     def __init__(self, same, different, linked, rates):
@@ -60,6 +64,14 @@ cdef class Evidence(Holder):
                 if rate[0] > 0:
                     joint = max(rate[0] * diluted[a], rate[1] / (rate[2] + alone[a]))
                     out[fields[b]] = max(out[fields[b]], min(joint, 1))
+        for b in range(self.n_linked):
+            if levels[self.linked[b]] != UNLIKE:
+                continue
+            joint = 0
+            for a in range(count):
+                rate = self.rates + 3 * ((places[a] * self.n_linked + b) * N_LEVELS + EQUAL)
+                joint = max(joint, rate[0] * diluted[a])
+            out[self.linked[b]] *= 1 - min(joint, MOST_EXPECTED)
         for f in range(self.n_fields):
             out[f] = (
                 0 if levels[f] == MISSING else self.log_same[f * N_LEVELS + levels[f]] - log(out[f])

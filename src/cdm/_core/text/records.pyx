@@ -21,6 +21,11 @@ cdef enum:
     # Of a longer text only whole words are keys: it has enough of them to survive a slip.
     MOST_WORDS_IN_PARTS = 24
     FEW_TO_SORT = 48
+    AHEAD = 4
+
+
+cdef extern from *:
+    void prefetch "__builtin_prefetch"(const void* address) noexcept nogil
 
 
 cdef struct Values:
@@ -73,6 +78,24 @@ cdef void sort(uint32_t* hashes, Py_ssize_t count) noexcept nogil:
         while j and hashes[j - 1] > moving:
             hashes[j], j = hashes[j - 1], j - 1
         hashes[j] = moving
+
+
+cdef inline void fetch(
+    const Values* fields, Py_ssize_t n_fields, Py_ssize_t row, Py_ssize_t last
+) noexcept nogil:
+    """The values of the coming rows, which lie scattered: first their places, then their words."""
+    cdef const Values* field
+    cdef Py_ssize_t f, code
+    for f in range(n_fields):
+        field = fields + f
+        code = max(field.codes[min(row + 2 * AHEAD, last)], 0)
+        prefetch(field.hashes + code)
+        prefetch(field.chances + code)
+        prefetch(field.word_starts + code)
+        prefetch(field.letter_starts + code)
+        code = max(field.codes[min(row + AHEAD, last)], 0)
+        prefetch(field.words + field.word_starts[code])
+        prefetch(field.letters + field.letter_starts[code])
 
 
 cdef Py_ssize_t pack_row(
@@ -144,10 +167,12 @@ def pack(list fields, Py_ssize_t n_rows, int threads):
     ends = np.zeros(n_rows + 1, np.int64)
     cdef int64_t* starts = <int64_t*>holder.hold(ends, np.int64, ends.shape, True)
     for row in prange(n_rows, nogil=True, num_threads=max(threads, 1), schedule="static"):
+        fetch(own, n_fields, row, n_rows - 1)
         starts[row + 1] = pack_row(own, n_fields, row, NULL)
     units = np.zeros(np.cumsum(ends, out=ends)[n_rows], np.uint64)
     cdef uint64_t* out = <uint64_t*>holder.hold(units, np.uint64, units.shape, True)
     for row in prange(n_rows, nogil=True, num_threads=max(threads, 1), schedule="static"):
+        fetch(own, n_fields, row, n_rows - 1)
         pack_row(own, n_fields, row, out + starts[row])
     return ends, units
 

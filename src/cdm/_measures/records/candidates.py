@@ -87,14 +87,14 @@ class Finder:
         stage(advance, "blocking", len(blocking.rules), "rule")
         values = self.entries.values(blocking.fields, threads_for(500 * len(sources)))
 
-        def by_rule(rule: int) -> tuple[Mask, Indices, Indices]:
+        def by_rule(rule: int) -> tuple[Mask, Array, Array]:
             rows, keys = blocking.keys(rule, values)
             first, second, crowded = pairs_of_blocks(rows, keys)
             served = np.zeros(len(sources), bool)
             served[rows], served[crowded] = True, False
-            return served, first, second
+            return served, first.astype(np.int32), second.astype(np.int32)
 
-        served, sides = np.zeros(len(sources), np.int64), [(sources[:0], sources[:0])]
+        served, sides = np.zeros(len(sources), np.int64), []
         for rule, (own, *both) in enumerate(
             in_threads(by_rule, range(len(blocking.rules)), len(sources))
         ):
@@ -106,7 +106,9 @@ class Finder:
         found = neighbour_graph(
             partial(self.within, advance=advance), sources, np.flatnonzero(searched)
         )
-        first, second = map(np.concatenate, zip(*sides, (found.left, found.right), strict=True))
+        first, second = map(
+            np.concatenate, zip(*sides, found.pairs.T.astype(np.int32), strict=True)
+        )
         return Graph.of(sources, first, second), float(np.mean(blocking.missed(served) * ~searched))
 
     def nearest(

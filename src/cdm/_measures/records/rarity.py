@@ -43,16 +43,24 @@ class Frequencies:
         others = float(rare @ (rare - 1) / (rare.sum() + 1))
         return cls(hashes[common], counts[common].astype(np.int32), others, n_classes)
 
+    @property
+    def _sieve(self) -> Mask:
+        """By their last bits, the hashes that may be common. Most are not, and a search is slow."""
+        sieve = np.zeros(2 ** (8 * len(self.hashes)).bit_length(), bool)
+        sieve[self.hashes & self.hashes.dtype.type(len(sieve) - 1)] = True
+        return sieve
+
     def chances(self, hashes: Array, lengths: Array) -> tuple[Doubles, Mask]:
         """That another class has each hash, and which are rare. A short one recurs more easily."""
-        places = np.searchsorted(self.hashes, hashes)
+        places = np.full(len(hashes), len(self.hashes), np.int32)
+        sieve = self._sieve
+        maybe = np.flatnonzero(sieve[hashes & hashes.dtype.type(len(sieve) - 1)])
+        places[maybe] = np.searchsorted(self.hashes, hashes[maybe])
         rare = np.append(self.hashes, self.hashes.dtype.type(0))[places] != hashes
         others = np.where(rare, self.others, np.append(self.counts, 1)[places] - 1)
         n_classes = self.n_classes + IMAGINED_CLASSES
-        unseen = (3.0 ** -lengths.astype(float)).clip(
-            _RAREST / max(n_classes, _WORLD), 0.5 / n_classes
-        )
-        return others / n_classes + unseen, rare
+        unseen = (3.0 ** -np.arange(256.0)).clip(_RAREST / max(n_classes, _WORLD), 0.5 / n_classes)
+        return others / n_classes + unseen[lengths], rare
 
     def within(self, other: Self) -> Self:
         """Without the hashes that are rare there."""
@@ -104,35 +112,28 @@ class Census:
     values: Values
 
     @cached_property
-    def _distinct_values(self) -> tuple[Array, Indices]:
-        hashes, places = np.unique(self.values.hashes, return_inverse=True)
-        return hashes, places.astype(np.int32)
+    def _distinct_values(self) -> tuple[Array, Any]:
+        return _incidence(self.values.hashes, np.arange(len(self.values.hashes) + 1))
 
     @cached_property
     def _words(self) -> tuple[Array, Any]:
-        """The distinct words, and which of them each value has."""
-        hashes, places = np.unique(self.values.words["hash"], return_inverse=True)
-        parts = (
-            np.ones(len(places), np.float32),
-            places.astype(np.int32),
-            self.values.word_starts.astype(np.int32),
-        )
-        return hashes, scipy.sparse.csr_array(parts, (len(self.values.hashes), len(hashes)))
+        return _incidence(self.values.words["hash"], self.values.word_starts)
 
-    def _held(self, classes: Indices, columns: Indices) -> Any:
-        """Which class has which of the ``columns``, of which each value has one."""
+    def _by_class(self, classes: Indices) -> tuple[Array, Any, int]:
+        """For each value, the classes of one row that have it; which of the other classes have
+        which value; and how many classes have any."""
         rows = np.flatnonzero(self.values.row_hashes)
-        places = classes[rows].astype(np.int32), columns[self.values.codes[rows]]
-        shape = int(classes.max()) + 1, len(columns)
-        return scipy.sparse.csr_array((np.ones(len(rows), np.float32), places), shape)
+        own, codes, count = classes[rows], self.values.codes[rows], len(self.values.hashes)
+        sizes = np.bincount(own, minlength=1)
+        shared = sizes[own] > 1
+        places = (np.cumsum(sizes > 1) - 1)[own[shared]], codes[shared]
+        held = scipy.sparse.csr_array(
+            (np.ones(len(places[0]), np.float32), places), (np.count_nonzero(sizes > 1), count)
+        )
+        return np.bincount(codes[~shared], minlength=count), held, int(np.count_nonzero(sizes))
 
     def of_values(self, classes: Indices) -> Frequencies:
-        hashes, places = self._distinct_values
-        return _frequencies(hashes, self._held(classes, places))
-
-    def _words_of(self, classes: Indices) -> Any:
-        words = self._words[1]
-        return self._held(classes, np.arange(words.shape[0], dtype=np.int32)) @ words
+        return _frequencies(*self._distinct_values, *self._by_class(classes))
 
     def words_of_rows(self, rows: Indices) -> Any:
         """Sparse: which of the distinct words each has."""
@@ -144,8 +145,9 @@ class Census:
         return (held @ words).sorted_indices()
 
     def rarity(self, classes: Indices) -> Rarity:
+        held = self._by_class(classes)
         return Rarity(
-            self.of_values(classes), _frequencies(self._words[0], self._words_of(classes))
+            _frequencies(*self._distinct_values, *held), _frequencies(*self._words, *held)
         )
 
 
@@ -153,6 +155,16 @@ def rarities_of(censuses: Sequence[Census], classes: Indices) -> list[Rarity]:
     return list(in_threads(lambda own: own.rarity(classes), censuses, len(classes)))
 
 
-def _frequencies(hashes: Array, held: Any) -> Frequencies:
-    counts = np.bincount(held.indices, minlength=len(hashes))[: len(hashes)]
-    return Frequencies.of(hashes, counts, int(np.count_nonzero(np.diff(held.indptr))))
+def _incidence(hashes: Array, starts: Array) -> tuple[Array, Any]:
+    """The distinct hashes, and which of them each run has."""
+    distinct, places = np.unique(hashes, return_inverse=True)
+    parts = np.ones(len(places), np.float32), places.astype(np.int32), starts.astype(np.int32)
+    return distinct, scipy.sparse.csr_array(parts, (len(starts) - 1, len(distinct)))
+
+
+def _frequencies(
+    hashes: Array, of_values: Any, alone: Array, held: Any, n_classes: int
+) -> Frequencies:
+    counts = np.bincount((held @ of_values).indices, minlength=len(hashes))
+    counts += (alone @ of_values).astype(np.int64)
+    return Frequencies.of(hashes, counts, n_classes)

@@ -18,7 +18,7 @@ from cdm._graph.knowledge import Knowledge
 from cdm._graph.linkage import average_linkage, mean_links
 from cdm._graph.neighbours import neighbour_graph, pairs_beyond
 from cdm._graph.rivals import best_cut, in_context
-from cdm._graph.scope import MANY_ROWS, Scope, drawn
+from cdm._graph.scope import Scope, drawn
 from cdm._measures.records.agreement import Compared
 from cdm._measures.records.candidates import Finder
 from cdm._measures.records.em import Guess, Mixture
@@ -43,6 +43,8 @@ _SHARE_OF_CLUSTERS = 0.75
 _LEAST_CLASSES_FOR_THE_UNIT = 500
 # Rules are chosen on so many pairs and fields, and on imagined matches that are worth a few.
 _PAIRS_FOR_BLOCKING, _FIELDS_FOR_BLOCKING, _IMAGINED, _WORTH_OF_IMAGINED = 12_000, 9, 500, 20
+# They are chosen for a table of at least this size, so that a measure can serve a larger one.
+_LEAST_ROWS_FOR_BLOCKING = 60_000
 
 
 @dataclass(frozen=True)
@@ -175,7 +177,7 @@ class Survey:
         telling = np.argsort(same * present * np.log(different), kind="stable")[
             :_FIELDS_FOR_BLOCKING
         ]
-        return Blocking.of(pairs, np.sort(telling), max(scope.population, MANY_ROWS))
+        return Blocking.of(pairs, np.sort(telling), max(scope.population, _LEAST_ROWS_FOR_BLOCKING))
 
     @property
     def scope(self) -> Scope:
