@@ -1,7 +1,7 @@
 """Grouping real vectors and recordings with no argument set, beside other methods; and its cost.
 
 The peers get centred unit rows and their default settings. Those that are not installed are left
-out: `pip install infomap leidenalg evoc`. Sets that no constant was chosen on are marked with *.
+out. Sets that were set aside while the method was designed are marked with *.
 """
 
 import os

@@ -3,13 +3,13 @@
 import time
 from pathlib import Path
 
-import made_up
 import numpy as np
 import pandas as pd
 from sklearn.metrics import adjusted_rand_score
 
 import cdm
 
+import made_up
 from harness import main, report
 from record_tasks import pair_f1, read_tasks
 

@@ -1,117 +1,19 @@
-"""Duplicates in tables, beside Splink and TF-IDF; a million rows; sparse search."""
+"""Duplicates in tables, beside Splink and TF-IDF; sparse search."""
 
-import os
-import time
-import warnings
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from scipy.sparse.csgraph import connected_components
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sparse_dot_topn import sp_matmul_topn
 
 import cdm
 
 import made_up
-from harness import THREADS, agree, extra_memory, main, race, report, report_speedup, settled_memory
+from harness import THREADS, agree, main, race, report, report_speedup
+from record_peers import BLOCKS, by_splink, by_tfidf
 from record_tasks import groups, pair_f1, read_tasks, scores_without_labels
-
-N_ROWS = int(os.environ.get("CDM_BENCH_ROWS", "1000000"))
-# The tables of people, each with the columns on which Splink blocks. It trains on the first two.
-BLOCKS = {
-    "fake_1000": [("first_name", "surname"), ("dob",), ("first_name",), ("surname",), ("email",)],
-    "febrl2": [("soc_sec_id",), ("given_name", "surname"), ("date_of_birth",), ("postcode",)],
-    "historical_50k": [
-        ("first_name", "surname"),
-        ("dob", "birth_place"),
-        ("postcode_fake",),
-        ("surname", "dob"),
-        ("first_name", "dob"),
-        ("surname", "birth_place"),
-        ("surname", "occupation"),
-    ],
-    "pseudopeople_census": [
-        ("first_name", "last_name"),
-        ("date_of_birth",),
-        ("street_number", "street_name", "first_name"),
-    ],
-    "rldata10000": [
-        ("fname_c1", "lname_c1"),
-        ("by", "bm", "bd"),
-        ("lname_c1", "by"),
-        ("fname_c1", "bm", "bd"),
-    ],
-    "generated": [
-        ("first", "born"),
-        ("phone",),
-        ("first", "last"),
-        ("last", "born"),
-        ("street", "town"),
-        ("born", "town"),
-    ],
-}
-
-
-def splink_linker(frame, blocks, matches_a_row):
-    import splink
-    import splink.comparison_library as compare
-
-    # Splink's own demo leaves out the columns that repeat others.
-    frame = frame.drop(columns=["full_name", "first_and_surname"], errors="ignore")
-    settings = splink.SettingsCreator(
-        link_type="dedupe_only",
-        probability_two_random_records_match=2 * matches_a_row / len(frame),
-        blocking_rules_to_generate_predictions=[splink.block_on(*key) for key in blocks],
-        comparisons=[
-            compare.DamerauLevenshteinAtThresholds(name, [1, 2]).configure(
-                term_frequency_adjustments=True
-            )
-            for name in frame.columns
-        ],
-    )
-    backend = splink.DuckDBAPI()
-    backend._con.execute(f"SET threads = {THREADS}")
-    cells = frame.astype(object).where(frame.notna(), None)
-    linker = splink.Linker(
-        backend.register(cells.assign(unique_id=np.arange(len(frame)))), settings, log_level=None
-    )
-    with warnings.catch_warnings(action="ignore"):
-        linker.training.estimate_u_using_random_sampling(max_pairs=2e6)
-        for key in blocks[:2]:
-            rule = splink.block_on(*key)
-            linker.training.estimate_parameters_using_expectation_maximisation(rule)
-    return linker
-
-
-def components(n_rows, left, right):
-    links = sparse.coo_array((np.ones(len(left)), (left, right)), (n_rows, n_rows))
-    return connected_components(links, directed=False)[1]
-
-
-def at_the_best_threshold(task, left, right, scores, thresholds):
-    """The peers are given the threshold that the truth shows to be best."""
-    n_rows = len(task.entities)
-    found = (components(n_rows, left[scores > own], right[scores > own]) for own in thresholds)
-    return max(pair_f1(task.entities, labels) for labels in found)
-
-
-def by_splink(task, blocks):
-    sizes = np.bincount(task.entities)
-    linker = splink_linker(task.rows, blocks, sizes @ (sizes - 1) / 2 / sizes.sum())
-    pairs = linker.inference.predict(0.01).as_pandas_dataframe()
-    columns = (pairs[own].to_numpy() for own in ("unique_id_l", "unique_id_r", "match_weight"))
-    return at_the_best_threshold(task, *columns, range(-6, 25))
-
-
-def by_tfidf(task):
-    texts = task.rows.fillna("").agg(" ".join, axis=1)
-    rows = TfidfVectorizer(analyzer="char_wb", ngram_range=(3, 3), dtype=np.float32).fit_transform(
-        texts
-    )
-    close = sp_matmul_topn(rows, rows.T.tocsr(), 20, threshold=0.3, n_threads=THREADS).tocoo()
-    return at_the_best_threshold(task, close.row, close.col, close.data, np.arange(0.3, 1, 0.025))
 
 
 def board(folder: Path, scores_of) -> pd.DataFrame:
@@ -165,26 +67,6 @@ def samples(folder: Path) -> None:
     )
 
 
-def scale(folder: Path) -> None:
-    seconds = {}
-    for n_rows in (N_ROWS // 10, N_ROWS):
-        frame, y = made_up.people(round(n_rows / 1.11), share=0.08)
-        before, start = settled_memory(), time.perf_counter()
-        extra, labels = extra_memory(lambda own=frame: groups(own))
-        seconds[n_rows], ours = time.perf_counter() - start, pair_f1(y, labels)
-        note = f"{seconds[n_rows]:.0f} s, beyond {before:,.0f} MB"
-        report(f"{len(y):,} people: memory", extra, " MB", most=1500, note=note)
-    report("time for ten times the rows", seconds[N_ROWS] / seconds[N_ROWS // 10], "x", most=12)
-    start, linker = time.perf_counter(), splink_linker(frame, BLOCKS["generated"], 0.12)
-    found = linker.clustering.cluster_pairwise_predictions_at_threshold(
-        linker.inference.predict(0.5), 0.5
-    )
-    theirs = found.as_pandas_dataframe().sort_values("unique_id")["cluster_id"].to_numpy()
-    both = {"cdm": seconds[N_ROWS], "Splink": time.perf_counter() - start}
-    report_speedup("against Splink", both, "Splink", least=1)
-    report("pair F1", ours, least=pair_f1(y, theirs) - 0.001)
-
-
 def sparse_search(folder: Path) -> None:
     texts = made_up.people(100_000, share=0)[0].fillna("").agg(" ".join, axis=1)
     rows = TfidfVectorizer(analyzer="char_wb", ngram_range=(3, 3), dtype=np.float32).fit_transform(
@@ -204,5 +86,5 @@ def sparse_search(folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    jobs = {job.__name__: job for job in (scoreboard, peers, samples, scale, sparse_search)}
+    jobs = {job.__name__: job for job in (scoreboard, peers, samples, sparse_search)}
     main(jobs, __doc__, folder="the folder of the tables of records")

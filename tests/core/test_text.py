@@ -53,6 +53,17 @@ def test_words(both):
             assert bytes(spelt[word["start"] :][: word["length"]]) == reference._letters(text)
 
 
+@given(st.lists(st.tuples(TEXTS, TEXTS), min_size=1, max_size=6), st.data())
+def test_some_records_have_the_values_of_their_rows(rows, data):
+    fields = []
+    for texts in zip(*rows, strict=True):
+        count, codes = len(texts), np.arange(len(texts), dtype=np.int32)
+        fields.append((*cut(list(texts)), np.ones(count, "f4"), np.empty((count, 0)), codes))
+    some = np.array(data.draw(st.lists(st.integers(0, len(rows) - 1))), np.int64)
+    values = Records(*pack(fields, len(rows), 2), 2).take(some).values(np.array([1, 0]), 2)
+    assert values.tolist() == [[reference.cut(rows[i][f], "").value for i in some] for f in (1, 0)]
+
+
 @given(st.lists(TEXTS, max_size=8))
 def test_grams(texts):
     starts, hashes = in_the_core(texts).grams()

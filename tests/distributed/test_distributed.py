@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from dask.distributed import Client, LocalCluster, futures_of
+from dask.distributed import futures_of
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import cdm
@@ -30,21 +30,6 @@ MEASURE = cdm.GaussianCDM(**PAPER).fit(X, Y)
 
 def lazy(array, chunks=(70, 2)):
     return da.from_array(array, chunks[: array.ndim])
-
-
-@pytest.fixture(scope="module")
-def cluster():
-    options = {"n_workers": 2, "threads_per_worker": 1, "dashboard_address": "127.0.0.1:0"}
-    with (
-        LocalCluster(host="127.0.0.1", silence_logs=60, **options) as local,
-        Client(local, set_as_default=False) as client,
-    ):
-        yield client
-
-
-@pytest.fixture(params=["threads", "cluster"])
-def client(request):
-    return request.getfixturevalue("cluster") if request.param == "cluster" else None
 
 
 @pytest.mark.parametrize("settings", [PAPER, {}])

@@ -175,7 +175,8 @@ class Procedure:
             pieces = self._cut(n_rows - min(voices.PIECES, max(n_rows - n_merges, n_rows // 4)))
             if pieces.max() < 4 * voices.PIECES:
                 around, lag = self._neighbours
-                labels = voices.clear_classes(pieces, around.distance, lag, self.knowledge)
+                most = n_rows if persistence < _PLAIN else n_rows - n_merges
+                labels = voices.clear_classes(pieces, around.distance, lag, self.knowledge, most)
                 return self.placed(labels, 1)
         # The more alike the measure finds most pairs, the plainer a shape it takes to part them.
         median = self._census.median + (0 if self.prior is None else self._level)
@@ -220,7 +221,7 @@ class Procedure:
     def probabilities(self, labels: Indices, chosen: bool) -> Doubles:
         """That a row belongs in a cluster, that it is this one, and that the cut is right.
 
-        The last counts only if the labels were ``chosen`` here, and not by a threshold.
+        The last counts only if the labels were ``chosen`` here, and not by a threshold or a count.
         """
         sizes, known = np.bincount(labels)[labels], self.knowledge
         own, other = self._odds_of_a_match(labels, self.level(labels))

@@ -47,8 +47,13 @@ def beyond(compared: Comparisons, sources: Indices) -> tuple[Neighbourhood, int]
     return Neighbourhood.of(np.take_along_axis(nearest, kept, 1), sources, compared.raw), lag
 
 
-def clear_classes(pieces: Indices, distance: OfPairs, lag: int, knowledge: Knowledge) -> Indices:
-    """Merges the pieces by Ward's rule, and undoes the last merges as far as they are clear."""
+def clear_classes(
+    pieces: Indices, distance: OfPairs, lag: int, knowledge: Knowledge, most: int
+) -> Indices:
+    """Merges the pieces by Ward's rule, and undoes the last merges as far as they are clear.
+
+    A single odd row is always clear, so the result has at ``most`` so many classes.
+    """
     sizes, count = np.bincount(pieces).astype(np.float64), int(pieces.max()) + 1
     sums, counts = _between(pieces, distance, lag)
     held = held_marks(knowledge, pieces)
@@ -70,8 +75,9 @@ def clear_classes(pieces: Indices, distance: OfPairs, lag: int, knowledge: Knowl
         owners.append(np.where(owners[-1] == guest, host, owners[-1]))
         typical = sizes[alive] @ sizes[alive] / len(pieces)
         clarities.append(gaps[host, guest] * np.sqrt(4 * weights[host, guest] / typical))
-    made = int(np.argmax(np.r_[clarities, np.inf] > _PLAIN_GAP))
-    while made and clarities[made - 1] > _LEAST_GAP:
+    made = least = min(max(count - most, 0), len(clarities))
+    made += int(np.argmax(np.r_[clarities[made:], np.inf] > _PLAIN_GAP))
+    while made > least and clarities[made - 1] > _LEAST_GAP:
         made -= 1
     return np.unique(owners[made][pieces], return_inverse=True)[1]
 

@@ -107,7 +107,11 @@ class Cuts:
 
         # A cluster that holds all of its rows' neighbours has none to be isolated from.
         fine = self.merges[self.inside <= nearest.size]
-        some = np.unique(fine[np.linspace(0, len(fine) - 1, _PASSES).astype(np.int64)])
+        evenly = fine[np.linspace(0, len(fine) - 1, _PASSES).astype(np.int64)]
+        # It peaks where the heights fall most, and a line between two other cuts would miss that.
+        heights = np.log(tree.heights + 1e-300)
+        steepest = np.argsort(heights[fine] - heights[(fine - 1).clip(0)], kind="stable")
+        some = np.union1d(evenly, fine[steepest[: _PASSES // 4]])
         return np.asarray(np.interp(self.merges, some, [of(own) for own in some], right=0).clip(0))
 
     @cached_property

@@ -90,6 +90,8 @@ def names_optional() -> Iterator[None]:
 
 
 def _names(X: Rows) -> tuple[str, ...] | None:
+    if hasattr(type(X), "collect_schema"):  # A lazy frame warns when asked for its ``columns``.
+        return tuple(X.collect_schema().names())
     # An Arrow table's ``columns`` are its data.
     names = X.column_names if hasattr(type(X), "column_names") else getattr(X, "columns", ())
     kinds = {isinstance(name, str) for name in names}

@@ -52,6 +52,7 @@ class Chunks:
         if not is_lazy(y):
             y = np.array(y, object) if isinstance(y, list | tuple) else np.asarray(y)
         elif hasattr(y, "to_dask_array"):
+            y = y if isinstance(y.dtype, np.dtype) else y.astype(object)
             y = y.to_dask_array(lengths=np.diff(Chunks.of(y, name, client).starts).tolist())
         if y.shape != (len(self),):
             raise ValueError(

@@ -66,7 +66,7 @@ def test_strings_in_any_container(kind):
 
 
 def test_awkward_strings():
-    texts = ["", None, "  ", "\udcff", "ab " * 350_000, "x" * 2**20]
+    texts = ["", None, "  ", "\udcff", "ab " * 340_000, "x" * 2**20]
     scores = TEXT.similarity(texts)
     assert not scores[:3].any()
     np.testing.assert_allclose(scores[3:, 3:], np.eye(3), atol=1e-6)

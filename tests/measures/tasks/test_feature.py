@@ -229,8 +229,8 @@ def test_rewards_give_negative_distances_and_need_p_1():
         (lambda f: f.iloc[:, ::-1], "other columns"),
         (lambda f: f.rename(columns={"id": "size"}), "two columns of one name"),
         (lambda f: f.iloc[0].tolist(), "Reshape"),
-        (lambda f: pl.LazyFrame({"size": [1]}), "collect"),
-        (lambda f: pl.DataFrame({"size": [[1]]}), "own column"),
+        (lambda f: pl.LazyFrame({"size": [1]}), "other columns"),
+        (lambda f: pl.from_pandas(f).with_columns(size=pl.struct("size")), "own column"),
         (lambda f: sparse.eye_array(6), "toarray"),
     ],
 )

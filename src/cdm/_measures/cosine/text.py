@@ -1,5 +1,6 @@
 """The cosine of the TF-IDF of strings: of their words, and of their runs of characters."""
 
+import re
 import zlib
 from functools import cached_property
 from typing import Any
@@ -20,6 +21,7 @@ from cdm._util.types import FLOAT64, Array, Doubles, FloatType, Rows
 
 # Grams are hashed, so that one first seen after the fit still counts.
 _WIDTH = 2**22
+_HYPHENATED_CODE = re.compile(r"\b[a-z]++-[a-z]++\d[a-z\d]*+")
 
 
 class GramScorer(Scorer):
@@ -56,11 +58,18 @@ class GramScorer(Scorer):
 
 def gram_counts(texts: list[str]) -> Any:
     """A CSR array with a row for each."""
-    starts, hashes = for_the_core(texts).grams()
+    starts, hashes = for_the_core([_with_codes_joined(own) for own in texts]).grams()
     kind = np.int32 if len(hashes) < 2**31 else np.int64
     parts = np.ones(len(hashes), np.float32), (hashes % _WIDTH).astype(kind), starts.astype(kind)
     (counts := scipy.sparse.csr_array(parts, (len(texts), _WIDTH))).sum_duplicates()
     return counts
+
+
+def _with_codes_joined(text: str) -> str:
+    """So that "DSC-W55" is also like "DSCW55"."""
+    if "-" not in text:
+        return text
+    return " ".join([text, *(own.replace("-", "") for own in _HYPHENATED_CODE.findall(text))])
 
 
 def text_rows(X: Rows, name: str) -> Array:
