@@ -201,7 +201,7 @@ def fit_experts(lessons):
 
 
 def fit_line(cases, usual, penalty):
-    """Weights on signs, whose sum is added to log odds. A case is those two for a lesson's pairs."""
+    """Weights on signs, whose sum adds to log odds. A case is those two for a lesson's pairs."""
     signs, starts, same, weights = [], [], [], []
     for lesson, own_signs, log_odds, allowed in cases:
         pairs, counts = lesson.drawn

@@ -59,8 +59,8 @@ print(links.measure.summary_)
 # Say how many partners a row may have
 # ------------------------------------
 # By default a row gets several partners where the evidence shows them, so a customer keeps all of
-# their orders. If neither table has duplicates, say ``relation="1:1"``. If each right row belongs to
-# at most one left row, say ``"1:m"``. F1 is the harmonic mean of the precision and the recall.
+# their orders. If neither table has duplicates, say ``relation="1:1"``. If each right row belongs
+# to at most one left row, say ``"1:m"``. F1 is the harmonic mean of the precision and the recall.
 
 
 def f1(found):

@@ -188,9 +188,9 @@ class Clustering(ClusterMixin, TakesMeasure[Collection]):  # type: ignore[misc]
             "measure_": measure,
         }
         columns.record_on(self)
-        vars(self).update(state)
+        self.__dict__.update(state)
         for name, value in [("probabilities_", grouping.probabilities), ("prior_", grouping.prior)]:
-            vars(self).pop(name, None)
+            self.__dict__.pop(name, None)
             if value is not None:
                 setattr(self, name, value)
         return self
@@ -220,7 +220,7 @@ class Clustering(ClusterMixin, TakesMeasure[Collection]):  # type: ignore[misc]
         }
         if hasattr(self, "probabilities_"):
             state["probabilities_"] = np.r_[self.probabilities_, expit(odds)]
-        vars(self).update(state)
+        self.__dict__.update(state)
         return self
 
     def predict(self, X: Rows) -> Indices:

@@ -68,7 +68,7 @@ class Blocking:
         patterns, places = np.unique(
             2 ** np.arange(len(chosen)) @ found[chosen], return_inverse=True
         )
-        return cls(rules, patterns, np.bincount(places, shares))
+        return cls(rules, patterns, np.bincount(places, shares).astype(float))
 
     @property
     def fields(self) -> Indices:

@@ -61,4 +61,4 @@ class Copies:
 def _ranks(keys: Array) -> Indices:
     """Of each column within its run of equal columns."""
     firsts = np.r_[True, np.diff(keys).any(axis=0)][: keys.shape[1]]
-    return np.arange(len(firsts)) - np.flatnonzero(firsts)[np.cumsum(firsts) - 1]
+    return np.asarray(np.arange(len(firsts)) - np.flatnonzero(firsts)[np.cumsum(firsts) - 1])

@@ -122,7 +122,8 @@ class Cuts:
     def shape(self) -> Doubles:
         """The merit of each cut on the shape of the collection alone."""
         coarseness = _COARSENESS * self.inside / self.tree.crossing.sum()
-        return np.log(self.persistence + _LEAST_PERSISTENCE) + self.by_isolation - coarseness
+        by_persistence: Doubles = np.log(self.persistence + _LEAST_PERSISTENCE)
+        return by_persistence + self.by_isolation - coarseness
 
     def agreement(self, knowledge: Knowledge) -> Doubles:
         """The merit of each cut for the labels and verdicts that it keeps by itself."""
@@ -143,7 +144,7 @@ class Cuts:
         gains = np.bincount(
             self.tree.joined_at(pairs), weights * (2 * same - 1), len(self.tree.spans)
         )
-        n_answers = weights @ same + np.sum(~knowledge.same)
+        n_answers = float(weights @ same + np.sum(~knowledge.same))
         return _AGREEMENT * self.total(gains.astype(np.float64)) / (n_answers + _HALF_AGREEMENT)
 
     def obeying(self, knowledge: Knowledge) -> Tree:

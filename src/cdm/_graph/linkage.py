@@ -28,8 +28,11 @@ def average_linkage(
     labels = np.arange(graph.n_rows) if units is None else units
     marks = with_sources(graph.sources, marks)
     first, second = labels[graph.left], labels[graph.right]
-    sums = np.where(log_odds > -np.inf, np.clip(log_odds, -_CLIP, _CLIP), -np.inf).astype(float)
-    counts, count = np.ones(len(sums)), int(labels.max(initial=-1)) + 1
+    sums: Array = np.where(log_odds > -np.inf, np.clip(log_odds, -_CLIP, _CLIP), -np.inf).astype(
+        float
+    )
+    counts: Array = np.ones(len(sums))
+    count = int(labels.max(initial=-1)) + 1
     sizes, parents = np.bincount(labels, minlength=count), np.arange(count)
     one_at_a_time = marks.nnz > 0 or bool(np.isinf(sums).any())
     held = members_of(labels, count) @ marks
@@ -84,7 +87,7 @@ def mean_links(pairs: Indices, log_odds: Floats, labels: Indices) -> Doubles:
     return np.where(np.abs(means) < _CLIP - 0.1, means, log_odds)
 
 
-def _means(sums: Floats, counts: Array, sizes: Indices, others: Indices) -> Doubles:
+def _means(sums: Array, counts: Array, sizes: Indices, others: Indices) -> Doubles:
     due = np.maximum(counts, np.minimum(sizes * others, _EXPECTED * np.minimum(sizes, others)))
     return np.asarray((sums + (due - counts) * _ABSENT) / due)
 

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import expit, logit
 
-from cdm._util.types import Floats
+from cdm._util.types import Array, Floats
 
 # The expected count of matches weighs this much against the count that the scores show. With
 # none, weak scores let the estimate run to zero; with more, it does not follow a new collection.
@@ -11,7 +11,7 @@ _ANCHOR = 0.1
 
 
 def share_of_matches(
-    scores: Floats, n_possible: float, expected: float, counts: Floats | None = None
+    scores: Floats, n_possible: float, expected: float, counts: Array | None = None
 ) -> float:
     """By EM. All pairs that have no score are taken to be no match; a score may have a count."""
     levels = scores
@@ -20,6 +20,6 @@ def share_of_matches(
     n_matches = expected + 1
     for _ in range(50):
         share = min(n_matches / (n_possible + 4), 0.5)
-        seen = counts @ expit(levels + logit(share))
+        seen = float(np.dot(counts, expit(levels + logit(share))))
         n_matches = 1 + (seen + _ANCHOR * (expected + 1)) / (1 + _ANCHOR)
     return float(share)

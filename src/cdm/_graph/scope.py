@@ -49,7 +49,7 @@ class Scope:
         return self.population * self.share
 
     def of_graph(self, graph: Graph) -> Graph:
-        return graph if self.is_whole else graph.where(np.isin(graph.pairs, self.seeds).any(axis=1))
+        return graph.where(np.isin(graph.left, self.seeds) | np.isin(graph.right, self.seeds))
 
 
 def drawn(worth: Doubles, count: int, rng: np.random.Generator) -> tuple[Indices, Doubles]:

@@ -148,8 +148,14 @@ def _label_rows(ax: "Axes", labels: list[str]) -> None:
     spelt = [
         "".join(c if fonts.get(c, True) else anyascii(c) or "?" for c in own) for own in labels
     ]
-    style = {"parse_math": False, "usetex": False, "fontfamily": families, "fontsize": "small"}
-    ax.set_yticks(np.arange(len(labels)), spelt, **style)
+    ax.set_yticks(
+        np.arange(len(labels)),
+        spelt,
+        parse_math=False,
+        usetex=False,
+        fontfamily=families,
+        fontsize="small",
+    )
     ax.set_ylim(len(labels) - 0.4, -0.6)
 
 

@@ -12,6 +12,7 @@ from cdm._base.parts import fitted_for
 from cdm._graph.arguments import read_verdicts
 from cdm._graph.doubts import doubtful
 from cdm._graph.knowledge import Knowledge
+from cdm._graph.linkage import components
 from cdm._index.index import Index
 from cdm._linking.alignment import stacked
 from cdm._linking.links import Links
@@ -121,8 +122,7 @@ class _Review:
         places = np.arange(len(pairs := matching.pairs))
         if count is not None:
             linked = pairs[matching.links()[1]]
-            links = scipy.sparse.coo_array((np.ones(len(linked)), tuple(linked.T)), (n_rows,) * 2)
-            labels = scipy.sparse.csgraph.connected_components(links, directed=False)[1]
+            labels = components(n_rows, *linked.T)
             margins = matching.log_odds - matching.cut
             places = doubtful(pairs, margins, labels, self.knowledge, self.asked, count)
         return self.as_links(pairs[places], places)
@@ -137,8 +137,8 @@ def _both(left: Rows, right: Rows, columns: Any) -> tuple[Rows, tuple[int, int]]
         sizes = tables[0].shape[0], tables[1].shape[0]
         if not min(sizes):
             return None, sizes
-        both = stacked(*tables, columns)
-        return both if is_table(left) else both.columns[0].at(np.arange(sum(sizes))), sizes
+        table = stacked(*tables, columns)
+        return table if is_table(left) else table.columns[0].at(np.arange(sum(sizes))), sizes
     sparse = is_sparse(left) and is_sparse(right)
     own, other = (
         (left, right) if sparse else (check_matrix(left, "left"), check_matrix(right, "right"))
@@ -152,7 +152,8 @@ def _both(left: Rows, right: Rows, columns: Any) -> tuple[Rows, tuple[int, int]]
         getattr(right, "columns", ())
     ):
         other = other[:, [list(right.columns).index(name) for name in names]]
-    rows = scipy.sparse.vstack([own, other], format="csr") if sparse else np.vstack([own, other])
+    both: Any = [own, other]
+    rows = scipy.sparse.vstack(both, format="csr") if sparse else np.vstack(both)
     return rows, (own.shape[0], other.shape[0])
 
 

@@ -96,9 +96,9 @@ class Links:
 
 
 def cells_of(X: Rows, rows: Indices, name: str) -> dict[str, Array]:
-    shape = getattr(X, "shape", ())
+    shape: Any = getattr(X, "shape", ())
     unreadable = is_sparse(X) or (isinstance(X, np.ndarray) and shape[1:] > (_MOST_NUMBERS_SHOWN,))
-    table = Table([], shape, np.dtype(float)) if unreadable else read_records(X, name)
+    table = Table([], shape, np.dtype(np.float64)) if unreadable else read_records(X, name)
     if rows.max(initial=-1) >= table.shape[0]:
         raise ValueError(
             f"{name} has {table.shape[0]:,} rows, but a pair refers to row {rows.max():,}. "

@@ -82,8 +82,9 @@ def numbers_the_rows(cells: Cells, sample: Sequence[str]) -> bool:
 
 
 def _kind_of_lists(cells: Cells) -> str:
-    some = [own for own in cells.values[:200] if np.iterable(own) and len(own)]
-    members = [member for own in some for member in list(own)[:8]]
+    some = [list(own) for own in cells.values[:200] if np.iterable(own)]
+    some = [own for own in some if own]
+    members = [member for own in some for member in own[:8]]
     if not members or not all(isinstance(member, Real) for member in members):
         return "set"
     lengths = {len(own) for own in some}

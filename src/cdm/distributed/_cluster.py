@@ -169,11 +169,11 @@ def _grouped(linker: Linker, mail: Mail, prior: float | None) -> Indices:
     labels = grouped(index, Knowledge(np.full(len(rows), -1), sources), settings).labels
     firsts = np.full(labels.max() + 1, rows.max())
     np.minimum.at(firsts, labels, rows)
-    return np.column_stack([rows, firsts[labels]])[rows != firsts[labels]]
+    return np.compress(rows != firsts[labels], np.column_stack([rows, firsts[labels]]), axis=0)
 
 
 def _labels(number: int, count: int, later: Indices, numbers: Indices) -> Indices:
     """Of a chunk whose first new cluster has this number."""
-    labels = number - 1 + np.cumsum(np.bincount(later, minlength=count) == 0)
+    labels: Indices = number - 1 + np.cumsum(np.bincount(later, minlength=count) == 0)
     labels[later] = numbers
     return labels

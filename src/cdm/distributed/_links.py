@@ -61,7 +61,7 @@ class Linker:
 
     def _sets(self, pairs: Indices, scores: Doubles, weight: float) -> Sets:
         steps = (10 * scores[scores > 0].clip(max=_HIGHEST)).round().astype(np.int64)
-        counts = weight * np.bincount(steps, minlength=len(Sets.scores()))
+        counts = weight * np.bincount(steps, minlength=len(Sets.scores())).astype(np.float64)
         return Sets.of(pairs[scores > self.least], counts)
 
     def _keys(self, items: Items) -> list[tuple[Indices, Array]]:

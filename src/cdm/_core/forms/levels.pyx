@@ -1,4 +1,4 @@
-"""The form of records: each field's evidence by its level of agreement, and a term for the whole."""
+"""The form of records: each field's evidence by its level of agreement, and one for the whole."""
 
 cimport cython
 from cython.parallel cimport prange, threadid
@@ -72,7 +72,9 @@ cdef class Weighing(Holder):
         if self.birth >= n:
             raise ValueError("The date of birth is not among the fields.")
 
-    cdef void describe(self, const Outcome* pair, const double* nats, double* traits) noexcept nogil:
+    cdef void describe(
+        self, const Outcome* pair, const double* nats, double* traits
+    ) noexcept nogil:
         """Each rises with the likeness of the records, and none depends on which is which."""
         cdef double least[N_SUMS]
         cdef double likeness = 0, close = 0, compared = 0.05, coverage = 0, total = 0, against = 0

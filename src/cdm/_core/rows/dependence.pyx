@@ -17,7 +17,7 @@ cdef double MOST_EXPECTED = 0.9
 
 @cython.final
 cdef class Evidence(Holder):
-    """``log(same[f, level] / chance)``, where the chance is ``different[f, level]``, or the value's.
+    """``log(same[f, level] / chance)``, where the chance is ``different[f, level]`` or the value's.
 
     Equal values have their own chance, and no near miss of one is rarer than it is.
 

@@ -166,7 +166,7 @@ cdef class Postings(Holder):
         self, starts, hashes, weights, query_groups, entry_groups, chosen, Py_ssize_t budget, out,
         int threads,
     ):
-        """Fill a row of ``out`` for each chosen query with entries, the best first, and then with -1.
+        """Fill a row of ``out`` for each chosen query with entries, the best first, then with -1.
 
         A query reads about ``budget`` postings, from its rarest keys on. It passes over the
         entries of its own group, unless that is negative.
@@ -253,7 +253,8 @@ cdef class Postings(Holder):
             prefetch(self.keys.hashes + place)
             prefetch(self.keys.weights + place)
         for i in range(n_keys):
-            room.slots[hashes[i] % SLOTS] = Slot(hashes[i], sqrt(weights[i]) * self.worth(hashes[i]))
+            slot = room.slots + hashes[i] % SLOTS
+            slot[0] = Slot(hashes[i], sqrt(weights[i]) * self.worth(hashes[i]))
         for i in range(n_listed):
             row, total = room.shortlist[i].row, 0
             for place in range(self.keys.starts[row], self.keys.starts[row + 1]):

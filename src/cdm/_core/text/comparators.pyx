@@ -77,7 +77,9 @@ cdef inline bint contains(const uint8_t* text, int size, const uint8_t* run, int
     return False
 
 
-cdef inline bint abbreviates(const uint8_t* brief, int n, const uint8_t* full, int m) noexcept nogil:
+cdef inline bint abbreviates(
+    const uint8_t* brief, int n, const uint8_t* full, int m
+) noexcept nogil:
     """As "ltd" does "limited": the same ends, and the other letters in order."""
     cdef int i, at = 0
     if not (2 <= n <= 4 and n < m and brief[0] == full[0] and brief[n - 1] == full[m - 1]):
@@ -235,7 +237,7 @@ cdef bint share_two_parts(const double* a, const double* b) noexcept nogil:
 cdef int measured_level(
     const Cell* a, const Cell* b, int kind, double step, uint64_t* masks, double* likeness
 ) noexcept nogil:
-    """Numbers are scaled so that a distance of 1 is no likeness. Each ``step`` is a grade closer."""
+    """Numbers are scaled so that 1 apart is no likeness. Each ``step`` is a grade closer."""
     cdef const double* x = numbers_of(a)
     cdef const double* y = numbers_of(b)
     cdef int k, width = min(a.n_numbers, b.n_numbers)

@@ -151,7 +151,8 @@ def pack(list fields, Py_ssize_t n_rows, int threads):
     for f in range(n_fields):
         hashes, word_starts, words, letter_starts, letters, chances, numbers, codes = fields[f]
         n = len(hashes)
-        if codes.max(initial=-1) >= n or numbers.shape[1] >= 2**16 or words.itemsize != sizeof(Word):
+        too_wide = numbers.shape[1] >= 2**16
+        if codes.max(initial=-1) >= n or too_wide or words.itemsize != sizeof(Word):
             raise ValueError("A field's codes, numbers or words do not fit its values.")
         own[f] = Values(
             <const uint64_t*>holder.hold(hashes, np.uint64, (n,)),

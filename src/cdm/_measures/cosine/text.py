@@ -60,7 +60,11 @@ def gram_counts(texts: list[str]) -> Any:
     """A CSR array with a row for each."""
     starts, hashes = for_the_core([_with_codes_joined(own) for own in texts]).grams()
     kind = np.int32 if len(hashes) < 2**31 else np.int64
-    parts = np.ones(len(hashes), np.float32), (hashes % _WIDTH).astype(kind), starts.astype(kind)
+    parts: Any = (
+        np.ones(len(hashes), np.float32),
+        (hashes % _WIDTH).astype(kind),
+        starts.astype(kind),
+    )
     (counts := scipy.sparse.csr_array(parts, (len(texts), _WIDTH))).sum_duplicates()
     return counts
 

@@ -68,7 +68,7 @@ class Agreement:
         rates[0][:, EQUAL] = np.maximum(
             same[:, EQUAL], 1.1 * same[:, EQUAL + 1 : UNLIKE].max(axis=1)
         )
-        return cls(*rates, np.empty(0, np.int32), np.empty((0, 0, 3), np.float32))
+        return cls(rates[0], rates[1], np.empty(0, np.int32), np.empty((0, 0, 3), np.float32))
 
     @cached_property
     def evidence(self) -> Evidence:

@@ -137,7 +137,7 @@ class Mixture:
             agreement = self._with_dependence(agreement)
         return self._guess(agreement, guess.chances.sum() + 1)
 
-    def _rates_of_levels(self, witnessed: Doubles, chances: Doubles) -> Agreement:
+    def _rates_of_levels(self, witnessed: Doubles, chances: Floats) -> Agreement:
         unknown = np.isnan(self.answers).sum() / max(len(self.answers), 1)
         imagined = _IMAGINED_MATCHES + _IMAGINED_A_ROW * self.scope.n_rows * unknown
         strangers = np.maximum(self.totals - self.listed.counts(chances), 0)[:, :MISSING]
@@ -181,8 +181,9 @@ class Mixture:
         linked, n_possible = self._linked, max(self.scope.n_possible, 1)
         totals = np.where(self.answers == 0, -np.inf, nats.sum(axis=1))
         totals[self.answers == 1] = np.inf
-        columns = (np.ascontiguousarray(own[:, linked]) for own in (self.listed.levels, nats))
-        seen, against = together(*columns, totals.astype("f4"), self._doubts.astype("f4"))
+        levels: Array = np.ascontiguousarray(self.listed.levels[:, linked])
+        own = np.ascontiguousarray(nats[:, linked], np.float32)
+        seen, against = together(levels, own, totals.astype("f4"), self._doubts.astype("f4"))
         of_all = self.totals[linked]
         present = 1 - of_all[:, MISSING] / n_possible
         # Of the pairs at a level, listed or not, those in which each other field is present.

@@ -198,7 +198,7 @@ def _positions(degrees: Doubles) -> tuple[list[str], Doubles]:
     north, east = np.radians(degrees.T)
     points = np.cos(north) * np.cos(east), np.cos(north) * np.sin(east), np.sin(north)
     # Geocoders give (0, 0) for an address that they cannot find.
-    usable = np.isfinite(degrees).all(axis=1) & degrees.any(axis=1)
+    usable = np.asarray(np.isfinite(degrees).all(axis=1) & degrees.any(axis=1))
     names = [
         f"{a:.6f} n {b:.6f}" if own else "" for (a, b), own in zip(degrees, usable, strict=True)
     ]

@@ -133,7 +133,7 @@ class Census:
         return np.bincount(codes[~shared], minlength=count), held, int(np.count_nonzero(sizes))
 
     def of_values(self, classes: Indices) -> Frequencies:
-        return _frequencies(*self._distinct_values, *self._by_class(classes))
+        return _frequencies(self._distinct_values, self._by_class(classes))
 
     def words_of_rows(self, rows: Indices) -> Any:
         """Sparse: which of the distinct words each has."""
@@ -146,9 +146,7 @@ class Census:
 
     def rarity(self, classes: Indices) -> Rarity:
         held = self._by_class(classes)
-        return Rarity(
-            _frequencies(*self._distinct_values, *held), _frequencies(*self._words, *held)
-        )
+        return Rarity(_frequencies(self._distinct_values, held), _frequencies(self._words, held))
 
 
 def rarities_of(censuses: Sequence[Census], classes: Indices) -> list[Rarity]:
@@ -162,9 +160,8 @@ def _incidence(hashes: Array, starts: Array) -> tuple[Array, Any]:
     return distinct, scipy.sparse.csr_array(parts, (len(starts) - 1, len(distinct)))
 
 
-def _frequencies(
-    hashes: Array, of_values: Any, alone: Array, held: Any, n_classes: int
-) -> Frequencies:
+def _frequencies(incidence: tuple[Array, Any], by_class: tuple[Array, Any, int]) -> Frequencies:
+    (hashes, of_values), (alone, held, n_classes) = incidence, by_class
     counts = np.bincount((held @ of_values).indices, minlength=len(hashes))
     counts += (alone @ of_values).astype(np.int64)
     return Frequencies.of(hashes, counts, n_classes)

@@ -1,6 +1,7 @@
 """The scorer of records. An item's ``record`` is a row of packed units; see ``records.pxd``."""
 
 from functools import partial
+from typing import Any
 
 import numpy as np
 import scipy
@@ -90,7 +91,8 @@ class RecordScorer(Scorer):
         places, bounds = np.ones(len(units), kind), starts[np.diff(starts, prepend=-1) > 0]
         places[:1], places[bounds[1:-1]] = 0, 1 - np.diff(bounds)[:-1]
         np.cumsum(places, out=places)
-        record = scipy.sparse.csr_array((units, places, starts.astype(kind)), (n_rows, _WIDTH))
+        parts: Any = units, places, starts.astype(kind)
+        record = scipy.sparse.csr_array(parts, (n_rows, _WIDTH))
         keys = [own for own, key in zip(values, self.overall.keys, strict=True) if key]
         hashes = np.column_stack([contents(own, n_rows) for own in (values, keys)])
         return Items({"record": record, "hashes": hashes})

@@ -83,7 +83,7 @@ class Survey:
         scope: Scope,
         seed: int,
         advance: Advance,
-    ) -> tuple[Self, Overview]:
+    ) -> tuple["Survey", Overview]:
         """Twice: how rare a word is depends on the classes, which depend on the words."""
         censuses, n_rows = [Census(own) for own in values], len(knowledge.labels)
         hashes = contents(values, n_rows)
@@ -95,13 +95,13 @@ class Survey:
 
         def counted(classes: Indices) -> Encoder:
             stage(advance, "counting values")
-            n_classes = np.count_nonzero(np.bincount(classes))
+            n_classes = int(np.count_nonzero(np.bincount(classes)))
             unit = float(np.log(2 * max(n_classes, _LEAST_CLASSES_FOR_THE_UNIT)))
             return Encoder(fields, values, rarities_of(censuses, classes), unit)
 
         def looked_at(
             graph: Graph, encoder: Encoder, relevance: Doubles, records: Records | None
-        ) -> Self:
+        ) -> Survey:
             sample = graph.unlisted_sample(_RANDOM_PAIRS, seed, scope.seeds)[0]
             weight = max(scope.n_possible - len(graph), 0) / max(len(sample), 1)
             records = records or encoder.records(np.vstack([graph.pairs, sample.pairs]))
