@@ -122,8 +122,8 @@ class Cuts:
     def shape(self) -> Doubles:
         """The merit of each cut on the shape of the collection alone."""
         coarseness = _COARSENESS * self.inside / self.tree.crossing.sum()
-        by_persistence: Doubles = np.log(self.persistence + _LEAST_PERSISTENCE)
-        return by_persistence + self.by_isolation - coarseness
+        by_persistence = np.log(self.persistence + _LEAST_PERSISTENCE)
+        return np.asarray(by_persistence + self.by_isolation - coarseness)
 
     def agreement(self, knowledge: Knowledge) -> Doubles:
         """The merit of each cut for the labels and verdicts that it keeps by itself."""
