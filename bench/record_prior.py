@@ -75,7 +75,9 @@ class Lesson:
         kept = Copies.of(contents(values, rows.shape[0]), nothing).kept
         values = [own.of_rows(kept) for own in values]
         known = nothing.of_rows(kept)
-        survey = surveys.Survey.of(own_fields, values, known, Scope.of(known), 0, silent)[0]
+        survey = surveys.Survey.of(
+            own_fields, values, known, Scope.of(known, np.arange(len(kept))), 0, silent
+        )[0]
         graph, some = survey.graph, np.arange(0, len(survey.sample), 10)
         compared = surveys.Compared.stacked([survey.mixture.listed, survey.sampled[some]])
         households = survey.overall.households

@@ -18,6 +18,8 @@ _ROWS_FOR_THE_SPECTRUM, _ROWS_DRAWN, _MOST_DRAWS = 300, 2000, 4
 _LEAD, _LEAD_OF_FEW = 0.12, 2.1
 # Two classes put most of the variance in one direction, along which even a normal draw falls apart.
 _HIGHEST_BY_CHANCE = 1.0
+# Normal and uniform rows stay well below this persistence, and the second over their number.
+_PLAIN, _PLAIN_OF_FEW = 2.8, 50
 
 
 def lead_over_chance(cuts: Cuts, place: int) -> float:
@@ -25,6 +27,8 @@ def lead_over_chance(cuts: Cuts, place: int) -> float:
     n_rows = len(cuts.tree.order)
     if n_rows < 4:
         return -np.inf
+    if (beyond := cuts.persistence[place] - _PLAIN - _PLAIN_OF_FEW / n_rows) > 0:
+        return float(beyond)
     spreads, rng = _spreads(cuts.around), np.random.default_rng(0)
     count, merits = min(n_rows, _ROWS_DRAWN), []
     for _ in range(min(_ROWS_DRAWN // count, _MOST_DRAWS)):

@@ -42,6 +42,12 @@ def test_classes_of_any_size_are_found(sizes):
     assert found.measure.prior_ == pytest.approx(np.mean(y[:, None] == y) - 1 / len(y), rel=0.15)
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_two_classes_are_not_taken_for_one_long_cloud(seed):
+    X, y = blobs([60, 40], 64, seed)
+    assert adjusted_rand_score(y, grouped(X).labels_) == 1
+
+
 def test_curved_classes_are_followed():
     X, y = make_moons(500, noise=0.05, random_state=0)
     assert adjusted_rand_score(y, grouped(X).labels_) == 1

@@ -116,5 +116,7 @@ def _labelled(survey: Survey, rng: np.random.Generator) -> tuple[Compared, Doubl
     compared = Compared.stacked([survey.mixture.listed[listed], survey.sampled[sampled]])
     log_odds = survey.overall.of(compared, survey.guess.agreement.nats(compared))[0]
     worth = counts * (np.abs(same - expit(log_odds / 2)) + 0.01) + 0.1 * same
+    # A random pair stands for thousands, and by their worth those would leave no room for others.
+    worth = np.minimum(worth, worth[: len(listed)].max(initial=1e-9))
     kept, chances = drawn(worth, _MOST_PAIRS, rng)
     return compared[kept], same[kept], counts[kept] / chances
