@@ -50,7 +50,7 @@ for _, pair in pairs.iterrows():
 # %%
 # Check how the columns were paired
 # ---------------------------------
-# The summary calls each pair of columns by its name in ``left``. If a pairing is wrong or missing,
+# The summary ends with the pairs of columns. If a pairing is wrong or missing,
 # give it yourself, as in ``columns={"product": "title"}``, from the right name to the left one.
 
 print(links.measure.summary_)

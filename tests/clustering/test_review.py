@@ -154,3 +154,12 @@ def test_precomputed_scores_have_doubts_but_take_no_rows():
     assert found.doubts(1).to_frame()[["left", "right"]].to_numpy().tolist() == [[0, 1]]
     with pytest.raises(ValueError, match="no way to score further rows"):
         found.predict([[0, 0, 0]])
+
+
+def test_ids_and_headers_as_a_csv_file_gives_them():
+    rows = pd.DataFrame({"name": ["Ada Lovelace", "Grace Hopper", "Emmy Noether"]})
+    found = cdm.Clustering().fit(rows, known=pd.Series(["1007", "-1", "-1"]))
+    assert found.known_labels_ == {0: "1007", 1: None, 2: None}
+    assert found.predict(pd.DataFrame({"Name ": ["Grace Hopper"]})).tolist() == [1]
+    with pytest.raises(TypeError, match="read_csv"):
+        found.fit(rows, verdicts="sheet.csv")

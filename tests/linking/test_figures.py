@@ -47,7 +47,7 @@ def test_the_links_are_counted_on_each_side_of_the_cut():
     for own in (FOUND.links_, links):
         texts = [text.get_text() for text in cdm.plot.links(own).get_legend().get_texts()]
         assert int(texts[1].split()[0].replace(",", "")) > 100
-    assert texts[2] == f"{len(links)} above the cut"
+    assert texts[2] == f"{len(links)} distinct pairs above the cut"
 
 
 def test_a_gallerys_results_as_frames():

@@ -1,5 +1,7 @@
 """Linking two tables, lists of strings or arrays."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -167,3 +169,33 @@ def test_a_sheet_needs_the_rows_that_were_linked():
         LINKS.to_frame(CUSTOMERS)
     with pytest.raises(ValueError, match="Y has 5 rows"):
         LINKS.to_frame(CUSTOMERS, ORDERS[:5])
+
+
+def split_customers():
+    given, family = zip(*CUSTOMERS["name"].str.split(), strict=True)
+    return CUSTOMERS.drop(columns="name").assign(given=given, family=family)
+
+
+@pytest.mark.parametrize("columns", [None, {"c2": "town"}, {"c0": ("given", "family")}])
+def test_the_measure_takes_either_table_and_named_columns_add_to_the_guesses(columns, tmp_path):
+    left, right = split_customers(), ORDERS.set_axis([f"c{i}" for i in range(5)], axis=1)
+    links = cdm.link(left, right, columns=columns)
+    assert np.array_equal([links.left, links.right], [LINKS.left, LINKS.right])
+    assert len(links.measure.measure_.comparisons_) == 5
+    assert re.search(r"given \+ family +c0", links.measure.summary_)
+    cdm.save(links.measure, tmp_path / "measure")
+    pairs = np.column_stack([links.left, links.right])
+    scores = cdm.load(tmp_path / "measure").similarity(left, right, pairs=pairs)
+    np.testing.assert_allclose(scores, links.similarity)
+
+
+def test_a_column_can_be_left_out():
+    links = cdm.link(CUSTOMERS, ORDERS, columns={"street": None})
+    assert "street" not in links.measure.measure_.comparisons_
+
+
+def test_a_sheet_for_another_order_of_the_rows_is_refused():
+    sheets = [LINKS.doubts(6).to_frame(CUSTOMERS, ORDERS).assign(same="no")]
+    assert len(cdm.link(CUSTOMERS, ORDERS, verdicts=sheets)) >= len(LINKS) - 6
+    with pytest.raises(ValueError, match="shows other cells"):
+        cdm.link(CUSTOMERS, ORDERS[::-1], verdicts=sheets)

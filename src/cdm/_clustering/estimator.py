@@ -22,6 +22,7 @@ from cdm._graph.doubts import doubtful
 from cdm._graph.knowledge import Knowledge
 from cdm._index.index import Index
 from cdm._linking.links import Links
+from cdm._linking.sheets import check_sheet
 from cdm._measures.auto.estimator import AutoCDM
 from cdm._measures.auto.inputs import read_once
 from cdm._measures.records.estimator import RecordCDM
@@ -166,6 +167,7 @@ class Clustering(ClusterMixin, TakesMeasure[Collection]):  # type: ignore[misc]
         if n_rows > 1 and (self.measure is None or _reads_records(self.measure)):
             X = read_once(X)
         read = read_verdicts(verdicts, (n_rows, n_rows))
+        check_sheet(verdicts, X, X)
         knowledge = checked_knowledge(group_codes(known, n_rows, "known"), apart, read, "known")
         memo = vars(self).get("_memo") or Memo()
         with memo.in_use():

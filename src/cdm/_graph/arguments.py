@@ -1,5 +1,6 @@
 """Checks of the arguments that say what is known: labels, sources and verdicts."""
 
+import os
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,7 +9,7 @@ import numpy as np
 from cdm._graph.knowledge import Knowledge
 from cdm._tables.cells import Cells
 from cdm._tables.numbers import as_numbers
-from cdm._tables.reading import read_table
+from cdm._tables.reading import Table, read_table
 from cdm._util.labels import by_first_appearance, check_labels, class_codes, unlabelled_rows
 from cdm._util.types import Array, Indices, Labels, Mask
 from cdm._util.validation import is_nothing, missing_values
@@ -56,8 +57,10 @@ def group_codes(values: Labels, n_rows: int, name: str) -> Indices:
     if values is None:
         return np.full(n_rows, -1)
     cells, given = _cells(values, n_rows, name)
-    if cells.dtype.kind in "ifOU":  # NumPy turns -1 into text beside text.
-        given[given] = cells[given] != ("-1" if cells.dtype.kind == "U" else -1)
+    if cells.dtype.kind in "ifOU":  # Beside text, NumPy and CSV files turn -1 into text.
+        nones: dict[str, list[Any]] = {"U": ["-1"], "O": [-1, "-1"]}
+        for none in nones.get(cells.dtype.kind, [-1]):
+            given[given] = cells[given] != none
     codes = np.full(n_rows, -1)
     if given.any():
         codes[given] = by_first_appearance(cells[given], name)[1]
@@ -110,11 +113,21 @@ def _clash(units: Indices, codes: Indices, equal: bool) -> list[int]:
     return sorted(rows[found[0] :][:2].tolist()) if len(found) else []
 
 
-def read_verdicts(verdicts: Any, shape: tuple[int, int]) -> Verdicts:
+def sheets_of(verdicts: Any) -> list[Table]:
+    """It may be one table of answers, or a list of frames."""
     if verdicts is None or is_nothing(verdicts):
-        none = np.empty((0, 2), np.int64)
-        return Verdicts(none, none[:, 0], none, np.empty(0, bool))
-    table = read_table(verdicts, "verdicts")
+        return []
+    if isinstance(verdicts, str | os.PathLike):
+        raise TypeError(
+            "verdicts must be a frame, not a path. Read the file, as with pandas.read_csv."
+        )
+    several = isinstance(verdicts, list | tuple) and all(
+        hasattr(own, "columns") for own in verdicts
+    )
+    return [read_table(own, "verdicts") for own in (verdicts if several else [verdicts])]
+
+
+def _answer_columns(table: Table) -> list[Array]:
     titles = [str(own.name).strip().lower() for own in table.columns]
     if table.names is None and table.shape[1] == 3:
         titles = ["left", "right", "same"]
@@ -124,11 +137,19 @@ def read_verdicts(verdicts: Any, shape: tuple[int, int]) -> Verdicts:
             f"It lacks {lacking}, and has {titles[:8]}."
         )
     columns = (Cells.of(table.columns[titles.index(own)]) for own in ("left", "right", "same"))
-    left, right, same = (np.array([*own.texts, ""], object)[own.codes] for own in columns)
+    return [np.array([*own.texts, ""], object)[own.codes] for own in columns]
+
+
+def read_verdicts(verdicts: Any, shape: tuple[int, int]) -> Verdicts:
+    if not (sheets := sheets_of(verdicts)):
+        none = np.empty((0, 2), np.int64)
+        return Verdicts(none, none[:, 0], none, np.empty(0, bool))
+    left, right, same = np.hstack([_answer_columns(own) for own in sheets])
     if odd := [row for row, text in enumerate(same) if text not in _ANSWERS]:
         raise ValueError(
-            f"Row {odd[0]} of verdicts has {same[odd[0]]!r:.40} in the column 'same'. Write yes or "
-            "no, true or false, 1 or 0, or leave it blank."
+            f"Row {odd[0]} of verdicts has {same[odd[0]]!r:.40} in the column 'same', for the "
+            f"pair {left[odd[0]]}, {right[odd[0]]}. Write yes or no, true or false, 1 or 0, or "
+            "leave it blank."
         )
     answers = np.array([_ANSWERS[text] for text in same])
     rows = np.flatnonzero(~np.isnan(answers))

@@ -10,14 +10,14 @@ import numpy as np
 import scipy
 
 from cdm._measures.records.encoding import RecordRows
-from cdm._tables.cells import Cells, combinations, sample_of
+from cdm._tables.cells import Cells, sample_of
 from cdm._tables.column import Column
 from cdm._tables.dates import DateStyle
+from cdm._tables.joining import as_one, plain_name
 from cdm._tables.kinds import kind_of
 from cdm._tables.numbers import as_code, as_numbers, decimal_mark
 from cdm._tables.placeholders import ALWAYS_MISSING
 from cdm._tables.reading import Table
-from cdm._tables.text import as_objects
 from cdm._util.types import FLOAT64
 
 # Two columns are paired from this likeness up. Unrelated ones of one kind reach about half of it.
@@ -76,56 +76,69 @@ def _overlap(first: dict[str, float], second: dict[str, float]) -> float:
     return float(sum((first[key] * second[key]) ** 0.5 for key in first.keys() & second.keys()))
 
 
-def stacked(left: Table, right: Table, columns: Any) -> Table:
-    """The rows of both, under the left's names. A column that only one has is left out."""
+def stacked(left: Table, right: Table, columns: Any) -> tuple[Table, Groups]:
+    """The rows of both, under the left's names; and the columns of each that make those.
+
+    A column that only one has is left out.
+    """
     own, other = RecordRows.of(left, "left").cells, RecordRows.of(right, "right").cells
     if len(own) == len(other) == 1 and columns is None:
         groups: Groups = [(list(own), list(other))]
     else:
-        groups = _given(columns, own, other) + _by_name(own, other, columns or {}, left, right)
-        groups = _by_content(groups, own, other) if columns is None else groups
+        given = _given(columns, own, other)
+        # What the caller has named is neither paired again nor joined by a further column.
+        free = [
+            {
+                name: cells
+                for name, cells in table.items()
+                if all(name not in g[side] for g in given)
+            }
+            for side, table in enumerate((own, other))
+        ]
+        guessed = _by_content(_by_name(free[0], free[1], left, right), *free)
+        groups = [group for group in given if group[0]] + guessed
     if not groups:
         raise ValueError(
             f"No column of left, which has {list(own)[:8]}, is like one of right, which has "
             f"{list(other)[:8]}. Say which belong together: columns={{right's name: left's name}}."
         )
     order, joined = list(own), []
-    for names, theirs in sorted(groups, key=lambda group: order.index(group[0][0])):
-        cells = Cells.stacked(_as_one(own, names), _as_one(other, theirs))
+    groups.sort(key=lambda group: order.index(group[0][0]))
+    for names, theirs in groups:
+        cells = Cells.stacked(as_one(own, names), as_one(other, theirs))
         present = cells.codes >= 0
         column = Column(cells.values[cells.codes[present]], present, False, cells.place)
         joined.append(replace(column, name=" ".join(names) if left.names else None))
-    return Table(joined, (left.shape[0] + right.shape[0], len(joined)), FLOAT64)
+    return Table(joined, (left.shape[0] + right.shape[0], len(joined)), FLOAT64), groups
 
 
 def _given(columns: Any, own: dict[str, Cells], other: dict[str, Cells]) -> Groups:
-    """Several of the right's may go to one of the left's."""
+    """Several of the right's may go to one of the left's, one to several, or one to none."""
     if columns is None:
         return []
     if not isinstance(columns, Mapping):
         raise TypeError(f"columns must be a dict from right's names to left's, not {columns!r}.")
-    groups: dict[str, list[str]] = {}
-    for theirs, name in ((str(a), str(b)) for a, b in columns.items()):
-        for side, title, table in [("right", theirs, other), ("left", name, own)]:
-            if title not in table:
+    groups: dict[tuple[str, ...], list[str]] = {}
+    for theirs, target in columns.items():
+        listed = target if isinstance(target, list | tuple) else [] if target is None else [target]
+        names = tuple(map(str, listed))
+        for side, titles, table in [("right", [str(theirs)], other), ("left", list(names), own)]:
+            if lacking := [title for title in titles if title not in table]:
                 raise ValueError(
-                    f"columns names {title!r}, which is no column of {side}. It maps right's names "
-                    f"to left's, and {side} has {list(table)[:20]}."
+                    f"columns names {lacking[0]!r}, which is no column of {side}. It maps right's "
+                    f"names to left's, and {side} has {list(table)[:20]}."
                 )
-        groups.setdefault(name, []).append(theirs)
-    return [([name], theirs) for name, theirs in groups.items()]
+        groups.setdefault(names, []).append(str(theirs))
+    return [(list(names), theirs) for names, theirs in groups.items()]
 
 
-def _by_name(
-    own: dict[str, Cells], other: dict[str, Cells], given: Mapping[Any, Any], *tables: Table
-) -> Groups:
+def _by_name(own: dict[str, Cells], other: dict[str, Cells], *tables: Table) -> Groups:
     """Whatever their case and spacing. Columns without names go by position if they are as many."""
     if not all(table.names for table in tables) and len(own) != len(other):
         return []
-    free = [name for name in own if name not in map(str, given.values())]
-    theirs = [name for name in other if name not in map(str, given)]
+    free, theirs = list(own), list(other)
     groups: Groups = []
-    for spelling in (str, lambda name: re.sub(r"[\W_]", "", name).casefold()):
+    for spelling in (str, plain_name):
         spelt = {spelling(name): name for name in theirs}
         for name in list(free):
             if (partner := spelt.pop(spelling(name), None)) is not None:
@@ -175,15 +188,3 @@ def _explains(
     }
     supplied = sum(share for word, share in lacking.items() if word in profiles[name].words)
     return min(profiles[name].share_in(whole), 3 * supplied)
-
-
-def _as_one(table: dict[str, Cells], names: list[str]) -> Cells:
-    if len(names) == 1:
-        return table[names[0]]
-    rows, codes = combinations([table[name].codes for name in names])
-    parts = [np.array([*table[n].texts, ""], object)[table[n].codes[rows]] for n in names]
-    texts = [
-        " ".join(own for own in cells if own not in ALWAYS_MISSING)
-        for cells in zip(*parts, strict=True)
-    ]
-    return Cells(as_objects(np.array(texts, object)), codes, table[names[0]].place)

@@ -108,7 +108,7 @@ def probabilities(ax: "Axes", links: Links) -> None:
     counts = np.histogram(log_odds, edges)[0]
     for side, colour, name in [(False, _NEUTRAL, "below the cut"), (True, _FOR, "above the cut")]:
         own = ((edges[:-1] >= cut) == side) & (counts > 0)
-        label = f"{counts[own].sum():,} {name}"
+        label = f"{counts[own].sum():,} distinct pairs {name}"
         ax.bar(
             edges[:-1][own],
             counts[own],
@@ -134,8 +134,13 @@ def _per_cent(chance: float) -> str:
 
 
 def _short(text: str) -> str:
-    line = " ".join("".join(own if own.isprintable() else " " for own in text[:400]).split())
-    return line if len(line) <= _LONGEST else f"{line[: _LONGEST - 1]}…"
+    """Without its middle, since long names often differ only at the end."""
+    text = text if len(text) <= 800 else text[:400] + text[-400:]
+    line, half = (
+        " ".join("".join(own if own.isprintable() else " " for own in text).split()),
+        _LONGEST // 2,
+    )
+    return line if len(line) <= _LONGEST else f"{line[:half]}…{line[1 - half :]}"
 
 
 def _label_rows(ax: "Axes", labels: list[str]) -> None:

@@ -14,14 +14,17 @@ from cdm._graph.doubts import doubtful
 from cdm._graph.knowledge import Knowledge
 from cdm._graph.linkage import components
 from cdm._index.index import Index
-from cdm._linking.alignment import stacked
+from cdm._linking.alignment import Groups, stacked
 from cdm._linking.links import Links
 from cdm._linking.matching import RELATIONS, Matching
+from cdm._linking.sheets import check_sheet
 from cdm._measures.auto.estimator import AutoCDM
 from cdm._measures.auto.inputs import holds_records
+from cdm._measures.records.scorer import RecordScorer
 from cdm._tables.frames import library_of
 from cdm._tables.reading import is_table, read_records
 from cdm._util.progress import progress
+from cdm._util.tabulate import tabulated
 from cdm._util.types import Indices, Rows
 from cdm._util.validation import check_matrix, check_option, in_memory, is_nothing, is_sparse
 
@@ -46,8 +49,8 @@ def link(
         By default `AutoCDM` is fitted on the rows of both. So is a copy of an unfitted measure. A
         fitted one is used as it is, and takes its columns by the names of ``left``.
     columns : dict, optional
-        From names in ``right`` to names in ``left``. Columns of equal names need no entry. Without
-        it, columns are paired by name and then by content.
+        From names in ``right`` to names in ``left``. A tuple stands for several left columns,
+        and None for none. The other columns are paired by name and then by content.
     relation : "auto", "1:1", "m:1", "1:m" or "m:m"
         As pandas' ``validate``: under "m:1", many left rows may have the same right one. "auto"
         lets a row have several partners as far as the evidence shows them.
@@ -73,8 +76,9 @@ def link(
     """
     several = RELATIONS.get(check_option(relation, "relation", ["auto", *RELATIONS]))
     left, right = in_memory(left), in_memory(right)
-    rows, sizes = _both(left, right, columns)
+    rows, sizes, paired = _both(left, right, columns)
     knowledge, asked = _knowledge(verdicts, sizes, several)
+    check_sheet(verdicts, left, right)
     if not min(sizes):
         nothing = np.empty(0, np.int64)
         return Links(nothing, nothing, np.empty(0), np.empty(0), measure, _library=library_of(left))
@@ -83,6 +87,8 @@ def link(
     apart = np.where(distinct[knowledge.sources], knowledge.sources, -1)
     given = AutoCDM(verbose=verbose) if measure is None else measure
     fitted = fitted_for(given, rows, replace(knowledge, sources=apart))
+    if fitted is not given:
+        _teach_names(fitted, paired)
     if (scorer := scorer_of(fitted)).kind != "ratio":
         raise TypeError(
             f"link weighs log ratios, which a {scorer.columns.owner} does not give. Use a ratio "
@@ -128,17 +134,19 @@ class _Review:
         return self.as_links(pairs[places], places)
 
 
-def _both(left: Rows, right: Rows, columns: Any) -> tuple[Rows, tuple[int, int]]:
-    """The rows of one and then of the other, and how many each has."""
+def _both(left: Rows, right: Rows, columns: Any) -> tuple[Rows, tuple[int, int], Groups]:
+    """The rows of one and then of the other, how many each has, and the paired columns."""
     if is_nothing(left) or is_nothing(right):
-        return None, (0, 0)
+        return None, (0, 0), []
     if holds_records(left) or holds_records(right) or columns is not None:
         tables = read_records(left, "left"), read_records(right, "right")
         sizes = tables[0].shape[0], tables[1].shape[0]
         if not min(sizes):
-            return None, sizes
-        table = stacked(*tables, columns)
-        return table if is_table(left) else table.columns[0].at(np.arange(sum(sizes))), sizes
+            return None, sizes, []
+        table, paired = stacked(*tables, columns)
+        if not is_table(left):
+            return table.columns[0].at(np.arange(sum(sizes))), sizes, []
+        return table, sizes, paired if table.names else []
     sparse = is_sparse(left) and is_sparse(right)
     own, other = (
         (left, right) if sparse else (check_matrix(left, "left"), check_matrix(right, "right"))
@@ -154,7 +162,20 @@ def _both(left: Rows, right: Rows, columns: Any) -> tuple[Rows, tuple[int, int]]
         other = other[:, [list(right.columns).index(name) for name in names]]
     both: Any = [own, other]
     rows = scipy.sparse.vstack(both, format="csr") if sparse else np.vstack(both)
-    return rows, (own.shape[0], other.shape[0])
+    return rows, (own.shape[0], other.shape[0]), []
+
+
+def _teach_names(measure: Any, paired: Groups) -> None:
+    """So that it takes the rows of either table as they are, and says how they were paired."""
+    if not paired or not isinstance(scorer := scorer_of(measure), RecordScorer):
+        return
+    aliases = tuple(
+        tuple((" ".join(group[0]), tuple(group[side])) for group in paired) for side in (0, 1)
+    )
+    lines = [("left", "right"), *(tuple(map(" + ".join, group)) for group in paired)]
+    for own in {measure, getattr(measure, "measure_", measure)}:
+        own._adopt(replace(scorer, aliases=aliases))
+        own.summary_ += f"\nThe columns that were paired:\n{tabulated(lines)}"
 
 
 def _knowledge(

@@ -54,6 +54,9 @@ class Links:
     def __len__(self) -> int:
         return len(self.left)
 
+    def __repr__(self) -> str:
+        return f"<Links: {len(self):,} pairs; to_frame() shows them>"
+
     def doubts(self, n: int = 10) -> "Links":
         """The pairs whose answers would help most, linked or not, and none asked before.
 

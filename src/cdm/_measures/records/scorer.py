@@ -21,6 +21,8 @@ from cdm._measures.records.levels import differ
 from cdm._measures.records.overall import Overall
 from cdm._measures.records.rarity import Rarity
 from cdm._tables.cells import Cells
+from cdm._tables.column import Column
+from cdm._tables.joining import as_one, plain_name
 from cdm._tables.reading import read_records
 from cdm._util.progress import silent
 from cdm._util.types import FLOAT64, Doubles, Floats, FloatType, Indices, Mask, Rows
@@ -42,6 +44,8 @@ class RecordScorer(Scorer):
     search_weights: Doubles
     """Of each field, in the search for candidates."""
     blocking: Blocking
+    aliases: tuple[tuple[tuple[str, tuple[str, ...]], ...], ...] = ()
+    """For each of two linked tables: the names here, with the columns there that make each."""
 
     @property
     def needs_calibration(self) -> bool:
@@ -63,16 +67,27 @@ class RecordScorer(Scorer):
                 )
             titles = list(names or map(str, range(count)))
         given = dict(zip(titles, table.columns, strict=True))
-        if table.shape[0] and not wanted & given.keys():
+        cells = self._by_name(given, wanted)
+        if table.shape[0] and not cells:
             raise ValueError(
                 f"{name} has none of the columns that are compared, such as {sorted(wanted)[:5]}; "
                 f"it has {titles[:5]}. Rename them."
             )
-        cells = {
-            own: Cells.of(given[own]) if own in given else Cells.gaps(table.shape[0])
-            for own in wanted
+        gaps = {own: Cells.gaps(table.shape[0]) for own in wanted - cells.keys()}
+        return RecordRows(cells | gaps, table.shape)
+
+    def _by_name(self, given: dict[str, Column], wanted: set[str]) -> dict[str, Cells]:
+        """Under whichever naming finds most of them. Case and spacing need not be the same."""
+        spelt = {plain_name(title): title for title in given.keys() - wanted}
+        plain = {own: (own if own in given else spelt.get(plain_name(own), own),) for own in wanted}
+        found = [
+            {own: parts for own, parts in naming if own in wanted and given.keys() >= set(parts)}
+            for naming in (plain.items(), *self.aliases)
+        ]
+        return {
+            own: as_one({part: Cells.of(given[part]) for part in parts}, parts)
+            for own, parts in max(found, key=len).items()
         }
-        return RecordRows(cells, table.shape)
 
     def dtype(self, rows: Rows) -> FloatType:
         return FLOAT64
