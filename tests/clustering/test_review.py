@@ -163,3 +163,9 @@ def test_ids_and_headers_as_a_csv_file_gives_them():
     assert found.predict(pd.DataFrame({"Name ": ["Grace Hopper"]})).tolist() == [1]
     with pytest.raises(TypeError, match="read_csv"):
         found.fit(rows, verdicts="sheet.csv")
+
+
+def test_known_labels_teach_a_measure_that_is_fitted_here():
+    rows, y = people()
+    found = cdm.Clustering().fit(rows, known=np.where(y < 40, y, -1))
+    assert f"{np.sum(y < 40)} labelled rows" in found.measure_.summary_

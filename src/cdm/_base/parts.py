@@ -12,6 +12,7 @@ from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 from cdm._base.estimator import Estimator, Record
 from cdm._base.measure import scorer_of, unfrozen
 from cdm._graph.knowledge import Knowledge
+from cdm._util.labels import match_share
 from cdm._util.types import Array, Labels, Rows
 from cdm._util.validation import is_auto
 from cdm._util.warn import warn
@@ -97,7 +98,9 @@ def fitted_for(measure: Any, X: Rows, knowledge: Knowledge) -> Any:
         else None,
     }
     taken = {name: own for name, own in told.items() if has_fit_parameter(copy, name)}
-    return copy.fit(X, knowledge.labels if needs_labels else None, **taken)
+    # Labels teach only if they show both a match and a stranger. The ids of a register do not.
+    teach = needs_labels or bool(match_share(knowledge.labels[knowledge.labels >= 0]))
+    return copy.fit(X, knowledge.labels if teach else None, **taken)
 
 
 def copy_to_fit(estimator: Any, name: str) -> Any:

@@ -153,7 +153,8 @@ class Clustering(ClusterMixin, TakesMeasure[Collection]):  # type: ignore[misc]
             Or whatever else the measure takes; ``(n, n)`` if it is "precomputed".
         known : array-like of shape (n,), optional
             A label for some rows, and -1 or None for the rest. Rows with equal labels end in one
-            cluster, and rows with different labels in different ones.
+            cluster, and rows with different labels in different ones. A measure that is fitted
+            here learns from them.
         apart : array-like of shape (n,), optional
             A group for each row, or -1 or None. Rows of one group never share a cluster. With two
             groups, this links two tables one to one.
