@@ -203,7 +203,7 @@ def meeting(folder):
     measure = kaldi.read_plda(folder / "resnet101" / "plda")
     keys, X = kaldi.read_vectors(folder / "ES2005a" / "projected.ark")
     segments = kaldi.read_segments(folder / "ES2005a" / "segments", keys)
-    reference = load_rttm(folder / "ES2005a" / "reference.rttm")["ES2005a"]
+    reference = load_rttm(truth := folder / "ES2005a" / "reference.rttm")["ES2005a"]
     # pyannote's collar is the whole width, where NIST's 0.25 s is on each side.
     error_rate = DiarizationErrorRate(collar=0.5, skip_overlap=True)
     for job, settings in [
@@ -215,6 +215,9 @@ def meeting(folder):
         with tempfile.TemporaryDirectory() as name:
             kaldi.write_rttm(Path(name, "rttm"), segments, found.labels_)
             error = 100 * error_rate(reference, load_rttm(Path(name, "rttm"))["ES2005a"])
+            turns = (kaldi.read_rttm(own) for own in (truth, Path(name, "rttm")))
+            ours = 100 * cdm.metrics.der(*turns, collar=0.25, skip_overlap=True)
+        harness.agree(abs(ours - error) < 1e-6, "our error rate is not pyannote's")
         report(f"ES2005a, {job}: error", error, "%", most=3, note=f"{found.n_clusters_} speakers")
     times = zip(segments.starts, segments.ends, strict=True)
     speakers = np.array([reference.argmax(Segment(*span)) or "" for span in times])

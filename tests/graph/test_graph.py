@@ -9,12 +9,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.cluster.hierarchy import fcluster, linkage
 from scipy.special import expit
+from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import adjusted_rand_score
 
 import cdm
+from cdm._graph.doubts import doubtful
 from cdm._graph.exclusion import exclusive
 from cdm._graph.graph import Graph
-from cdm._graph.linkage import average_linkage
+from cdm._graph.knowledge import Knowledge
+from cdm._graph.linkage import average_linkage, mean_links
+from cdm._graph.regression import Answers
 from cdm._graph.rivals import best_cut, in_context
 
 from support.records import people
@@ -96,3 +100,32 @@ def test_verdicts_as_people_write_them():
 def test_contradictions_name_their_rows(known, message):
     with pytest.raises(ValueError, match=message):
         cdm.RecordCDM().fit(FRAME, **known)
+
+
+def test_a_pair_is_as_doubtful_as_the_link_of_its_clusters():
+    pairs, labels = np.array([[0, 1], [0, 2], [1, 2]]), np.array([0, 0, 1])
+    assert mean_links(pairs, np.array([9.0, 1, -3]), labels).tolist() == [9, -1, -1]
+
+
+def test_a_sheet_asks_about_each_link_of_large_clusters_once():
+    labels = np.arange(4).repeat(10)
+    pairs = np.array([(a, b) for a in range(40) for b in range(a // 10 * 10 + 10, 40)])
+    margins = np.where(labels[pairs[:, 1]] == 1, -0.1, -2.0)
+    asked = pairs[doubtful(pairs, margins, labels, Knowledge(*np.full((2, 40), -1)), pairs[:0], 4)]
+    assert len({tuple(own) for own in labels[asked]}) == 4
+
+
+def test_answers_give_a_logistic_regression_that_a_wrong_one_hardly_moves():
+    rng = np.random.default_rng(0)
+    design, zeros = rng.normal(size=(300, 2)), np.zeros(300)
+    same = (rng.random(300) < expit(design @ [3, -1])).astype(float)
+    nothing = Answers(design, zeros, same, zeros, zeros)
+
+    def fitted(design, wrong):
+        return Answers(design, zeros, same, zeros + 1, zeros + wrong).fitted(nothing, np.ones(2))[0]
+
+    expected = LogisticRegression(fit_intercept=False).fit(design, same).coef_[0]
+    assert fitted(design, 0) == pytest.approx(expected, abs=0.02)
+    wild = design.copy()
+    wild[same.argmax()] = -30, 10
+    assert fitted(wild, 0.01)[0] > 0.9 * expected[0] > fitted(wild, 0)[0]
