@@ -110,7 +110,9 @@ def test_a_pair_is_as_doubtful_as_the_link_of_its_clusters():
 def test_a_sheet_asks_about_each_link_of_large_clusters_once():
     labels = np.arange(4).repeat(10)
     pairs = np.array([(a, b) for a in range(40) for b in range(a // 10 * 10 + 10, 40)])
-    margins = np.where(labels[pairs[:, 1]] == 1, -0.1, -2.0)
+    margins = (
+        np.where(labels[pairs[:, 1]] == 1, -0.1, -2.0) - np.random.default_rng(0).random(600) / 9
+    )
     asked = pairs[doubtful(pairs, margins, labels, Knowledge(*np.full((2, 40), -1)), pairs[:0], 4)]
     assert len({tuple(own) for own in labels[asked]}) == 4
 
