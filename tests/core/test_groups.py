@@ -1,4 +1,4 @@
-"""The loops behind modes and partitions, against plain ones."""
+"""The loops behind modes, against plain ones."""
 
 import numpy as np
 from hypothesis import given
@@ -6,11 +6,10 @@ from hypothesis import strategies as st
 
 from cdm._core.rows.linkage import linked
 from cdm._core.rows.rowwise import mixed_runs
-from cdm._core.rows.visits import visits
 
-from reference import core, modes
+from reference import modes
 from support.checks import assert_precise
-from support.machine import machines, seeds
+from support.machine import seeds
 
 
 @given(seeds, st.lists(st.integers(0, 12), max_size=4), st.integers(1, 3), st.floats(-1, 1))
@@ -33,17 +32,3 @@ def test_the_log_of_a_mean_ratio(seed, sizes, dtype):
     runs = [slice(start, start + size) for start, size in zip(starts, sizes, strict=False)]
     exact = [[modes.log_mean(row[run].tolist(), shares[run]) for run in runs] for row in scores]
     assert_precise(mixed_runs(scores, np.log(shares), starts, 2), exact, dtype)
-
-
-@given(machines, seeds, st.integers(1, 9), st.sampled_from([64, 192]))
-def test_each_list_above_a_cut_is_visited_once(machine, seed, n, count):
-    rng = np.random.default_rng(seed)
-    scores, seen = rng.normal(size=(n, count)).astype("f4"), np.zeros((n, count // 64), np.uint64)
-    starts, earlier = 3 * np.arange(count + 1), set()
-    for cuts in (rng.normal(1, size=n), rng.normal(size=n)):
-        with machine.running():
-            tasks, rows = visits(scores, cuts, seen, starts)
-        found = [(row, left // 3) for a, b, left, _ in tasks for row in rows[a:b]]
-        wanted = {own[:2] for own in core.above((scores - cuts[:, None]).tolist(), 0)} - earlier
-        assert sorted(found) == sorted(wanted)
-        earlier |= wanted

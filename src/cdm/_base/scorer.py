@@ -157,6 +157,10 @@ class Scorer(_Frozen):
         items, unusual = self.encode(rows, dtype), self.unusual_rows(rows)
         return items if unusual is None else items.extended(unusual=unusual.astype(FLOAT32))
 
+    def as_single_rows(self, items: Items) -> Items:
+        """Queries that stand for entries: a set is taken for one row at its mean."""
+        return Items(items.columns)
+
     def enrol(self, items: Items) -> Items:
         """Add columns that pay only for entries that are searched again and again."""
         return items

@@ -1,4 +1,4 @@
-from libc.stdint cimport int8_t, int32_t, int64_t, uint64_t
+from libc.stdint cimport int8_t, int16_t, int32_t, int64_t, uint8_t, uint32_t, uint64_t
 
 
 cdef extern from "kernels.h" nogil:
@@ -10,6 +10,9 @@ cdef extern from "kernels.h" nogil:
         MIX_WIDTH
         RUN_WORDS
         BIAS_PADDING
+        SKETCH_BLOCK
+        TABLE_LIMIT
+        VISITS_AHEAD
 
     ctypedef struct Product "cdm_product":
         const void* queries
@@ -85,10 +88,35 @@ cdef extern from "kernels.h" nogil:
         int squared
         double* out
 
+    ctypedef struct Sketches "cdm_sketches":
+        const uint8_t* signs
+        const uint32_t* factors
+        const float* biases
+        int64_t bytes
+        const uint8_t* tables
+        float step
+        float cut
+
+    ctypedef struct Visit "cdm_visit":
+        int32_t block
+        int32_t rank
+        float margin
+        float product
+        float level
+
+    ctypedef struct Candidate "cdm_candidate":
+        float bound
+        int32_t place
+        int32_t rank
+
     ctypedef struct Kernels "cdm_kernels":
         const char* name
         RealKernels real[2]
         int (*bound_above)(const Bound*, const double*, uint64_t*) noexcept nogil
+        void (*code_products)(
+            const int16_t*, const uint8_t*, int64_t, const int64_t*, int64_t, uint32_t*
+        ) noexcept nogil
+        int (*scan_sketches)(const Sketches*, const Visit*, int, Candidate*) noexcept nogil
         void (*mismatches)(const Tasks*, int, double) noexcept nogil
         void (*squared_differences)(const Tasks*) noexcept nogil
         void (*mix_rows)(const double*, const double*, int64_t, int64_t, double*) noexcept nogil

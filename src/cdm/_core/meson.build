@@ -6,6 +6,12 @@ if host_machine.cpu_family() == 'x86_64'
   avx512 = avx2 + ['-mavx512f', '-mavx512bw', '-mavx512dq', '-mavx512vl']
   variants += {'avx2': avx2, 'avx512': avx512, 'avx512vnni': avx512 + ['-mavx512vnni']}
   dispatch_args += '-DCDM_X86_VARIANTS'
+  # The assembler must know the instruction too, so the flag alone proves nothing.
+  uses_vnni = 'void f(void) { __asm__("{vex} vpdpbusd %ymm0, %ymm0, %ymm0"); }'
+  if compiler.compiles(uses_vnni, args: '-mavxvnni', name: 'AVX-VNNI')
+    variants += {'avxvnni': avx2 + ['-mavxvnni']}
+    dispatch_args += '-DCDM_AVX_VNNI'
+  endif
 elif host_machine.cpu_family() == 'aarch64' and compiler.has_argument('-march=armv8.2-a+dotprod')
   variants += {'dotprod': ['-march=armv8.2-a+dotprod']}
   dispatch_args += '-DCDM_ARM_VARIANTS'
@@ -48,8 +54,9 @@ modules = {
   'sinks': ['sink', 'topk', 'threshold', 'softmax', 'histogram'],
   'rows': [
     'projection', 'rowwise', 'probabilities', 'discriminant', 'beam', 'chain', 'pairloss',
-    'linkage', 'visits', 'postings', 'dependence', 'agglomeration',
+    'linkage', 'postings', 'dependence', 'agglomeration',
   ],
+  'walk': ['sketches', 'lists', 'finalists', 'walker', 'batch'],
   'text': ['tokeniser', 'records', 'comparators'],
 }
 foreach folder, names : modules

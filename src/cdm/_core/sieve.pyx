@@ -5,19 +5,20 @@ whose bound reaches a query's floor, and sets that floor a little below the k-th
 from the codes. `finish` scores what is left. The answer is exact for each query whose k-th score
 then reaches its floor, which the caller must check.
 
-Work comes as tasks, each some queries against a run of columns. That also serves partitions,
-where each list has queries of its own, and symmetric scores, where one tile serves both sides.
+Work comes as tasks, each some queries against a run of columns. That also serves symmetric
+scores, where one tile serves both sides.
 """
 
 cimport cython
 from cython.parallel cimport prange, threadid
-from libc.math cimport INFINITY, fabs, isfinite
+from libc.math cimport INFINITY, fabs
 from libc.stdint cimport int32_t, int64_t, uint64_t
 
+from cdm._core.floors cimport lowered, replace_least
 from cdm._core.forms.bilinear cimport Bilinear
 from cdm._core.forms.bounds cimport Bounds
 from cdm._core.forms.form cimport Holder, Tile, first_bits, next_line, write
-from cdm._core.isa cimport MR, NR, Bound, lowest_bit, prefetch_line
+from cdm._core.isa cimport MR, NR, Bound, lowest_bit
 from cdm._core.sinks.sink cimport Sink, Worker
 
 import numpy as np
@@ -44,24 +45,9 @@ cdef struct Account:
     double padding[6]
 
 
-cdef inline void replace_least(float* heap, Py_ssize_t count, float value) noexcept nogil:
-    cdef Py_ssize_t child, place = 0
-    while 2 * place + 1 < count:
-        child = 2 * place + 1
-        child += child + 1 < count and heap[child + 1] < heap[child]
-        if heap[child] >= value:
-            break
-        heap[place], place = heap[child], child
-    heap[place] = value
-
-
-cdef inline float lowered(double value) noexcept nogil:
-    return <float>(value - 1e-6 * fabs(value) if isfinite(value) else value)
-
-
 @cython.final
 cdef class Sieve(Holder):
-    """For the best ``k`` of each query, or with 0 for all that reach the floors of ``sink``.
+    """For the best ``k`` of each query.
 
     A floor stays ``doubt`` times a bound's slack below the estimate. A query notes ``capacity``
     entries before it must score some. ``own`` is as for a scan. The sieve halts once it has scored
@@ -92,7 +78,7 @@ cdef class Sieve(Holder):
         self.bounds, self.form, self.sink = bounds, bounds.form, sink
         if (n, sink.n_columns) != (self.form.n_rows, self.form.n_columns) or sink.floors == NULL:
             raise ValueError("The sink must have floors, and the shape of the form.")
-        if parts not in (1, sink.threads) or k < 0 or capacity < 1 or sink.n_columns >= 2 ** 31:
+        if parts not in (1, sink.threads) or k < 1 or capacity < 1 or sink.n_columns >= 2 ** 31:
             raise ValueError("This search cannot be sieved.")
         self.k, self.capacity = k, capacity
         self.doubt, self.share, self.credit = doubt, share, credit
@@ -112,36 +98,28 @@ cdef class Sieve(Holder):
         room = np.empty(sink.threads * self.thread_bytes + 64, np.uint8)
         self.scratch = next_line(<char*>self.hold(room, np.uint8, room.shape))
 
-    def run(self, tasks, rows=None, bint mirrored=False):
-        """Do ``(t, 4)`` tasks: a run of queries, or of places in ``rows``, and one of columns.
+    def run(self, tasks, bint mirrored=False):
+        """Do ``(t, 4)`` tasks: a run of queries and one of columns.
 
         With one part, no two tasks may share a query. If ``mirrored``, the queries are the entries
         and each column is a query too. False means that the sieve has halted.
         """
         cdef Holder holder = Holder()
         cdef Py_ssize_t t, count = len(tasks), n = self.form.n_rows, m = self.form.n_columns
-        cdef Py_ssize_t n_places = n if rows is None else len(rows)
         cdef const Task* task = <const Task*>holder.hold(tasks, np.int64, (count, 4))
-        cdef const int64_t* row = NULL
         cdef bint outside = mirrored and (n != m or self.form.n_groups > 1)
-        if rows is not None:
-            row = <const int64_t*>holder.hold(rows, np.int64, (n_places,))
-            for t in range(n_places):
-                outside |= not 0 <= row[t] < n
         for t in range(count):
-            outside |= task[t].first_row < 0 or task[t].row_stop > n_places
+            outside |= task[t].first_row < 0 or task[t].row_stop > n
             outside |= task[t].first_column < 0 or task[t].column_stop > m
         if outside:
             raise ValueError("A task is outside the form.")
         for t in prange(count, nogil=True, num_threads=self.sink.threads, schedule="dynamic"):
             self.block(
-                Worker(threadid(), threadid() if self.sink.parts > 1 else 0), task[t], row, mirrored
+                Worker(threadid(), threadid() if self.sink.parts > 1 else 0), task[t], mirrored
             )
         return not self.halted
 
-    cdef void block(
-        self, Worker worker, Task task, const int64_t* rows, bint mirrored
-    ) noexcept nogil:
+    cdef void block(self, Worker worker, Task task, bint mirrored) noexcept nogil:
         cdef char* loaded = self.scratch + worker.thread * self.thread_bytes + self.form.work_bytes
         cdef Py_ssize_t place, panel, panels, size = self.bounds.panel_bytes
         cdef Py_ssize_t left = task.first_column, stop = task.column_stop
@@ -163,8 +141,6 @@ cdef class Sieve(Holder):
                 job.rows = min(MR, task.row_stop - place)
                 for r in range(MR):
                     row_of[r] = place + min(r, job.rows - 1)
-                    if rows != NULL:
-                        row_of[r] = rows[row_of[r]]
                 self.accounts[worker.thread].seen += job.rows * panels * NR
                 for panel in range(panels):
                     self.bounds.use_panel(&job, loaded + panel * size)
@@ -210,7 +186,7 @@ cdef class Sieve(Holder):
         cdef float* leaders = self.leaders + slot * self.k
         if candidate.bound < self.floor[row]:
             return
-        if self.k and least > leaders[0]:
+        if least > leaders[0]:
             replace_least(leaders, self.k, least)
             if leaders[0] > self.floor[row]:
                 self.floor[row] = leaders[0]
@@ -243,7 +219,7 @@ cdef class Sieve(Holder):
         tile.out, tile.hits[0] = <char*>&score, 1
         for i in range(-LOOK_AHEAD, count):
             if i + LOOK_AHEAD < count:
-                self.expect(own[i + LOOK_AHEAD].column)
+                self.form.expect_entry(own[i + LOOK_AHEAD].column)
             if i >= 0 and own[i].bound >= lowered(floor[0]):
                 tile.column = own[i].column
                 write(&score, 0, self.form.wide, self.form.pair(work, row, tile.column))
@@ -254,18 +230,12 @@ cdef class Sieve(Holder):
         if tile.halted or account.rescored > self.share * account.seen + self.credit:
             self.halted = True
 
-    cdef inline void expect(self, Py_ssize_t column) noexcept nogil:
-        cdef Py_ssize_t line, size = self.form.entry_bytes, stored = self.form.stored(column)
-        for line in range(min(size // 64 + 1, 24)):
-            prefetch_line(self.form.entries + stored * size + 64 * line)
-        prefetch_line(self.form.column_bias + stored)
-
     def join_parts(self):
         """Raise each floor to what the parts know together."""
         cdef Py_ssize_t row, i, k = self.k, parts = self.sink.parts
         cdef float* joint = <float*>self.make((k + 1,), np.float32)
         cdef const float* leaders
-        for row in range(self.sink.n_rows if k and parts > 1 else 0):
+        for row in range(self.sink.n_rows if parts > 1 else 0):
             leaders = self.leaders + row * parts * k
             for i in range(k):
                 joint[i] = leaders[i]

@@ -116,6 +116,18 @@ class Term:
         own = {name: getattr(self, name)[rows] for name in ("queries", "query_lengths", "row_bias")}
         return replace(self, **own)
 
+    @property
+    def depth(self) -> int:
+        return int(self.queries.shape[1])
+
+    def weighted_entries(self, rows: Indices) -> Floats:
+        """Some of the stored vectors, in their own type."""
+        vectors: Floats = self.entries["vector"][rows]
+        if self.weights is not None:
+            groups = 0 if self.groups is None else self.groups[rows]
+            vectors *= self.weights.astype(vectors.dtype)[groups]
+        return vectors
+
     def entry_terms(self) -> tuple[Doubles, Floats]:
         """Each entry's bias, and its length after weighting."""
         if self.maps is None:

@@ -57,7 +57,7 @@ def over_each_pair(sieve: Sieve, form: Bilinear, sink: Sink, advance: Advance) -
     rounds += [(blocks[pairs].reshape(-1, 4), True) for pairs in _round_robin(len(blocks))]
     for tasks, mirrored in rounds:
         for some in slabs(tasks, form.cost, sink.threads):
-            if not sieve.run(some, None, mirrored):
+            if not sieve.run(some, mirrored):
                 return False
             advance((1 + mirrored) * int(_areas(some).sum()))
     return True

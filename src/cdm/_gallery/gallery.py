@@ -240,6 +240,7 @@ class Gallery:
             After `partition`, find on average this share of the exact answer, and so be faster.
             The scores are still exact. Without it, or without partitions, so is the search.
         """
+        self._prepare_for(recall)
         with self._reading(self if X is None else X) as (state, queries):
             selector = _selector(state, X is None, among, recall)
             most = max(selector.count(state.index) - (X is None), 0)
@@ -267,6 +268,7 @@ class Gallery:
         each pair once, the lower index as the query. ``among`` and ``recall`` are as for `search`.
         """
         limits = check_number(threshold, "threshold"), check_count(max_pairs, "max_pairs", 0)
+        self._prepare_for(recall)
         with self._reading(self if X is None else X) as (state, queries):
             selector = _selector(state, X is None, among, recall)
             selector = replace(selector, later_only=state.index.scorer.symmetric)
@@ -357,6 +359,14 @@ class Gallery:
                 "these. Make both galleries from the same fitted measure."
             )
         yield state, Queries.of(source.index.entries)
+
+    def _prepare_for(self, recall: Any) -> None:
+        def partitioned(state: State) -> State:
+            lacks = state.index.lacks_partitions
+            return replace(state, index=state.index.partitioned()) if lacks else state
+
+        if recall is not None and self._shared.latest.index.lacks_partitions:
+            self._shared.change(partitioned)
 
     def _require_ratios(self, method: str) -> None:
         if (scorer := self._shared.latest.index.scorer).kind != "ratio":

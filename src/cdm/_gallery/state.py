@@ -59,9 +59,7 @@ class State:
         # Numbers that count or name other things set the sizes of arrays in a search.
         consistent &= _all_below(self.ledger.owners, len(self.labels))
         consistent &= items.sizes is None or bool((items.sizes > 0).all())
-        consistent &= (partitions := self.index.partitions) is None or _all_below(
-            partitions.assigned, len(partitions.centres.points)
-        )
+        consistent &= (partitions := self.index.partitions) is None or partitions.fit(len(items))
         if not (consistent and self.index.scorer.kind and isinstance(self.measure, Measure)):
             raise ValueError("the gallery's arrays disagree about its entries")
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from cdm._base.scorer import Scorer
 from cdm._engine.items import Items
-from cdm._engine.partitions.partitions import LEAST_ENTRIES, Partitions
+from cdm._engine.partitions.partitions import LEAST_ENTRIES, Entries, Partitions
 from cdm._engine.scores import Scores
 from cdm._engine.store import Store, collected
 from cdm._index.gaps import Gaps
@@ -177,8 +177,18 @@ class Index:
         )
 
     def partitioned(self, advance: Advance = silent) -> Self:
-        partitions = Partitions.of(self._with_all, self.table.items, self._live(), advance)
+        own = self._for_partitions()
+        partitions = Partitions.of(own.score, own.stored, own.live, advance)
         return replace(self, wants_partitions=True, partitions=partitions)
+
+    @property
+    def lacks_partitions(self) -> bool:
+        """Whether it should have them by now, as after loading a file of an earlier format."""
+        if self.partitions or not self.wants_partitions:
+            return False
+        if "lacks partitions" not in self._summaries:
+            self._summaries["lacks partitions"] = self._for_partitions().can_be_partitioned()
+        return bool(self._summaries["lacks partitions"])
 
     def with_partitions_following(self, earlier: "Index") -> Self:
         """After a change to ``earlier``, and before any compaction."""
@@ -188,16 +198,21 @@ class Index:
             wanted = self.wants_partitions and has_grown and n_live >= LEAST_ENTRIES
             return self.partitioned() if wanted else self
         counts = [len(own.table) + len(own.removed) + len(own.stale) for own in (earlier, self)]
+        replaced = self.table.pending[0] if self.table.pending else np.empty(0, np.int64)
+        n_changed = max(counts[1] - counts[0] + len(replaced), 1)
         followed = self.partitions.followed(
-            self._with_all, self.table.items, n_live, self._live, max(counts[1] - counts[0], 1)
+            self._for_partitions, len(self.table), n_live, n_changed, replaced
         )
         return replace(self, partitions=followed)
 
-    def _with_all(self, queries: Items) -> Scores:
-        return self.scorer.scores(queries, self.table.items, self.dtype)
+    def _for_partitions(self) -> Entries:
+        table, scorer = self.table, self.scorer
+        stored = table.take(np.arange(len(table))) if table.pending else table.items
 
-    def _live(self) -> Indices:
-        return self.layout.rows
+        def score(queries: Items) -> Scores:
+            return scorer.scores(scorer.as_single_rows(queries), stored, self.dtype)
+
+        return Entries(score, stored, self.layout.rows)
 
 
 def owned_by(owners: Indices, unused: Gaps, slots: Indices) -> tuple[Indices, Indices]:

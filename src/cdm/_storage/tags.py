@@ -10,9 +10,10 @@ TAGS: dict[str, tuple[int, str]] = {
     "index": (1, "_index.index.Index"),
     "gaps": (1, "_index.gaps.Gaps"),
     "ledger": (1, "_gallery.ledger.Ledger"),
-    "partitions": (1, "_engine.partitions.partitions.Partitions"),
-    "centres": (1, "_engine.partitions.lists.Centres"),
-    "rules": (1, "_engine.partitions.rules.Rules"),
+    "partitions": (2, "_engine.partitions.partitions.Partitions"),
+    "centres": (2, "_engine.partitions.centres.Centres"),
+    "blocks": (1, "_engine.partitions.blocks.Blocks"),
+    "rules": (2, "_engine.partitions.rules.Rules"),
     "table": (1, "_engine.store.Store"),
     "items": (1, "_engine.items.Items"),
     "estimator": (1, "_storage.estimators.Saved"),
@@ -93,6 +94,9 @@ TAGS: dict[str, tuple[int, str]] = {
 }
 
 # What makes today's record from the fields of an earlier version.
-EARLIER: dict[tuple[str, int], str] = {("fused", 1): "_storage.format2.table.fused"}
+EARLIER: dict[tuple[str, int], str] = {
+    ("fused", 1): "_storage.format2.table.fused",
+    **{(tag, 1): "_storage.format2.partitions.dropped" for tag in ("partitions", "centres", "rules")},
+}
 # Fields that earlier files hold and that nothing reads any more, by tag.
 RETIRED = {("gallery", "warned")}

@@ -2,7 +2,7 @@ cimport cython
 from libc.stdint cimport int32_t, int64_t, uint32_t
 
 from cdm._core.forms.form cimport Form, Holder, Tile
-from cdm._core.isa cimport Product
+from cdm._core.isa cimport Product, prefetch_line
 
 
 @cython.final
@@ -29,6 +29,12 @@ cdef class Bilinear(Form):
 
     cdef inline Py_ssize_t stored(self, Py_ssize_t column) noexcept nogil:
         return column if self.picks == NULL else self.picks[column]
+
+    cdef inline void expect_entry(self, Py_ssize_t column) noexcept nogil:
+        cdef Py_ssize_t line, stored = self.stored(column)
+        for line in range(min(self.entry_bytes // 64 + 1, 24)):
+            prefetch_line(self.entries + stored * self.entry_bytes + 64 * line)
+        prefetch_line(self.column_bias + stored)
 
     cdef inline int32_t group_of(self, Py_ssize_t column) noexcept nogil:
         if self.groups == NULL:

@@ -3,7 +3,7 @@
 cimport cython
 
 from cdm._core.forms.form cimport is_wide, real, whole_lines, write
-from cdm._core.isa cimport MR, NR, prefetch_line
+from cdm._core.isa cimport MR, NR
 
 import numpy as np
 

@@ -161,5 +161,8 @@ cdef class Curved(Form):
     cdef double pair(self, char* work, Py_ssize_t row, Py_ssize_t column) noexcept nogil:
         return self.bent(self.inner.pair(work, row, column))
 
+    cdef double after(self, double score, Py_ssize_t row, Py_ssize_t column) noexcept nogil:
+        return self.bent(self.inner.after(score, row, column))
+
     cdef void expect(self, Py_ssize_t row, Py_ssize_t column) noexcept nogil:
         self.inner.expect(row, column)

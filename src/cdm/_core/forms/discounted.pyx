@@ -68,5 +68,9 @@ cdef class Discounted(Form):
         cdef double score = self.inner.pair(work, row, column)
         return discounted(score) if self.rows[row] or self.columns[column] else score
 
+    cdef double after(self, double score, Py_ssize_t row, Py_ssize_t column) noexcept nogil:
+        score = self.inner.after(score, row, column)
+        return discounted(score) if self.rows[row] or self.columns[column] else score
+
     cdef void expect(self, Py_ssize_t row, Py_ssize_t column) noexcept nogil:
         self.inner.expect(row, column)

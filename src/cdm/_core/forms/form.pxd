@@ -47,6 +47,8 @@ cdef class Form(Holder):
     # so marked. False means that there are none.
     cdef bint select(self, Tile* tile, const double* floors) noexcept nogil
     cdef double pair(self, char* work, Py_ssize_t row, Py_ssize_t column) noexcept nogil
+    # For a form that only maps the scores of another: what becomes of a score of the innermost.
+    cdef double after(self, double score, Py_ssize_t row, Py_ssize_t column) noexcept nogil
     # Optional: a hint that `pair` will soon be called.
     cdef void expect(self, Py_ssize_t row, Py_ssize_t column) noexcept nogil
 

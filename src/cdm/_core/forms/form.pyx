@@ -76,6 +76,9 @@ cdef class Form(Holder):
     cdef double pair(self, char* work, Py_ssize_t row, Py_ssize_t column) noexcept nogil:
         return NAN
 
+    cdef double after(self, double score, Py_ssize_t row, Py_ssize_t column) noexcept nogil:
+        return score
+
     cdef void expect(self, Py_ssize_t row, Py_ssize_t column) noexcept nogil:
         pass
 

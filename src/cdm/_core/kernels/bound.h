@@ -21,12 +21,17 @@ INLINE ints splat_word(const void *source) {
  * query codes. Without VNNI or sdot a lane is two 16-bit sums, which wrap until their run ends.
  * widened: those two sums, each times its factor, as one of 32 bits.
  * With intrinsics in place of the assembly, GCC copies every sum to another register and back. */
-#if defined(__AVX512VNNI__)
+#if defined(__AVX512VNNI__) || defined(__AVXVNNI__)
 #define SHORT_SUMS 0
 #define BOUND_COST 0.25
 
 INLINE ints add_products(ints sums, ints entries, ints query) {
+#if defined(__AVX512VNNI__)
     __asm__("vpdpbusd %2, %1, %0" : "+v"(sums) : "v"(entries), "v"(query));
+#else
+    /* Without the prefix, the assembler would choose the encoding of AVX-512. */
+    __asm__("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sums) : "x"(entries), "x"(query));
+#endif
     return sums;
 }
 

@@ -126,11 +126,45 @@ typedef struct {
     double *out;
 } cdm_features;
 
+/* Sketches lie in blocks. A block has a row of SKETCH_BLOCK bytes for each byte of a sketch, and in
+ * it the byte 4 i + j belongs to the slot 8 j + i. Each half of a byte picks one of 16 numbers, at
+ * most TABLE_LIMIT, from a table of its own. With their sum, which must fit 16 bits, a slot's bound
+ * is (sum * step + margin) * scale + lean * product + bias + level. */
+enum { SKETCH_BLOCK = 32, TABLE_LIMIT = 31, VISITS_AHEAD = 2 };
+
+typedef struct {
+    const uint8_t *signs;
+    const uint32_t *factors; /* a slot's scale in the high half and its lean in the low: bfloat16 */
+    const float *biases;
+    int64_t bytes;         /* of a sketch; a multiple of 4 */
+    const uint8_t *tables; /* 2 x 16 for each byte, the low half first */
+    float step, cut;
+} cdm_sketches;
+
+typedef struct {
+    int32_t block, rank; /* the rank is only handed on */
+    float margin, product, level;
+} cdm_visit;
+
+typedef struct {
+    float bound;
+    int32_t place, rank;
+} cdm_candidate;
+
 typedef struct {
     const char *name;
     cdm_real_kernels real[2]; /* float, double */
     /* Add to `hits` the scores whose bound reaches the floor. */
     int (*bound_above)(const cdm_bound *job, const double *floors, uint64_t *hits);
+    /* The inner products, modulo 2^32, of a query with the first `count` rows of unsigned codes, or
+     * with those at `picks`. The query has its even elements first, and then the odd ones. `width`
+     * is a multiple of 8, and `out` has room for a multiple of 4. */
+    void (*code_products)(const int16_t *query, const uint8_t *codes, int64_t width,
+                          const int64_t *picks, int64_t count, uint32_t *out);
+    /* List the slots whose bound reaches the cut, and return how many. The blocks of VISITS_AHEAD
+     * more visits than `count` are fetched. */
+    int (*scan_sketches)(const cdm_sketches *job, const cdm_visit *visits, int count,
+                         cdm_candidate *found);
     /* The weight of the tasks whose labels, of `width` bytes, differ, over `divisor`. */
     void (*mismatches)(const cdm_tasks *job, int width, double divisor);
     void (*squared_differences)(const cdm_tasks *job);

@@ -7,7 +7,10 @@ typedef real quad __attribute__((vector_size(4 * REAL_BYTES)));
 INLINE void TYPED(transpose)(const real *entries, int count, int64_t depth,
                              const real *const *weights, const int64_t *picks, real *panel,
                              int weighted, int picked) {
-    for (int column = 0; column < NR; column += 4) {
+    /* For very few rows, zeros are a quicker padding than copies of the last. */
+    const int filled = count <= NR / 4 ? count : NR;
+    if (filled < NR) memset(panel, 0, NR * depth * REAL_BYTES);
+    for (int column = 0; column < filled; column += 4) {
         const real *rows[4], *factors[4];
         UNROLL for (int i = 0; i < 4; i++) {
             int source = column + i < count ? column + i : count - 1;

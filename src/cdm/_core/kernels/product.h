@@ -11,34 +11,36 @@ INLINE vec TYPED(half_bias)(const cdm_product *job, int row, int column, enum bi
     return own + load(columns + column);
 }
 
-/* Rows first to first + height of the strip that starts at `column`. */
-INLINE int TYPED(strip)(const cdm_product *job, int first, int height, int column,
+/* `height` rows against `width` vectors of entries, which are whole strips from `column` on. */
+INLINE int TYPED(strip)(const cdm_product *job, int height, int width, int column,
                         const double *floors, uint64_t *hits, enum biases biases, int last) {
     const int64_t depth = job->depth;
     const real *entries = (const real *)job->panel + column * depth;
     const real *queries[MR];
     real *out[MR];
     int rows[MR];
-    vec sums[MR][VECTORS];
+    vec sums[MR][LEAST_SUMS];
 
     UNROLL for (int r = 0; r < height; r++) {
         /* A short tile repeats its last row. */
-        rows[r] = first + r < job->rows ? first + r : job->rows - 1;
+        rows[r] = r < job->rows ? r : job->rows - 1;
         queries[r] = (const real *)job->queries + rows[r] * depth;
         out[r] = (real *)job->out + rows[r] * job->stride + column;
-        UNROLL for (int v = 0; v < VECTORS; v++) {
+        UNROLL for (int v = 0; v < width; v++) {
             sums[r][v] = TYPED(half_bias)(job, rows[r], column + v * LANES, biases);
             if (!floors) __builtin_prefetch(out[r] + v * LANES, 1);
         }
     }
     _Pragma("GCC unroll 2") for (int64_t k = 0; k < depth; k++) {
-        vec step[VECTORS];
+        vec step[LEAST_SUMS];
         /* The next tile's queries follow these, and may be far from the cache. */
         if (last) __builtin_prefetch(queries[0] + MR * (depth + k), 0, 2);
-        UNROLL for (int v = 0; v < VECTORS; v++) step[v] = load(entries + k * STRIP + v * LANES);
+        UNROLL for (int v = 0; v < width; v++) {
+            step[v] = load(entries + (v / VECTORS * depth + k) * STRIP + v % VECTORS * LANES);
+        }
         UNROLL for (int r = 0; r < height; r++) {
             vec query = splat(queries[r][k]);
-            UNROLL for (int v = 0; v < VECTORS; v++) sums[r][v] += query * step[v];
+            UNROLL for (int v = 0; v < width; v++) sums[r][v] += query * step[v];
         }
     }
     /* Have the biases read again: kept in registers, they would push the sums out. */
@@ -46,19 +48,19 @@ INLINE int TYPED(strip)(const cdm_product *job, int first, int height, int colum
 
     int any = 0;
     UNROLL for (int r = 0; r < height; r++) {
-        UNROLL for (int v = 0; v < VECTORS; v++) {
+        UNROLL for (int v = 0; v < width; v++) {
             sums[r][v] += TYPED(half_bias)(job, rows[r], column + v * LANES, biases);
         }
         if (floors) {
             vec floor = splat((real)floors[rows[r]]), best = sums[r][0];
-            UNROLL for (int v = 1; v < VECTORS; v++) best = larger(best, sums[r][v]);
+            UNROLL for (int v = 1; v < width; v++) best = larger(best, sums[r][v]);
             if (__builtin_expect(!at_least(best, floor), 1)) continue;
-            UNROLL for (int v = 0; v < VECTORS; v++) {
+            UNROLL for (int v = 0; v < width; v++) {
                 hits[rows[r]] |= at_least(sums[r][v], floor) << (column + v * LANES);
             }
             any = 1;
         }
-        UNROLL for (int v = 0; v < VECTORS; v++) store(out[r] + v * LANES, sums[r][v]);
+        UNROLL for (int v = 0; v < width; v++) store(out[r] + v * LANES, sums[r][v]);
     }
     return any;
 }
@@ -66,15 +68,18 @@ INLINE int TYPED(strip)(const cdm_product *job, int first, int height, int colum
 INLINE int TYPED(strips)(const cdm_product *job, const double *floors, uint64_t *hits,
                          enum biases biases) {
     int any = 0;
-    for (int column = 0; column < NR; column += STRIP) {
-        if (job->rows <= 2) {
-            for (int r = 0; r < job->rows; r++) {
-                any |= TYPED(strip)(job, r, 1, column, floors, hits, biases, 0);
-            }
-        } else if (column + STRIP < NR) {
-            any |= TYPED(strip)(job, 0, MR, column, floors, hits, biases, 0);
+    enum { FOR_ONE = LEAST_SUMS < NR / LANES ? LEAST_SUMS : NR / LANES, FOR_TWO = LEAST_SUMS / 2 };
+    for (int column = 0; job->rows == 1 && column < NR; column += FOR_ONE * LANES) {
+        any |= TYPED(strip)(job, 1, FOR_ONE, column, floors, hits, biases, 0);
+    }
+    for (int column = 0; job->rows == 2 && column < NR; column += FOR_TWO * LANES) {
+        any |= TYPED(strip)(job, 2, FOR_TWO, column, floors, hits, biases, 0);
+    }
+    for (int column = 0; job->rows > 2 && column < NR; column += STRIP) {
+        if (column + STRIP < NR) {
+            any |= TYPED(strip)(job, MR, VECTORS, column, floors, hits, biases, 0);
         } else {
-            any |= TYPED(strip)(job, 0, MR, column, floors, hits, biases, 1);
+            any |= TYPED(strip)(job, MR, VECTORS, column, floors, hits, biases, 1);
         }
     }
     return any;

@@ -21,6 +21,9 @@
 #define VECTORS 2
 #endif
 
+/* Fewer sums at a time than this would each wait for its last multiply-add. */
+#define LEAST_SUMS 8
+
 /* Flags passed to an INLINE function as literals cost nothing: each use is its own copy. */
 #define INLINE static inline __attribute__((always_inline))
 #define UNROLL _Pragma("GCC unroll 32")

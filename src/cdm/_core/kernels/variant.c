@@ -13,6 +13,7 @@
 #include "real.h"
 
 #include "bound.h"
+#include "one_query.h"
 #include "tasks.h"
 #include "per_feature.h"
 
@@ -42,6 +43,8 @@ const cdm_kernels JOIN(cdm, VARIANT) = {
     .name = QUOTE(VARIANT),
     .real = {REAL_KERNELS(f32), REAL_KERNELS(f64)},
     .bound_above = bound_above,
+    .code_products = code_products,
+    .scan_sketches = scan_sketches,
     .mismatches = mismatches,
     .squared_differences = squared_differences,
     .mix_rows = mix_rows,

@@ -1,5 +1,6 @@
 """Search at a stated recall: entries in lists, of which a query visits only the promising ones.
 
-``lists`` groups the entries, ``rules`` says how many lists a recall needs, and ``partitions``
-learns both. ``probe`` takes queries through the lists, for the searches of ``probed``.
+``centres`` groups the entries and ``blocks`` lays their sketches out. ``rehearsal`` watches sampled
+queries, from which ``rules`` learns when a query may stop. ``partitions`` keeps all that true as
+entries come and go, and ``probed`` searches with it.
 """

@@ -1,143 +1,164 @@
 """Building partitions, and keeping them true as entries come and go."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Self, TypeAlias
 
 import numpy as np
 
-from cdm._core.sinks.topk import TopK
-from cdm._engine import sinks
-from cdm._engine.bilinear import lone_scores
+from cdm._engine.bilinear import Term, lone_term
 from cdm._engine.items import Items
-from cdm._engine.partitions.lists import ROWS_A_LIST, Centres, Lists, count_for
-from cdm._engine.partitions.probe import Probe
-from cdm._engine.partitions.rules import KS, Evidence, Rules
-from cdm._engine.scores import Diagonal, Scores
-from cdm._engine.threads import thread_limit
+from cdm._engine.partitions.blocks import Blocks, rotation, sketches_of
+from cdm._engine.partitions.centres import ROWS_A_LIST, Centres, count_for
+from cdm._engine.partitions.lists import Lists
+from cdm._engine.partitions.rehearsal import rehearsed
+from cdm._engine.partitions.rules import Rules
+from cdm._engine.scores import Scores, Selection
 from cdm._util.progress import Advance, silent
-from cdm._util.types import Array, Indices
+from cdm._util.types import Indices
 
-# Queries against all the stored entries.
+# Some entries as queries, each taken for a single row, against all the stored entries.
 Score: TypeAlias = Callable[[Items], Scores]
 
 LEAST_ENTRIES = 4096
-_QUERIES, _ENTRIES_MIXED, _NEIGHBOURS_COUNTED, _ENTRIES_COUNTED = 1000, 48, 24, 64
-# New entries wait outside the lists, where every query meets them, until they are this share.
-_MOST_UNLISTED = 0.01
+_QUERIES = 1000
+# New entries wait outside the lists, where every query reads their codes, until they are this
+# share. A smaller one makes searches quicker, and lays the blocks out again more often.
+_MOST_LOOSE = 0.005
 # After so much change the rules are learnt again; after so much growth, the lists too.
 _MOST_CHANGE, _MOST_GROWTH = 0.2, 3
+
+
+@dataclass(frozen=True)
+class Entries:
+    """What partitions are of. It is asked for only when there is work to do."""
+
+    score: Score
+    stored: Items
+    live: Indices
+
+    def term(self, rows: Indices) -> Term | None:
+        """With these entries as the queries. None unless it can be screened."""
+        term = lone_term(self.score(self.stored.take(rows)))
+        return term if term and term.can_be_screened() else None
+
+    def can_be_partitioned(self) -> bool:
+        return len(self.live) >= LEAST_ENTRIES and self.term(self.live[:1]) is not None
 
 
 @dataclass(frozen=True, eq=False)
 class Partitions:
     centres: Centres
-    assigned: Array
-    """The list of each stored entry, up to the last that has one."""
+    blocks: Blocks
     rules: Rules
+    n_stored: int
+    """The stored entries when the blocks were laid out. Later ones are in no list."""
     n_grouped: int
     """The entries that there were when the centres were learnt."""
     n_changed: int = 0
     """The entries that have come or gone since the rules were learnt."""
+    outdated: Indices = field(default_factory=lambda: np.empty(0, np.int64))
+    """The entries that have been replaced since they were sketched."""
 
     @classmethod
     def of(
         cls, score: Score, entries: Items, live: Indices, advance: Advance = silent
     ) -> Self | None:
         """None if the entries are too few, or their scores cannot be screened."""
-        scores = (
-            lone_scores(score(_as_rows(entries, live[:1]))) if len(live) >= LEAST_ENTRIES else None
-        )
-        if not scores or not (term := scores.terms[0]).can_be_screened():
+        own = Entries(score, entries, live)
+        if len(live) < LEAST_ENTRIES or not (term := own.term(live[:1])):
             return None
-        count, order = count_for(len(live)), np.random.default_rng(0).permutation(len(live))
+        count, order = count_for(len(live)), _shuffled(len(live))
         # The centres must not have seen the entries from which the rules are learnt.
-        centres = Centres.learnt(
-            term, live[order[_QUERIES:][: ROWS_A_LIST * count]], count, advance
-        )
-        assigned = centres.assigned(term.entries["vector"], advance)
-        rules = _learnt_rules(score, entries, live, centres, assigned, advance)
-        return cls(centres, assigned, rules, len(live))
+        sample = live[order[_QUERIES:][: ROWS_A_LIST * count]]
+        centres, flips = Centres.learnt(term, sample, count, advance), rotation(term.depth)
+        sketches = sketches_of(term, np.sort(live), centres, flips, advance)
+        blocks = Blocks.of(sketches, len(centres), flips)
+        rules = _learnt_rules(own, centres, blocks, advance)
+        return rules and cls(centres, blocks, rules, len(entries), len(live))
+
+    def fit(self, n_entries: int) -> bool:
+        """Whether those from a file name each of so many stored entries once."""
+        rows = self.blocks.rows
+        if not 0 <= self.n_stored <= n_entries or rows.min(initial=0) < -1:
+            return False
+        named = np.r_[listed := rows[rows >= 0], self.outdated]
+        if named.min(initial=0) < 0 or named.max(initial=-1) >= self.n_stored:
+            return False
+        counts = np.bincount(listed, minlength=self.n_stored)
+        counts[self.outdated] = 1
+        return bool((counts == 1).all())
 
     def lists(self, rows: Indices) -> Lists:
-        return Lists.of(self.assigned, len(self.centres.points), rows)
+        return Lists.of(self.centres, self.blocks, self.n_stored, self.outdated, rows)
 
     def followed(
-        self, score: Score, entries: Items, n_live: int, live: Callable[[], Indices], n_changed: int
+        self,
+        entries: Callable[[], Entries],
+        n_stored: int,
+        n_live: int,
+        n_changed: int,
+        replaced: Indices,
     ) -> "Partitions | None":
-        """After some entries came or went. Most calls only count them."""
+        """After some entries came, went or were ``replaced``. Most calls only count them."""
         own = replace(self, n_changed=self.n_changed + n_changed)
-        if (
-            not max(self.n_grouped / _MOST_GROWTH, LEAST_ENTRIES)
-            <= n_live
-            <= _MOST_GROWTH * self.n_grouped
-        ):
-            return self.of(score, entries, live())
-        outdated = own.n_changed > _MOST_CHANGE * n_live
-        if outdated or len(entries) - len(self.assigned) > _MOST_UNLISTED * n_live:
-            scores = lone_scores(score(_as_rows(entries, np.zeros(1, np.int64))))
-            if not scores or not scores.terms[0].can_be_screened():
-                return own
-            new = self.centres.assigned(
-                scores.terms[0].entries["vector"][len(self.assigned) :], silent
-            )
-            own = replace(own, assigned=np.concatenate([self.assigned, new]))
-        if not outdated:
+        if len(replaced := replaced[replaced < self.n_stored]):
+            own = replace(own, outdated=np.union1d(self.outdated, replaced))
+        least = max(self.n_grouped / _MOST_GROWTH, LEAST_ENTRIES)
+        has_many_lists = len(self.centres) > _MOST_GROWTH * count_for(n_live)
+        if has_many_lists or not least <= n_live <= _MOST_GROWTH * self.n_grouped:
+            now = entries()
+            return self.of(now.score, now.stored, now.live)
+        needs_rules = own.n_changed > _MOST_CHANGE * n_live
+        if not needs_rules and n_stored - own.n_stored + len(own.outdated) <= _MOST_LOOSE * n_live:
             return own
-        rules = _learnt_rules(score, entries, live(), own.centres, own.assigned, silent)
-        return replace(own, rules=rules, n_changed=0)
+        if not (term := (now := entries()).term(now.live[:1])):
+            return own
+        own = own._with_all_listed(term, now.live)
+        if needs_rules and (rules := _learnt_rules(now, own.centres, own.blocks, silent)):
+            return replace(own, rules=rules, n_changed=0)
+        return own
+
+    def _with_all_listed(self, term: Term, live: Indices) -> "Partitions":
+        live, centres, flips = np.sort(live), self.centres, self.blocks.flips
+        loose = live[self.lists(live).loose]
+        rows = np.full(len(term.entries) + 1, -1)
+        rows[live], rows[loose] = live, -1
+        parts = [self.blocks.sketches(rows)]
+        if len(loose):
+            # New topics get lists of their own. In the old lists they would lie scattered.
+            count = min(2 * len(loose) * len(centres) // len(live) + 1, len(centres) // 4 + 1)
+            sample = loose[_shuffled(len(loose))[: ROWS_A_LIST * count]]
+            centres = centres.extended(term, sample, min(count, len(sample)))
+            parts.append(sketches_of(term, loose, centres, flips, silent))
+        blocks = Blocks.of(Items.stacked(parts), len(centres), flips)
+        return replace(
+            self, centres=centres, blocks=blocks, n_stored=len(term.entries), outdated=loose[:0]
+        )
 
     def kept(self, rows: Indices) -> "Partitions":
-        """For ascending rows."""
-        return replace(self, assigned=self.assigned[rows[rows < len(self.assigned)]])
+        """For ascending rows, which become the only ones."""
+        listed = rows[rows < self.n_stored]
+        new_rows = np.full(self.n_stored + 1, -1)
+        new_rows[listed] = np.arange(len(listed))
+        outdated = new_rows[self.outdated]
+        new_rows[self.outdated] = -1
+        blocks = Blocks.of(self.blocks.sketches(new_rows), len(self.centres), self.blocks.flips)
+        return replace(self, blocks=blocks, n_stored=len(listed), outdated=outdated[outdated >= 0])
 
 
-def _as_rows(entries: Items, rows: Indices) -> Items:
-    """A set stands for a single row at its mean."""
-    return Items(entries.take(rows).columns)
-
-
-def _mixtures(entries: Items, rows: Indices, like: Items) -> Items:
-    """Normal draws with the entries' mean and covariance, but for those that lie far out."""
-    rng, sample, mixed = np.random.default_rng(0), entries.take(rows), {}
-    for name in (name for name in sample.columns if name.endswith("vector")):
-        gaps = (vectors := sample[name]) - np.median(vectors, axis=0)
-        lengths = np.linalg.norm(gaps, axis=1)
-        vectors = vectors[lengths <= 4 * np.median(lengths)]
-        gaps = vectors - (mean := vectors.mean(axis=0))
-        draws = (rng.choice(gaps, len(like)) * rng.choice([-1, 1]) for _ in range(_ENTRIES_MIXED))
-        mixed[name] = (mean + sum(draws) / _ENTRIES_MIXED**0.5).astype(vectors.dtype)
-    return like.extended(**mixed)
+def _shuffled(count: int) -> Indices:
+    return np.random.default_rng(0).permutation(count)
 
 
 def _learnt_rules(
-    score: Score, entries: Items, live: Indices, centres: Centres, assigned: Array, advance: Advance
-) -> Rules:
-    lists, rng = Lists.of(assigned, len(centres.points), live), np.random.default_rng(0)
-    order = rng.permutation(len(live))
-    own, list_of = order[:_QUERIES], assigned[lists.selection.rows].astype(np.int64)
-    sampled = _as_rows(entries, live[own])
-    by_kind = []
-    for queries, skips in [
-        (sampled, lists.places[own]),
-        (_mixtures(entries, live[order[: 4 * _QUERIES]], sampled), np.full(len(own), -1)),
-    ]:
-        whole = lone_scores(score(queries))
-        assert whole
-        scores, threads = whole.among(lists.selection), thread_limit()
-        nearest = list_of[sinks.top_k(scores, KS[-1], Diagonal(skips))[1]]
-        others = rng.choice(list_of, (len(own), _ENTRIES_COUNTED))
-        evidence = []
-        for k in KS:
-            sink = TopK(scores.shape, scores.dtype, threads, threads, k)
-            probe = Probe(scores, centres, lists, sink, k, skips)
-            counted = nearest[
-                :, np.linspace(0, k - 1, min(k, _NEIGHBOURS_COUNTED)).round().astype(int)
-            ]
-            floors = probe.heights(probe.sieve.floors)
-            evidence.append(
-                Evidence(floors, probe.list_heights(counted), probe.list_heights(others))
-            )
-            advance(1)
-        by_kind.append(evidence)
-    return Rules.learnt(list(zip(by_kind[0], by_kind[1], strict=True)))
+    entries: Entries, centres: Centres, blocks: Blocks, advance: Advance
+) -> Rules | None:
+    """For blocks that hold all the live entries."""
+    live = entries.live
+    own = _shuffled(len(live))[:_QUERIES]
+    if not (term := entries.term(live[own])):
+        return None
+    lists = Lists.of(centres, blocks, len(entries.stored), live[:0], live)
+    term = replace(term, selection=Selection(live))
+    return Rules.learnt(rehearsed(term, term.entries["vector"].dtype, lists, own, advance))

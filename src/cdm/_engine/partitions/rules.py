@@ -1,103 +1,130 @@
-"""How far down its lists a query must go for a recall, as learnt from sampled queries.
+"""When a query may stop, as learnt from a rehearsal.
 
-A query whose first lists gave it good neighbours can stop early. So it visits the lists from the
-height ``slope * h + intercept`` up, where h is that of its k-th neighbour so far. Each rule must
-reach its recall on two kinds of query: entries, and random mixtures of entries. The mixtures lie
-between the lists, as queries of unseen classes do.
+After each round of lists, a query's clues say how good its best entries are, how late it found
+them, and how promising the next list is. A logistic regression turns those into the share of its
+true neighbours that it still lacks. It stops once that *risk* is below a limit, which is the
+highest at which every kind of query in the rehearsal reached the recall.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from statistics import NormalDist
 from typing import Self
 
 import numpy as np
 
+from cdm._core.walk.walker import N_CLUES, Rule
+from cdm._engine.partitions.rehearsal import KS, Trace
 from cdm._util.types import Doubles, Indices
 
-KS = (1, 4, 10, 16, 32, 100, 256)
 _RECALLS = (0.5, 0.7, 0.8, 0.85, 0.9, 0.93, 0.95, 0.97, 0.98, 0.99, 0.995)
-_SLOPES = (0, 0.2, 0.35, 0.5, 0.65, 0.8, 1, 1.3)
 _STANDARD_ERRORS = 1.5
-_COST_OF_MIXTURES = 0.1
+# Real queries from another domain are harder than strangers, and the more so the higher the
+# recall. So strangers may miss only (1 - recall) to this power. Each 0.1 more costs about a
+# quarter more visits.
+_STRANGERS_POWER = 1.15
+# An entry that only just belongs is lost to its sketch with this share of the allowed misses.
+# Most belong by far, so that on average the sketches take up the second share.
+_LOST_AT_THE_FLOOR, _LOST_TO_SKETCHES = 0.3, 0.1
+# The next round costs in proportion to what has been visited. At 0 every query runs the same risk,
+# and at 1 each takes a round only if it is worth its cost, which sacrifices the hard queries.
+_THRIFT = 0.25
+_LOG_SHARE_VISITED = 6
 # Beyond this share of the entries, a scan of all is as quick.
 _MOST_VISITED = 0.7
+# Matches may be rare and far apart, so a threshold is searched as for at least so many of the best.
+_LEAST_K_FOR_A_THRESHOLD = 10
+_NEWTON_STEPS = 12
 
 
-@dataclass(frozen=True)
-class Evidence:
-    """What one kind of query showed for one k, as heights."""
-
-    floors: Doubles
-    """``(n,)`` of the k-th neighbour in the first lists."""
-    neighbours: Doubles
-    """``(n, c)`` of the lists of the true neighbours."""
-    entries: Doubles
-    """``(n, e)`` of the lists of random entries."""
-
-    def margins(self, heights: Doubles, slope: float) -> Doubles:
-        """The highest intercept under which each list is visited."""
-        surely = (heights >= 0) | np.isinf(self.floors)[:, None]
-        rises = slope * np.where(np.isinf(self.floors), 0, self.floors)
-        return np.where(surely, np.inf, heights - rises[:, None])
-
-    def intercepts(self, slope: float) -> Doubles:
-        """For each recall, allowing for the chance in this sample."""
-        margins, wanted = self.margins(self.neighbours, slope), np.array(_RECALLS)
-        ordered = np.sort(margins, axis=None)
-
-        def at(recalls: Doubles) -> Doubles:
-            return np.asarray(ordered[((1 - recalls).clip(0) * len(ordered)).astype(np.int64)])
-
-        by_query = (margins >= at(wanted)[:, None, None]).mean(axis=2)
-        return at(wanted + _STANDARD_ERRORS * by_query.std(axis=1) / np.sqrt(len(margins)))
-
-    def visited(self, slope: float, intercepts: Doubles) -> Doubles:
-        ordered = np.sort(self.margins(self.entries, slope), axis=None)
-        return np.asarray(1 - np.searchsorted(ordered, intercepts) / len(ordered))
-
-
-@dataclass(frozen=True)
-class Rule:
-    k: int
-    slope: float
-    intercept: float
-    visited: float
-    """The share of the entries that a typical query visits."""
-
-    def lowest(self, heights: Doubles) -> Doubles:
-        finite = np.isfinite(heights)
-        return np.where(finite, self.slope * np.where(finite, heights, 0) + self.intercept, -np.inf)
-
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Rules:
     ks: Indices
     recalls: Doubles
-    table: Doubles
-    """``(ks, recalls, 3)``: a slope, an intercept, and the share visited."""
-    usual_heights: Doubles
-    """``(ks,)`` of an entry's k-th neighbour."""
+    weights: Doubles
+    """``(ks, clues)``, whose product with the clues is the risk."""
+    limits: Doubles
+    """``(ks, recalls)`` of the risk."""
+    visited: Doubles
+    """``(ks, recalls)`` the share of the entries that a query like them then visits."""
 
     @classmethod
-    def learnt(cls, by_k: Sequence[tuple[Evidence, Evidence]]) -> Self:
-        table = np.array([_cheapest(*kinds) for kinds in by_k])
-        heights = np.array([np.median(entries.floors) for entries, _ in by_k])
-        return cls(np.array(KS), np.array(_RECALLS), table, heights)
+    def learnt(cls, by_k: Sequence[tuple[Trace, Trace, Trace]]) -> Self:
+        weights, limits, visited = map(np.array, zip(*(_for_one_k(*own) for own in by_k), strict=True))
+        return cls(np.array(KS), np.array(_RECALLS), weights, limits, visited)
 
-    def find(self, k: float, recall: float) -> Rule | None:
-        """One for at least this k and this recall. None if a scan of all is better."""
-        row, column = self.ks.searchsorted(k), self.recalls.searchsorted(recall - 1e-9)
-        if row == len(self.ks) or column == len(self.recalls):
+    def for_the_best(self, k: int, recall: float, share: float) -> Rule | None:
+        """For at least k, among a ``share`` of the entries. None if a scan of all is better."""
+        # Among a share of the entries, neighbours lie as far out as for a larger k.
+        row = int(self.ks.searchsorted(k / share))
+        return self._rule(slice(row, row + 1), k, recall, share)
+
+    def for_a_threshold(self, recall: float, share: float) -> Rule | None:
+        row = int(self.ks.searchsorted(_LEAST_K_FOR_A_THRESHOLD / share))
+        return self._rule(slice(row, None), 1, recall, share)
+
+    def _rule(self, rows: slice, k: int, recall: float, share: float) -> Rule | None:
+        ks, column = self.ks[rows], self.recalls.searchsorted(recall - 1e-9)
+        if not len(ks) or column == len(self.recalls):
             return None
-        rule = Rule(int(self.ks[row]), *self.table[row, column].tolist())
-        return rule if rule.visited < _MOST_VISITED else None
+        if self.visited[rows, column][0] > _MOST_VISITED:
+            return None
+        weights = self.weights[rows].copy()
+        weights[:, 0] -= self.limits[rows, column]
+        deviations = -NormalDist().inv_cdf(_LOST_AT_THE_FLOOR * (1 - self.recalls[column]))
+        return Rule(np.maximum((ks * share).astype(np.int64), k), weights, deviations)
 
 
-def _cheapest(entries: Evidence, mixtures: Evidence) -> Doubles:
-    options, costs = [], []
-    for slope in _SLOPES:
-        intercepts = np.minimum(entries.intercepts(slope), mixtures.intercepts(slope)).clip(max=1e6)
-        shares = entries.visited(slope, intercepts)
-        options.append(np.column_stack([np.full(len(shares), slope), intercepts, shares]))
-        costs.append(shares + _COST_OF_MIXTURES * mixtures.visited(slope, intercepts))
-    return np.asarray(np.array(options)[np.argmin(costs, axis=0), np.arange(len(_RECALLS))])
+def _for_one_k(entries: Trace, mixtures: Trace, strangers: Trace) -> tuple[Doubles, ...]:
+    weights = _regression([entries, mixtures, strangers])
+    weights[_LOG_SHARE_VISITED] -= _THRIFT
+    allowed = 1 - np.array(_RECALLS)
+    kinds = [(entries, allowed), (mixtures, allowed), (strangers, allowed**_STRANGERS_POWER)]
+    limits = np.min(
+        [_limits(own, weights, misses * (1 - _LOST_TO_SKETCHES)) for own, misses in kinds], axis=0
+    )
+    shares = np.exp(np.nan_to_num(entries.clues[:, :, _LOG_SHARE_VISITED]))
+    return weights, limits, _on_stopping(shares, _lowest_risks(entries, weights), limits).mean(1)
+
+
+def _regression(kinds: list[Trace]) -> Doubles:
+    clues = np.concatenate([own.clues.reshape(-1, N_CLUES) for own in kinds])
+    missed = np.concatenate([own.missed.ravel() for own in kinds])
+    known = np.isfinite(clues).all(axis=1)
+    if not known.any():
+        return np.zeros(N_CLUES)
+    clues, missed = clues[known], missed[known]
+    # A few queries that lie far out must not decide the slopes.
+    least, low, high, most = np.quantile(clues[::7], [0.005, 0.25, 0.75, 0.995], axis=0)
+    scales = np.where(high > low, high - low, 1)
+    clues, weights = np.ascontiguousarray((clues.clip(least, most) / scales).T), np.zeros(N_CLUES)
+    # Sums by `einsum` do not depend on the number of threads.
+    for _ in range(_NEWTON_STEPS):
+        risks = 1 / (1 + np.exp(-np.einsum("i,ij->j", weights, clues).clip(-30, 30)))
+        curvature = np.einsum("ij,kj->ik", clues * (risks * (1 - risks)), clues) + np.eye(N_CLUES)
+        weights += np.linalg.solve(curvature, np.einsum("ij,j->i", clues, missed - risks) - weights)
+    return np.asarray(weights / scales)
+
+
+def _lowest_risks(trace: Trace, weights: Doubles) -> Doubles:
+    """Up to each round. A query stops in the first where this is below the limit."""
+    risks = np.einsum("ijk,k->ij", trace.clues, weights)
+    risks[:, -1] = -np.inf
+    return np.minimum.accumulate(np.where(np.isnan(risks), np.inf, risks), axis=1)
+
+
+def _on_stopping(values: Doubles, risks: Doubles, limits: Doubles) -> Doubles:
+    """``(limits, n)``: each query's value in the round in which it stops."""
+    return np.asarray(values[np.arange(len(values)), (risks >= limits[:, None, None]).sum(axis=2)])
+
+
+def _limits(trace: Trace, weights: Doubles, allowed: Doubles) -> Doubles:
+    """The highest under which so much is missed, allowing for the chance in this sample."""
+    risks = _lowest_risks(trace, weights)
+    # As the limit passes a query's risk, it stops a round earlier, and loses what that one found.
+    order = np.argsort(risks[:, :-1], axis=None)
+    steps = np.append(risks[:, :-1].ravel()[order], np.inf).clip(-1e100, 1e100)
+    losses = -np.diff(trace.missed).ravel()[order].cumsum() / len(risks)
+    variances = -np.diff(trace.missed**2).ravel()[order].cumsum() / len(risks) - losses**2
+    doubts = _STANDARD_ERRORS * np.sqrt(variances.clip(0) / len(risks))
+    return np.asarray(steps[np.maximum.accumulate(losses + doubts).searchsorted(allowed, "right")])

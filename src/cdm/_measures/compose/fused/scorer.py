@@ -165,6 +165,9 @@ class FusedScorer(Scorer):
         term = self._term(self._no_queries(items), items)
         return with_codes(items, term.weights, term.groups)
 
+    def as_single_rows(self, items: Items) -> Items:
+        return Items({**items.columns, "rows": np.minimum(items["rows"], 1)})
+
     def _no_queries(self, items: Items) -> Items:
         return Items(items.take(slice(0)).columns)
 

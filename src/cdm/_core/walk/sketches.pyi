@@ -1,0 +1,6 @@
+from cdm._util.types import Array, Floats
+
+def turned(points: Floats, flips: Floats) -> Floats: ...
+def sketched(
+    points: Floats, lists: Array, centres: Floats, flips: Floats, threads: int
+) -> tuple[Array, Array]: ...

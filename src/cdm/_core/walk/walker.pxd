@@ -1,0 +1,63 @@
+cimport cython
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t
+
+from cdm._core.forms.form cimport Holder
+from cdm._core.isa cimport VISITS_AHEAD, Sketches, Visit
+from cdm._core.walk.finalists cimport Finalists
+from cdm._core.walk.lists cimport Lists
+
+cdef enum:
+    CLUES = 8
+    BUCKETS = 512
+    # Their slots fill half a batch of candidates.
+    MOST_VISITS = 32
+
+
+@cython.final
+cdef class Rule(Holder):
+    cdef readonly Py_ssize_t k
+    cdef Py_ssize_t count
+    cdef const int64_t* ks
+    cdef const double* weights
+    cdef double deviations
+
+
+@cython.final
+cdef class Walker(Holder):
+    cdef Finalists finalists
+    cdef Lists lists
+
+    # Of the query.
+    cdef Sketches job
+    cdef float* turned
+    cdef uint8_t* tables
+    cdef double shared, best_bias, taxicab, table_noise
+    cdef uint32_t* code_products
+    cdef float* products           # with each centre
+    cdef float* promises           # each list's typical score, less what all scores share
+    cdef int32_t* buckets
+    cdef int32_t* order            # of the lists; exact up to `n_sorted`
+    cdef int32_t ends[BUCKETS + 1]
+    cdef Py_ssize_t n_lists, n_sorted, n_visited, n_met, n_candidates
+
+    cdef Visit visits[MOST_VISITS + VISITS_AHEAD]
+    cdef int n_visits
+
+    # Leave the answer in `finalists`.
+    cdef void search(self, Py_ssize_t row, Py_ssize_t own, Rule rule) noexcept nogil
+    # A search is `start`, and then `next_round` for as long as there are lists or need.
+    cdef void start(self, Py_ssize_t row, Py_ssize_t k, Py_ssize_t own) noexcept nogil
+    cdef void next_round(self, double deviations) noexcept nogil
+    # What the best k so far say about those that are yet to be found. There must be k.
+    cdef void describe(self, Py_ssize_t k, double* clues) noexcept nogil
+
+    cdef void fill_tables(self) noexcept nogil
+    cdef void rank_lists(self) noexcept nogil
+    cdef int32_t list_at(self, Py_ssize_t rank) noexcept nogil
+    cdef void scan(self, int count) noexcept nogil
+    cdef bint has_enough(self, Rule rule) noexcept nogil
+
+
+cdef inline Py_ssize_t after_next_round(Py_ssize_t n_visited) noexcept nogil:
+    """Longer rounds go further beyond what was needed, and shorter ones wait more for memory."""
+    return max(n_visited + (n_visited + 3) // 4, 2)

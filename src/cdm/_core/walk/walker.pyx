@@ -1,0 +1,301 @@
+"""One query through the lists, the most promising first, until it has found enough."""
+
+cimport cython
+from libc.math cimport INFINITY, fabs, log, sqrt
+from libc.string cimport memset
+
+from cdm._core.floors cimport replace_least
+from cdm._core.isa cimport SKETCH_BLOCK, TABLE_LIMIT, Candidate
+from cdm._core.walk.finalists cimport BATCH, MOST_LEADERS, Leader
+from cdm._core.walk.sketches cimport turn
+
+import numpy as np
+
+N_CLUES = CLUES
+
+cdef enum:
+    SAMPLED_LISTS = 15
+    HIGHER_HALF = 8
+
+# The variance of an estimate, in squared scales and squared lengths: 1 - 2 / pi.
+cdef double SIGN_VARIANCE = 0.3634
+# Of the size of a score, to cover the rounding of the query and of float32.
+cdef double ROUNDING = 1e-4
+
+
+@cython.final
+cdef class Rule(Holder):
+    """When to stop: once ``weights[i] @ clues`` is below 0.
+
+    A search is for the best ``ks[0]``, and i is 0. One that has more matches than that takes the
+    first i for which ``ks[i]`` covers them, and goes to the end if there is none. An entry is read
+    if its estimate is within so many ``deviations`` of the floor.
+    """
+
+    def __init__(self, ks, weights, double deviations):
+        self.count, self.deviations = len(ks), deviations
+        self.ks = <const int64_t*>self.hold(ks, np.int64, (self.count,))
+        self.weights = <const double*>self.hold(weights, np.float64, (self.count, CLUES))
+        if not self.count or ks.min() < 1 or ks.max() > MOST_LEADERS:
+            raise ValueError("A rule cannot be for so many entries, or so few.")
+        self.k = self.ks[0]
+
+
+@cython.final
+cdef class Walker(Holder):
+    """For one thread, as its ``finalists`` are."""
+
+    def __init__(self, Finalists finalists not None, Lists lists not None):
+        form = finalists.form
+        if (lists.depth, lists.n_columns) != (form.depth, form.n_columns):
+            raise ValueError("The lists are not of this form.")
+        if lists.usual_group >= form.n_groups:
+            raise ValueError("The form has no such group.")
+        self.finalists, self.lists, self.job = finalists, lists, lists.sketches
+        self.turned = <float*>self.make((2, lists.width), np.float32)
+        self.job.tables = self.tables = <uint8_t*>self.make((lists.width // 4, 16), np.uint8)
+        self.code_products = <uint32_t*>self.make((lists.count + 4,), np.uint32)
+        self.products = <float*>self.make((lists.count,), np.float32)
+        self.promises = <float*>self.make((lists.count,), np.float32)
+        self.buckets = <int32_t*>self.make((lists.count,), np.int32)
+        self.order = <int32_t*>self.make((lists.count,), np.int32)
+
+    cdef void search(self, Py_ssize_t row, Py_ssize_t own, Rule rule) noexcept nogil:
+        self.start(row, rule.k, own)
+        while self.n_visited < self.n_lists and not self.finalists.halted:
+            self.next_round(rule.deviations)
+            if self.has_enough(rule):
+                return
+
+    cdef bint has_enough(self, Rule rule) noexcept nogil:
+        cdef Py_ssize_t i, level = 0, k = max(rule.k, self.finalists.n_matches)
+        cdef double clues[CLUES]
+        cdef double risk = 0
+        while level < rule.count and rule.ks[level] < k:
+            level += 1
+        if level == rule.count or self.finalists.n_leaders < k:
+            return False
+        self.describe(k, clues)
+        for i in range(CLUES):
+            risk += rule.weights[level * CLUES + i] * clues[i]
+        return risk < 0
+
+    cdef void describe(self, Py_ssize_t k, double* clues) noexcept nogil:
+        cdef const Leader* leaders = self.finalists.leaders
+        cdef double unit = 1 / max(self.finalists.length, 1e-100)
+        cdef double following = self.promises[self.list_at(min(self.n_visited, self.n_lists - 1))]
+        cdef double first = self.promises[self.order[0]], scores = 0, promises = 0, ranks = 0
+        cdef double share = self.n_met / <double>self.lists.n_listed
+        cdef double shared = self.shared + self.finalists.form.row_bias[
+            self.finalists.row * self.finalists.form.n_groups + self.lists.usual_group
+        ]
+        cdef Py_ssize_t i
+        for i in range(k):
+            scores += leaders[i].score - shared
+            promises += self.promises[self.order[leaders[i].rank]]
+            ranks += leaders[i].rank + 0.5
+        clues[0] = 1
+        # How far the next list lies below the last of the best, and below the first list.
+        clues[1] = (leaders[k - 1].score - shared - following) * unit
+        clues[2] = (first - following) * unit
+        # How far the best surpassed their own lists, and those lay below the first.
+        clues[3] = (scores - promises) / k * unit
+        clues[4] = (first - promises / k) * unit
+        # How late they were found, and how much has been seen and is left.
+        clues[5] = log(ranks / (k * self.n_visited))
+        clues[6] = log(share)
+        clues[7] = log(1.001 - share)
+
+    cdef void start(self, Py_ssize_t row, Py_ssize_t k, Py_ssize_t own) noexcept nogil:
+        cdef Py_ssize_t i, n_groups = self.finalists.form.n_groups
+        self.finalists.start(row, k, own)
+        self.shared = self.finalists.form.variant.real[True].dot(
+            self.finalists.query, self.lists.origin, NULL, self.lists.depth
+        )
+        self.best_bias = -INFINITY
+        for i in range(row * n_groups, (row + 1) * n_groups):
+            self.best_bias = max(self.best_bias, self.finalists.form.row_bias[i])
+        self.fill_tables()
+        self.rank_lists()
+        self.n_visited = self.n_met = 0
+        self.finalists.take_columns(self.lists.loose, 0, self.lists.n_loose)
+
+    cdef void fill_tables(self) noexcept nogil:
+        """For each four dimensions and each choice of their signs, the query's product with those.
+
+        A table counts from its least product, in steps that all tables share.
+        """
+        cdef Py_ssize_t k, width = self.lists.width, depth = self.lists.depth
+        cdef int limit = min(TABLE_LIMIT, 65535 // (width // 4)), signs
+        cdef float* values = self.turned
+        cdef uint8_t* table = self.tables
+        cdef float size, least, inverse, largest = 1e-30, taxicab = 0
+        cdef float sums[16]
+        for k in range(depth):
+            values[k] = <float>self.finalists.query[k]
+        memset(values + depth, 0, 4 * (width - depth))
+        turn(values, values + width, self.lists.flips, self.lists.stages, width)
+        for k in range(0, width, 4):
+            size = size_of(values + k)
+            largest, taxicab = max(largest, size), taxicab + size
+        inverse = limit / largest
+        for k in range(0, width, 4):
+            least = (values[k] + values[k + 1] + values[k + 2] + values[k + 3] - size_of(values + k))
+            sums[0] = <float>0.5 - <float>0.5 * least * inverse
+            sums[1] = sums[0] + values[k] * inverse
+            for signs in range(2):
+                sums[2 + signs] = sums[signs] + values[k + 1] * inverse
+            for signs in range(4):
+                sums[4 + signs] = sums[signs] + values[k + 2] * inverse
+            for signs in range(8):
+                sums[8 + signs] = sums[signs] + values[k + 3] * inverse
+            for signs in range(16):
+                table[4 * k + signs] = <uint8_t><int>sums[signs]
+        self.job.step, self.taxicab = 2 / inverse, taxicab
+        self.table_noise = <double>self.job.step * self.job.step * (width // 4) / 12
+
+    cdef void rank_lists(self) noexcept nogil:
+        """Into buckets by their promise. Few are visited, so `list_at` sorts those as they come."""
+        cdef Py_ssize_t j, count = self.lists.count
+        cdef const float* steps = self.lists.centre_steps
+        cdef const float* biases = self.lists.centre_biases
+        cdef const int64_t* sizes = self.lists.sizes
+        cdef const uint32_t* of_codes = self.code_products
+        cdef float* products = self.products
+        cdef float* promises = self.promises
+        cdef int32_t* buckets = self.buckets
+        cdef int32_t* ends = self.ends
+        cdef uint32_t offset = self.finalists.offset
+        cdef float best, scale, place, step = <float>self.finalists.step
+        self.finalists.form.variant.code_products(
+            self.finalists.rounded, self.lists.centre_codes, self.finalists.width, NULL, count,
+            self.code_products,
+        )
+        for j in range(count):
+            products[j] = <int32_t>(of_codes[j] - offset) * step * steps[j]
+            promises[j] = products[j] + biases[j]
+        best = largest_of(promises, count)
+        scale = BUCKETS / (<float>1.5 * (best - median_of_some(promises, count)) + <float>1e-30)
+        for j in range(count):
+            place = (best - promises[j]) * scale
+            place = place if place < BUCKETS - 1 else BUCKETS - 1
+            buckets[j] = <int32_t>(place if place > 0 else 0)
+        memset(ends, 0, sizeof(self.ends))
+        for j in range(count):
+            ends[buckets[j] + 1] += sizes[j] > 0
+        for j in range(BUCKETS):
+            ends[j + 1] += ends[j]
+        self.n_lists, self.n_sorted = ends[BUCKETS], 0
+        for j in range(count):
+            if sizes[j]:
+                self.order[ends[buckets[j]]] = j
+                ends[buckets[j]] += 1
+        self.finalists.spent += count * self.finalists.width
+
+    cdef int32_t list_at(self, Py_ssize_t rank) noexcept nogil:
+        cdef int32_t* order = self.order
+        cdef Py_ssize_t i, place, first
+        cdef int32_t own
+        while self.n_sorted <= rank:
+            first = self.n_sorted
+            self.n_sorted = self.ends[self.buckets[order[first]]]
+            for i in range(first + 1, self.n_sorted):
+                own, place = order[i], i
+                while place > first and self.promises[order[place - 1]] < self.promises[own]:
+                    order[place] = order[place - 1]
+                    place -= 1
+                order[place] = own
+        return order[rank]
+
+    cdef void next_round(self, double deviations) noexcept nogil:
+        cdef Py_ssize_t rank, block, stop = min(after_next_round(self.n_visited), self.n_lists)
+        cdef double centre, along, length = self.finalists.length
+        cdef int32_t own
+        cdef Visit visit
+        cdef int i
+        self.n_visits = self.n_candidates = 0
+        for rank in range(self.n_visited, stop):
+            own = self.list_at(rank)
+            centre = self.lists.centre_lengths[own]
+            along = self.products[own] / (centre + 1e-30)
+            visit.rank, visit.product = rank, self.products[own]
+            visit.level = <float>(visit.product + ROUNDING * length * centre)
+            visit.margin = <float>(
+                deviations
+                * sqrt(SIGN_VARIANCE * fabs(length * length - along * along) + self.table_noise)
+                - self.taxicab
+            )
+            for block in range(self.lists.starts[own], self.lists.starts[own + 1]):
+                visit.block = block
+                self.visits[self.n_visits] = visit
+                self.n_visits += 1
+                if self.n_visits == MOST_VISITS + VISITS_AHEAD:
+                    self.scan(MOST_VISITS)
+            self.n_met += self.lists.sizes[own]
+        self.n_visited = stop
+        block = self.lists.starts[self.list_at(min(stop, self.n_lists - 1))]
+        if self.n_visits > MOST_VISITS:
+            self.scan(self.n_visits - VISITS_AHEAD)
+        for i in range(VISITS_AHEAD):
+            self.visits[self.n_visits + i].block = block + i
+        self.scan(self.n_visits)
+        self.finalists.take_candidates(self.n_candidates)
+
+    cdef void scan(self, int count) noexcept nogil:
+        """Do the first visits, and add what they find to the candidates."""
+        cdef Py_ssize_t i, group, n_found, kept = 0, n_groups = self.finalists.form.n_groups
+        cdef const double* row_bias = self.finalists.form.row_bias + self.finalists.row * n_groups
+        cdef double shared = self.shared + self.best_bias, floor
+        cdef Candidate* found
+        cdef Candidate own
+        if self.n_candidates + count * SKETCH_BLOCK > BATCH:
+            self.finalists.take_candidates(self.n_candidates)
+            self.n_candidates = 0
+        found, floor = self.finalists.candidates + self.n_candidates, self.finalists.floor
+        self.job.cut = <float>(floor - shared - 1e-6 * fabs(floor - shared))
+        n_found = self.finalists.form.variant.scan_sketches(&self.job, self.visits, count, found)
+        for i in range(n_found):
+            own = found[i]
+            group = 0 if self.lists.groups == NULL else self.lists.groups[own.place]
+            own.bound = <float>(
+                own.bound + self.shared + row_bias[group if 0 <= group < n_groups else 0]
+                + 2e-6 * fabs(own.bound)
+            )
+            own.place = self.lists.columns[own.place]
+            found[kept] = own
+            kept += (own.place >= 0) & (own.bound >= floor)
+        self.n_candidates += kept
+        self.n_visits -= count
+        for i in range(self.n_visits):
+            self.visits[i] = self.visits[count + i]
+        self.finalists.spent += count * SKETCH_BLOCK * self.lists.width // 4
+
+
+cdef inline float size_of(const float* four) noexcept nogil:
+    return (abs(four[0]) + abs(four[1])) + (abs(four[2]) + abs(four[3]))
+
+
+cdef inline float largest_of(const float* values, Py_ssize_t count) noexcept nogil:
+    # Several at once, since each comparison waits for the last.
+    cdef float best[8]
+    cdef Py_ssize_t j
+    cdef int lane
+    for lane in range(8):
+        best[lane] = values[max(count - 1 - lane, 0)]
+    for j in range(count // 8):
+        for lane in range(8):
+            best[lane] = max(best[lane], values[8 * j + lane])
+    for lane in range(1, 8):
+        best[0] = max(best[0], best[lane])
+    return best[0]
+
+
+cdef inline float median_of_some(const float* values, Py_ssize_t count) noexcept nogil:
+    cdef float higher[HIGHER_HALF]
+    cdef Py_ssize_t j
+    for j in range(HIGHER_HALF):
+        higher[j] = -INFINITY
+    for j in range(SAMPLED_LISTS):
+        if values[j * count // SAMPLED_LISTS] > higher[0]:
+            replace_least(higher, HIGHER_HALF, values[j * count // SAMPLED_LISTS])
+    return higher[0]

@@ -1,0 +1,126 @@
+"""Lists of similar entries, by k-means, each with a typical entry that stands for it."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from cdm._core.loops import TILE_COLUMNS
+from cdm._engine import sinks
+from cdm._engine.bilinear import BilinearScores, Term, plain_entries, with_codes
+from cdm._engine.items import Items, sum_by_owner
+from cdm._util.progress import Advance, silent
+from cdm._util.types import FLOAT32, Array, Doubles, Floats, Indices
+
+_ROUNDS, ROWS_A_LIST = 6, 40
+BLOCK_ROWS = 8160
+# In typical lengths. A farther entry counts as if it lay here, and so drags no centre away.
+_FARTHEST = 4.0
+_ROWS_FOR_THE_ORIGIN = 2000
+
+
+def count_for(n_entries: int) -> int:
+    """More lists mean fewer entries to visit, and more centres to score."""
+    return TILE_COLUMNS * max(round(2.5 * n_entries**0.5 / TILE_COLUMNS), 1)
+
+
+@dataclass(frozen=True, eq=False)
+class Centres:
+    """Among the entries' vectors after weighting, and counted from the ``origin``."""
+
+    origin: Doubles
+    radius: float
+    """The typical distance of an entry from the origin."""
+    codes: Array
+    steps: Floats
+    """With ``codes``, the centres in 8 bits, as entries have them."""
+    biases: Floats
+
+    @classmethod
+    def learnt(cls, term: Term, sample: Indices, count: int, advance: Advance) -> Self:
+        vectors = term.weighted_entries(sample[:_ROWS_FOR_THE_ORIGIN])
+        origin = np.median(vectors, axis=0).astype(np.float64)
+        radius = float(np.median(np.linalg.norm(vectors - origin, axis=1))) or 1.0
+        nothing = np.empty(0, FLOAT32)
+        codes = term.entries["codes"][:0].copy()
+        return cls(origin, radius, codes, nothing, nothing).extended(term, sample, count, advance)
+
+    def extended(self, term: Term, sample: Indices, count: int, advance: Advance = silent) -> Self:
+        """With up to so many more, for those sampled entries that they suit better."""
+        points, known = self._points(term, sample), self.vectors / self.radius
+        new = points[:count]
+        for turn in range(_ROUNDS):
+            lists = _nearest(points, np.vstack([known, new])) - len(known)
+            spare = np.roll(points, -count * (turn + 1), axis=0)[:count]
+            taken = np.flatnonzero(lists >= 0)
+            new = _typical(points[taken], lists[taken], spare)
+            advance(1)
+        if not len(taken):
+            return self
+        biases = _medians(term.entry_terms()[0][sample[taken]], lists[taken], count)
+        used = np.bincount(lists[taken], minlength=count) > (len(known) > 0)
+        coded = with_codes(Items({"vector": new[used].astype(np.float64) * self.radius}))
+        return replace(
+            self,
+            codes=np.concatenate([self.codes, coded["codes"]]),
+            steps=np.concatenate([self.steps, coded["step"]]),
+            biases=np.concatenate([self.biases, biases[used].astype(FLOAT32)]),
+        )
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+    @property
+    def vectors(self) -> Floats:
+        return (self.codes[:, : len(self.origin)].astype(FLOAT32) - 128) * self.steps[:, None]
+
+    @cached_property
+    def lengths(self) -> Floats:
+        return np.asarray(np.linalg.norm(self.vectors.astype(np.float64), axis=1), FLOAT32)
+
+    def offsets(self, term: Term, rows: Indices) -> Floats:
+        """Some entries from the origin."""
+        vectors = term.weighted_entries(rows)
+        return np.subtract(vectors, self.origin, out=np.empty(vectors.shape, FLOAT32))
+
+    def nearest(self, offsets: Floats) -> Array:
+        return _nearest(self._drawn_in(offsets), self.vectors / self.radius).astype(np.int32)
+
+    def _points(self, term: Term, rows: Indices) -> Floats:
+        return np.vstack([self._drawn_in(self.offsets(term, some)) for some in in_blocks(rows)])
+
+    def _drawn_in(self, offsets: Floats) -> Floats:
+        """In radii, and no farther than `_FARTHEST`."""
+        lengths = np.sqrt(np.einsum("ij,ij->i", offsets, offsets))
+        return np.asarray(offsets / np.maximum(lengths / _FARTHEST, self.radius)[:, None], FLOAT32)
+
+
+def in_blocks(rows: Array) -> list[Array]:
+    return np.split(rows, range(BLOCK_ROWS, len(rows), BLOCK_ROWS))
+
+
+def _nearest(points: Floats, centres: Floats) -> Indices:
+    own = centres.astype(np.float64)
+    entries = with_codes(plain_entries(own, -np.square(own).sum(axis=1) / 2, FLOAT32))
+
+    def best(some: Floats) -> Indices:
+        term = Term(some, np.full(len(some), _FARTHEST), np.zeros((len(some), 1)), entries)
+        return sinks.top_k(BilinearScores([term], FLOAT32), 1)[1][:, 0]
+
+    return np.concatenate([best(block) for block in in_blocks(points)])
+
+
+def _typical(points: Floats, lists: Indices, spare: Floats) -> Floats:
+    """Means at the length of their members. Plain means are short, and the shortest takes all."""
+    sums = sum_by_owner(points, lists, len(spare), np.ones(len(lists)))
+    sizes = np.bincount(lists, minlength=len(spare))
+    squared = np.bincount(lists, np.einsum("ij,ij->i", points, points), len(spare))
+    factors = np.sqrt(squared / np.maximum(sizes * np.square(sums).sum(axis=1), 1e-30))
+    return np.where(sizes[:, None] > 1, sums * factors[:, None], spare).astype(FLOAT32)
+
+
+def _medians(values: Doubles, lists: Indices, count: int) -> Doubles:
+    sizes, ordered = np.bincount(lists, minlength=count), values[np.lexsort((values, lists))]
+    middles = (sizes.cumsum() - sizes + sizes // 2).clip(max=len(values) - 1)
+    return np.where(sizes > 0, ordered[middles], np.median(values))
