@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar
 import numpy as np
 
 from cdm._base.scorer import Kind, Scorer
+from cdm._base.small_calls import small_similarity
 from cdm._engine import sinks
 from cdm._engine.scores import Scores
 from cdm._util.types import FLOAT64, Floats, Labels, Rows
@@ -88,6 +89,8 @@ class Measure:
             float32 if both inputs are float32 or float16, and otherwise float64.
         """
         scorer = self._fitted_scorer()
+        if pairs is None and not verbose and (few := small_similarity(scorer, X, Y)) is not None:
+            return few
         if is_nothing(X) or is_nothing(Y):
             return _with_nothing(scorer, X, X if Y is None else Y, pairs)
         query_rows = scorer.checked(X, "X")

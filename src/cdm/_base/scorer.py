@@ -19,9 +19,11 @@ from cdm._engine.blocks import row_blocks
 from cdm._engine.discount import Discount
 from cdm._engine.items import Items
 from cdm._engine.scores import Bent, Scores
+from cdm._engine.steps import Embedding
 from cdm._engine.store import collected
 from cdm._heldout.sampler import row_keys
 from cdm._util.columns import Columns
+from cdm._engine.compiled import compiled
 from cdm._util.identity import identity
 from cdm._util.progress import Advance
 from cdm._util.types import FLOAT32, FLOAT64, Array, Doubles, Floats, FloatType, Indices, Mask, Rows
@@ -123,6 +125,11 @@ class Scorer(_Frozen):
         """psi, if the items' ``vector`` holds the Fisher features of one Gaussian model."""
         return None
 
+    @property
+    def usual_of_rows(self) -> UsualRows | None:
+        """What judges the rows of a scorer that has an `embedding`."""
+        return self.usual
+
     def warn_if_unusual(self, rows: Rows, name: str, strictness: int = 0) -> None:
         if self.usual:
             self.usual.check(rows, name, strictness)
@@ -157,6 +164,17 @@ class Scorer(_Frozen):
         items, unusual = self.encode(rows, dtype), self.unusual_rows(rows)
         return items if unusual is None else items.extended(unusual=unusual.astype(FLOAT32))
 
+    def embedding(self, sizes: Indices) -> Embedding | None:
+        """`encode` as the core's steps, for queries against entries of these distinct sizes.
+
+        With one, a call of a few rows needs no Python on its way. The scores must be bilinear.
+        """
+        return None
+
+    @compiled
+    def embedding_for_rows(self) -> Embedding | None:
+        return self.embedding(np.ones(1, np.int64))
+
     def as_single_rows(self, items: Items) -> Items:
         """Queries that stand for entries: a set is taken for one row at its mean."""
         return Items(items.columns)
@@ -172,7 +190,7 @@ class Scorer(_Frozen):
     def scores(self, queries: Items, entries: Items, dtype: FloatType) -> Scores:
         """The similarities: calibrated, and negative wherever an item is unusual."""
         scores = self.calibrated_scores(queries, entries, dtype)
-        rows, columns = _marked(queries), _marked(entries)
+        rows, columns = marked(queries), marked(entries)
         if rows is None and columns is None:
             return scores
         return Discount(
@@ -290,12 +308,12 @@ def pooled(pooling: Pooling, items: Items, owners: Indices, n_sets: int, dtype: 
     return sets.extended(unusual=(counts / sets.counts()).astype(FLOAT32))
 
 
-def _marked(items: Items) -> Mask | None:
+def marked(items: Items) -> Mask | None:
     """The items that are mostly of unusual rows, if there are any."""
 
     def compute() -> Mask | None:
-        marked = items["unusual"] > 0.5
-        return marked if marked.any() else None
+        marks = items["unusual"] > 0.5
+        return marks if marks.any() else None
 
     return items.remember("marked", compute) if "unusual" in items.columns else None
 

@@ -7,12 +7,13 @@ evidence for a match. A batch whose typical row is merely rare gets a warning.
 """
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Self
 
 import numpy as np
 
-from cdm._engine.projection import project_into
+from cdm._core.rows.steps import Chain, Joined, Step
+from cdm._engine.compiled import compiled
+from cdm._engine.steps import features_of, projected, scaled, summed_squares
 from cdm._util.types import Array, Doubles, Indices, Mask, Rows
 from cdm._util.warn import warn
 
@@ -85,28 +86,36 @@ class UsualRows:
 
     def numbers(self, rows: Array, directed: bool = True) -> Doubles:
         """``(n, 3)``. Unless ``directed``, the third is 1."""
-        numbers = np.ones((3, len(rows)))
-        numbers[0] = _squares(rows, 0.0, self._varying)
-        numbers[1] = _squares(rows, self.mean, self._precisions)
+        sums = features_of(self._directed_sums() if directed else self._sums(), rows)
+        numbers = np.ones((len(rows), 3))
+        numbers[:, :2] = np.sqrt(sums[:, :2] / [1, len(self.mean)])
         if directed:
-            along = _squares(rows, self.mean, np.ones(self.axes.shape[1]), self._scaled_axes)
             with np.errstate(invalid="ignore"):
-                numbers[2] = along / (numbers[1] + 1e-300)
-        numbers[1] /= len(self.mean)
-        np.sqrt(numbers[:2], out=numbers[:2])
-        return numbers.T
+                numbers[:, 2] = sums[:, 2] / (sums[:, 1] + 1e-300)
+        return numbers
 
-    @cached_property
-    def _varying(self) -> Doubles:
-        return (self.weights > 0).astype(np.float64)
+    @compiled
+    def _sums(self) -> Step:
+        distance = Chain(scaled(self.mean, 1.0), summed_squares(np.square(self.weights)))
+        return Joined(summed_squares(self.weights > 0), distance)
 
-    @cached_property
-    def _precisions(self) -> Doubles:
-        return np.square(self.weights)
+    @compiled
+    def _directed_sums(self) -> Step:
+        along = projected(self.axes.T * self.weights)
+        total = summed_squares(np.ones(along.width))
+        return Joined(self._sums(), Chain(scaled(self.mean, 1.0), along, total))
 
-    @cached_property
-    def _scaled_axes(self) -> Doubles:
-        return np.ascontiguousarray(self.axes.T * self.weights)
+    @compiled
+    def guard(self) -> tuple[Step, Doubles, bool]:
+        """As an `Intake` takes it: rows that pass are not unusual, and a few need no warning."""
+        quiet = np.array([self.levels[0] / _MARGINS, self.levels[-1] * _MARGINS])
+        if self.limits is not None:
+            quiet = quiet.clip(*self.limits)
+        with np.errstate(over="ignore"):
+            quiet[:, :2] = np.square(quiet[:, :2]) * [1, len(self.mean)]
+        # What lies on a limit is left to the rounding of `check` and `unusual`.
+        quiet *= [[1 + 1e-9], [1 - 1e-9]]
+        return self._directed_sums() if quiet[0, 2] > 0 else self._sums(), quiet, not self.zeros
 
     def unusual(self, rows: Rows) -> Mask | None:
         """None for a measure from a file that was saved with no limits."""
@@ -197,20 +206,6 @@ def _limits(levels: Doubles, n_classes: int) -> Doubles:
     # One that varies more than that, as in few columns, can come as near zero as it likes.
     limits[0, :2] *= spreads[:2] < _WIDEST
     return limits
-
-
-def _squares(
-    rows: Array, origin: Doubles | float, weights: Doubles, axes: Doubles | None = None
-) -> Doubles:
-    """Each row's weighted sum of squares about the origin, along the axes if there are any."""
-    if len(rows) > _ROWS_JUDGED:
-        nothing, origins = np.empty((len(rows), 0)), np.full(rows.shape[1], origin)
-        return project_into(nothing, rows, origins, axes, None, weights[None])[0][:, 0]
-    # Setting up the core would take longer than a single query's search.
-    with np.errstate(all="ignore"):
-        values = np.subtract(rows, origin, dtype=np.float64)
-        values = values if axes is None else values @ axes.T
-        return np.asarray((values * values) @ weights)
 
 
 def _is_dense(rows: Rows) -> bool:

@@ -53,10 +53,11 @@ modules = {
   ],
   'sinks': ['sink', 'topk', 'threshold', 'softmax', 'histogram'],
   'rows': [
-    'projection', 'rowwise', 'probabilities', 'discriminant', 'beam', 'chain', 'pairloss',
+    'steps', 'projection', 'rowwise', 'probabilities', 'discriminant', 'beam', 'chain', 'pairloss',
     'linkage', 'postings', 'dependence', 'agglomeration',
   ],
   'walk': ['sketches', 'lists', 'finalists', 'walker', 'batch'],
+  'desk': ['intake', 'desk', 'picking'],
   'text': ['tokeniser', 'records', 'comparators'],
 }
 foreach folder, names : modules

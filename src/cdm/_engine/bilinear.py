@@ -16,6 +16,7 @@ from typing import Any
 
 import numpy as np
 
+from cdm._core.desk.desk import repeats
 from cdm._core.forms import bounds
 from cdm._core.forms.bilinear import Bilinear
 from cdm._core.forms.form import Form
@@ -32,9 +33,9 @@ from cdm._util.types import FLOAT32, FLOAT64, Array, Doubles, Floats, FloatType,
 _FLOAT32_ROUNDING = 2.0**-24
 _FLOAT32_PROMISE = 1e-3
 # Rounding a longer vector to float32 would use up too much of that promise.
-_LONGEST_FLOAT32_VECTOR = 64.0
+LONGEST_FLOAT32_VECTOR = 64.0
 # Beyond this the screen's float32 arithmetic could overflow.
-_LARGEST_SCREENED = 1e15
+LARGEST_SCREENED = 1e15
 # Exported entries hold their bias divided by this, and queries make up for it. At full size that
 # one coordinate swamps the geometry from which a graph index is built, and its recall collapses.
 _BIAS_UNIT = 32.0
@@ -45,7 +46,7 @@ def fit_float32(squared_lengths: Doubles) -> Mask:
 
     Here and below, the squared lengths include any factor by which scores will be multiplied.
     """
-    return squared_lengths <= _LONGEST_FLOAT32_VECTOR**2
+    return squared_lengths <= LONGEST_FLOAT32_VECTOR**2
 
 
 def narrowed(vectors: Doubles, squared_lengths: Doubles, dtype: FloatType) -> Floats:
@@ -137,10 +138,11 @@ class Term:
 
     def magnitude(self) -> float:
         """About twice the largest partial sum of any score; rounding error is in proportion."""
-        longest, largest_bias = self._extremes()
+        longest, largest_bias = self.extremes()
         return max(_largest(self.query_lengths) * longest, _largest(self.row_bias) + largest_bias)
 
-    def _extremes(self) -> tuple[float, float]:
+    def extremes(self) -> tuple[float, float]:
+        """The greatest length and bias of an entry."""
         entries = self.entries
         longest, bias = entries.remember(
             "extremes", lambda: (_largest(entries["length"]), _largest(entries["bias"]))
@@ -148,14 +150,20 @@ class Term:
         gain, scale, offset = (1, 1, 0) if self.maps is None else np.abs(self.maps).max(0).tolist()
         return gain * longest, scale * bias + offset
 
-    def float32_suffices(self, tolerance: float) -> bool:
+    def float32_magnitudes(self, tolerance: float) -> tuple[float, float]:
+        """Up to which float32 keeps the tolerance: for any query, and if its sizes all differ."""
         if self.entries["vector"].dtype != FLOAT32:
-            return False
-        depth = self.queries.shape[1]
+            return -1, -1
         # The errors of the additions sum as a random walk, unless equal terms round alike.
-        independent, alike = 0.8 * math.sqrt(depth) + 2, depth / 4 + 2
-        affordable = tolerance / max(self.magnitude() * _FLOAT32_ROUNDING, 1e-300)
-        return independent <= affordable and (alike <= affordable or not _repeats(self.queries))
+        independent, alike = 0.8 * math.sqrt(self.depth) + 2, self.depth / 4 + 2
+        affordable = tolerance / _FLOAT32_ROUNDING
+        return affordable / max(alike, independent), affordable / independent
+
+    def float32_suffices(self, tolerance: float) -> bool:
+        for_any, for_unrepeated = self.float32_magnitudes(tolerance)
+        if for_any < 0 or (magnitude := self.magnitude()) <= for_any:
+            return for_any >= 0
+        return magnitude <= for_unrepeated and not repeats(np.ascontiguousarray(self.queries))
 
     def weighted_queries(self, dtype: FloatType) -> Floats:
         if self.query_weights is None:
@@ -177,8 +185,8 @@ class Term:
     def can_be_screened(self) -> bool:
         if "codes" not in self.entries.columns or not 0 < self.queries.shape[1] <= bounds.MAX_DEPTH:
             return False
-        largest = max(self.magnitude(), _largest(self.query_lengths), *self._extremes())
-        return largest < _LARGEST_SCREENED
+        largest = max(self.magnitude(), _largest(self.query_lengths), *self.extremes())
+        return largest < LARGEST_SCREENED
 
     def head(self, plan: screening.Plan) -> tuple[int, float]:
         return plan.head(self.queries, self.query_weights, self.entries)
@@ -215,13 +223,6 @@ def _largest(values: Floats) -> float:
     return float(max(values.max(), -values.min())) if values.size else 0.0
 
 
-def _repeats(rows: Floats) -> bool:
-    """Whether many elements of some row have one size, as in constant or binary rows."""
-    sizes = np.abs(rows[:, :: max(rows.shape[1] // 32, 1)])
-    repeated = (sizes[:, 1:] == sizes[:, :-1]) & (sizes[:, 1:] > 0)
-    return bool(repeated.any() and (repeated.sum(axis=1) > 2).any())
-
-
 class BilinearScores(Compiled):
     """One term, or the log-sum-exp of several.
 
@@ -241,7 +242,7 @@ class BilinearScores(Compiled):
         # The forms wait until they are used, since `mapped` would only build them again.
         if name not in ("form", "cost", "forms_of_terms"):
             raise AttributeError(name)
-        tolerance, terms = _FLOAT32_PROMISE / self._gain, self.terms
+        tolerance, terms = self.tolerance, self.terms
         narrow = self.dtype == FLOAT32 and all(term.float32_suffices(tolerance) for term in terms)
         self.forms_of_terms = [term.form(FLOAT32 if narrow else FLOAT64) for term in terms]
         super().__init__(
@@ -249,6 +250,10 @@ class BilinearScores(Compiled):
             self.dtype,
         )
         return getattr(self, name)
+
+    @property
+    def tolerance(self) -> float:
+        return _FLOAT32_PROMISE / self._gain
 
     def mapped(self, scales: Doubles, offsets: Doubles, groups: Array | None) -> Scores:
         """A lone term takes the map in, and so stays an inner product."""

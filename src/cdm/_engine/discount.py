@@ -12,7 +12,7 @@ from cdm._util.types import Floats, Indices, Mask
 
 # A search asks for a spare candidate for each marked entry, up to this many. More would slow
 # every search, to spare a few the second scan.
-_MOST_SPARE = 32
+MOST_SPARE = 32
 
 
 class Discount(Scores):
@@ -55,7 +55,7 @@ class Discount(Scores):
         return Compiled(form, self.dtype).at(row, silent).reshape(scores.shape)
 
     def best(self, k: int, diagonal: Diagonal | None, advance: Advance) -> Best | None:
-        count = k + min(int(self._columns.sum()), _MOST_SPARE)
+        count = k + min(int(self._columns.sum()), MOST_SPARE)
         if count >= self.shape[1] or not (found := self._inner.best(count, diagonal, silent)):
             return None
         rows = np.arange(self.shape[0])[:, None]

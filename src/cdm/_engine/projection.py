@@ -4,6 +4,8 @@ BLAS rounds a row differently by its place in the batch and by the thread count,
 identical rows from tying.
 """
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from cdm._core.forms.bilinear import Bilinear
@@ -39,18 +41,22 @@ def project_into(
     """Run a `Projection` on rows of any type and layout. Return its sums and its factors."""
     projection = Projection(np.ascontiguousarray(mean), directions, precision, weights)
     sums, factors = np.empty((len(rows), len(weights))), np.empty(len(rows))
-    depth = max(rows.shape[1], 1)
-    cost = 2 * depth * (8 + (0 if directions is None else len(directions)))
+    for slab, clean, threads in slabs_of(rows, projection.cost):
+        projection.apply(clean, out[slab], sums[slab], factors[slab], threads)
+    return sums, factors
+
+
+def slabs_of(rows: Array, cost: float) -> Iterator[tuple[slice, Floats, int]]:
+    """Runs of rows as the core reads them, and the threads that are worth their cost."""
     threads = threads_for(len(rows) * cost)
     # Short enough for Ctrl-C, and for a copy of rows that the core cannot read as they are.
-    step = max(min(int(threads * SLAB_WORK / cost), _SLAB_VALUES // depth), 1)
+    most = min(threads * SLAB_WORK / max(cost, 1), _SLAB_VALUES / max(rows.shape[1], 1))
     dtype = FLOAT32 if rows.dtype == FLOAT32 else FLOAT64
-    for start in range(0, len(rows), step):
+    for start in range(0, len(rows), step := max(int(most), 1)):
         slab = slice(start, start + step)
         with np.errstate(over="ignore"):
             clean = np.require(rows[slab], dtype, ["C", "A"])
-        projection.apply(clean, out[slab], sums[slab], factors[slab], threads)
-    return sums, factors
+        yield slab, clean, threads
 
 
 def squares(rows: Floats, weights: Doubles, groups: Array | None = None) -> Doubles:

@@ -1,20 +1,21 @@
 """The public gallery: it checks arguments and names results."""
 
 import copy
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
-from typing import Any, Literal, overload
+from typing import Any, Literal, TypeVar, overload
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from cdm._base.measure import Measure, checked_measure, scoring_copy, to_p_same
+from cdm._core.desk.intake import few_rows
 from cdm._engine import sinks
 from cdm._engine.bilinear import Term, lone_term
 from cdm._engine.items import Items
 from cdm._gallery import edits
-from cdm._gallery.identification import class_priors, identified, posterior
+from cdm._gallery.identification import class_priors, identified, named, posterior
 from cdm._gallery.labels import EntryLabels, is_one_label
 from cdm._gallery.results import AboveResult, Identification, SearchResult
 from cdm._gallery.state import Shared, State
@@ -22,6 +23,7 @@ from cdm._index import scans
 from cdm._index.index import Index
 from cdm._index.queries import Queries
 from cdm._index.scans import Selector
+from cdm._index.small_calls import SmallCalls
 from cdm._util.labels import as_labels, check_labels
 from cdm._util.progress import Advance, progress
 from cdm._util.types import FLOAT64, Array, Floats, FloatType, Indices, Labels, Rows
@@ -32,6 +34,8 @@ from cdm._util.validation import (
     check_pairs,
     is_nothing,
 )
+
+_T = TypeVar("_T")
 
 
 class Gallery:
@@ -195,6 +199,8 @@ class Gallery:
 
         ``pairs`` is ``(p, 2)``: a query's position, then an entry's, as `index` gives it.
         """
+        if pairs is None and not verbose and (quick := self._quickly(X, SmallCalls.matrix)):
+            return quick[1]
         with self._reading(X) as (state, queries):
             if pairs is None:
                 return _matrix(state, queries, None, verbose)
@@ -240,7 +246,12 @@ class Gallery:
             After `partition`, find on average this share of the exact answer, and so be faster.
             The scores are still exact. Without it, or without partitions, so is the search.
         """
-        self._prepare_for(recall)
+        if recall is not None:
+            self._prepare_for(recall)
+        is_plain = among is None and not verbose and isinstance(k, int) and k is not True
+        if is_plain and (quick := self._quickly(X, SmallCalls.best, k, recall)):
+            state, (similarity, index) = quick
+            return SearchResult(similarity, index, state.labels.at(index))
         with self._reading(self if X is None else X) as (state, queries):
             selector = _selector(state, X is None, among, recall)
             most = max(selector.count(state.index) - (X is None), 0)
@@ -268,7 +279,8 @@ class Gallery:
         each pair once, the lower index as the query. ``among`` and ``recall`` are as for `search`.
         """
         limits = check_number(threshold, "threshold"), check_count(max_pairs, "max_pairs", 0)
-        self._prepare_for(recall)
+        if recall is not None:
+            self._prepare_for(recall)
         with self._reading(self if X is None else X) as (state, queries):
             selector = _selector(state, X is None, among, recall)
             selector = replace(selector, later_only=state.index.scorer.symmetric)
@@ -300,6 +312,10 @@ class Gallery:
             Answer as if only these entries were enrolled.
         """
         self._require_ratios("identify")
+        is_plain = class_prior is None and among is None and not verbose
+        if is_plain and (quick := self._quickly(X, SmallCalls.likeliest)):
+            state, likeliest = quick
+            return named(state, class_priors(prior_new, None, len(state.labels), None), *likeliest)
         with self._reading(X) as (state, queries):
             priors = class_priors(
                 prior_new, class_prior, len(state.labels), state.labels.chosen(among)
@@ -345,6 +361,20 @@ class Gallery:
         queries = index.scorer.encode(index.scorer.checked(X, "X"), index.dtype)
         return _term(index, queries).query_vectors().astype(index.dtype)
 
+    def _quickly(
+        self, X: Rows, ask: Callable[..., _T | None], *arguments: Any
+    ) -> tuple[State, _T] | None:
+        """The state and the answer of a small call, if it can be made at a desk.
+
+        It holds nothing still. An entry is overwritten only once a newer state is the latest, so
+        an answer is whole if its state is still the latest afterwards.
+        """
+        state = self._shared.latest
+        if (rows := few_rows(X)) is None or (index := state.index).table.pending:
+            return None
+        answer = (calls := SmallCalls.of(index)) and ask(calls, index, rows, *arguments)
+        return None if answer is None or self._shared.latest is not state else (state, answer)
+
     @contextmanager
     def _reading(self, X: Rows) -> Iterator[tuple[State, Queries]]:
         """This gallery and the queries, both held still until the block ends."""
@@ -361,12 +391,12 @@ class Gallery:
         yield state, Queries.of(source.index.entries)
 
     def _prepare_for(self, recall: Any) -> None:
-        def partitioned(state: State) -> State:
-            lacks = state.index.lacks_partitions
-            return replace(state, index=state.index.partitioned()) if lacks else state
-
-        if recall is not None and self._shared.latest.index.lacks_partitions:
-            self._shared.change(partitioned)
+        if not 0 < (recall if type(recall) is float else check_number(recall, "recall")) <= 1:
+            raise ValueError(
+                f"recall must be a share above 0 and at most 1, such as 0.95, not {recall}."
+            )
+        if self._shared.latest.index.lacks_partitions:
+            self._shared.change(_with_partitions)
 
     def _require_ratios(self, method: str) -> None:
         if (scorer := self._shared.latest.index.scorer).kind != "ratio":
@@ -376,11 +406,13 @@ class Gallery:
             )
 
 
+def _with_partitions(state: State) -> State:
+    """Another thread may have made them meanwhile."""
+    index = state.index
+    return replace(state, index=index.partitioned()) if index.lacks_partitions else state
+
+
 def _selector(state: State, with_itself: bool, among: Labels | None, recall: Any) -> Selector:
-    if recall is not None and not 0 < check_number(recall, "recall") <= 1:
-        raise ValueError(
-            f"recall must be a share above 0 and at most 1, such as 0.95, not {recall}."
-        )
     own = np.arange(len(state.labels)) if with_itself else None
     return Selector(own, among=state.labels.chosen(among), recall=recall)
 

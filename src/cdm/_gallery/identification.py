@@ -66,7 +66,13 @@ def identified(
     if not priors.count:
         zeros = np.zeros(n := queries.count, state.index.dtype)
         return Identification(np.full(n, None), zeros, zeros + 1, np.full(n, -1), np.full(n, None))
-    best, index, enrolled = _likeliest(state, queries, priors, verbose)
+    return named(state, priors, *_likeliest(state, queries, priors, verbose))
+
+
+def named(
+    state: State, priors: ClassPriors, best: Doubles, index: Indices, enrolled: Doubles
+) -> Identification:
+    """From each query's best score, its entry, and the log-sum-exp of all."""
     new = priors.new - priors.shared
     total = np.logaddexp(enrolled, new)
     probability, p_new = (np.exp(part - total).astype(state.index.dtype) for part in (best, new))

@@ -49,9 +49,9 @@ class Grouped(Scores):
             entry_items = entries.gathered()
             for rows in runs(self._queries.starts, _BLOCK_SCORES // len(entry_items)):
                 queries = self._queries.take(rows)
-                block = _by_column(self._matrix(queries.gathered(), entry_items), entries)
+                block = by_column(self._matrix(queries.gathered(), entry_items), entries)
                 if len(queries.members) > len(queries):
-                    block = _by_column(block.T.copy(), queries).T.copy()
+                    block = by_column(block.T.copy(), queries).T.copy()
                 yield Dense(block, rows.start, columns.start)
 
     def _matrix(self, queries: Items, entries: Items) -> Floats:
@@ -71,7 +71,7 @@ class Grouped(Scores):
             queries = self._queries.take(pairs[run, 0])
             entries = self._entries.take(pairs[run, 1].repeat(queries.counts()))
             scores = self._listed(queries.members.repeat(entries.counts()), entries.members)
-            out[run] = _by_column(_by_column(scores[None], entries), queries)[0]
+            out[run] = by_column(by_column(scores[None], entries), queries)[0]
             advance(run.stop - run.start)
         return out
 
@@ -140,7 +140,7 @@ def _counts_at(sets: RowSets, which: Indices) -> Indices:
     return sets.starts[which + 1] - sets.starts[which]
 
 
-def _by_column(scores: Floats, sets: RowSets) -> Floats:
+def by_column(scores: Floats, sets: RowSets) -> Floats:
     """From a column for each member to one for each set."""
     threads = threads_for(16 * scores.size)
     if len(sets.members) == len(sets):

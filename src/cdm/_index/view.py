@@ -8,6 +8,7 @@ import numpy as np
 
 from cdm._base.scorer import Scorer
 from cdm._engine.items import Items
+from cdm._engine.partitions.lists import Lists
 from cdm._engine.partitions.partitions import Partitions
 from cdm._engine.partitions.probed import Goal
 from cdm._engine.scores import Scores, Selection
@@ -104,11 +105,20 @@ class View:
         if not (scores := whole.among(layout.selection) if layout.selection else whole):
             summaries["copy"] = self.stored.take(layout.rows)
             return self._of_items(queries)
+        return goal.applied(scores) if (goal := self.goal()) else scores
+
+    def goal(self) -> Goal | None:
+        """None unless the partitions are worth using for the recall."""
         if not (self.recall and self.partitions and self.share >= _LEAST_SHARE_TO_PROBE):
-            return scores
-        if "lists" not in summaries:
-            summaries["lists"] = self.partitions.lists(layout.rows)
-        return Goal(self.partitions, summaries["lists"], self.share, self.recall).applied(scores)
+            return None
+        return Goal(self.partitions, self.lists(), self.share, self.recall)
+
+    def lists(self) -> Lists:
+        assert self.partitions
+        if "lists" not in self.layout.summaries:
+            self.layout.summaries["lists"] = self.partitions.lists(self.layout.rows)
+        lists: Lists = self.layout.summaries["lists"]
+        return lists
 
     def _proposed(self, queries: Items, entries: Items) -> Scores:
         scores = self.scorer.scores(queries, entries, self.dtype)

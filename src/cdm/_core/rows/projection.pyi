@@ -1,10 +1,10 @@
 from typing import final
 
-from cdm._core.forms.form import Holder
+from cdm._core.rows.steps import Step
 from cdm._util.types import Doubles, Floats
 
 @final
-class Projection(Holder):
+class Projection(Step):
     def __init__(
         self, mean: Doubles, directions: Doubles | None, precision: Doubles | None, weights: Doubles
     ) -> None: ...

@@ -7,8 +7,9 @@ cimport cython
 from cython.parallel cimport prange, threadid
 from libc.math cimport NAN, sqrt
 
-from cdm._core.forms.form cimport Holder, is_wide, next_line, real
-from cdm._core.isa cimport MR, NR, Product, RealKernels, active
+from cdm._core.forms.form cimport is_wide, next_line, real
+from cdm._core.isa cimport MR, NR, Product
+from cdm._core.rows.steps cimport Rows, Step
 
 import numpy as np
 
@@ -31,27 +32,27 @@ cdef inline void keep(const double* features, Py_ssize_t count, real* out) noexc
 
 
 @cython.final
-cdef class Projection(Holder):
+cdef class Projection(Step):
     """``z = (row - mean) @ directions.T``, or ``row - mean`` without directions.
 
     With ``precision``, z is then scaled so that ``sum(precision * z**2)`` is its width; a z of
     zero stays as it is, and one whose squares overflow becomes NaN.
     """
 
-    cdef const RealKernels* kernels
     cdef const double* mean
     cdef const double* precision
     cdef const double* weights
     cdef double* panels
-    cdef Py_ssize_t depth, width, padded, n_sums
+    cdef Py_ssize_t padded, n_sums
 
     def __init__(self, mean, directions, precision, weights):
         cdef const double* rows
         cdef Py_ssize_t first
-        self.kernels = &active().real[True]
-        self.depth = len(mean)
-        self.width = self.depth if directions is None else len(directions)
+        depth = len(mean)
+        width = depth if directions is None else len(directions)
+        self.describe(depth, width, 2 * depth * (8 + (0 if directions is None else width)))
         self.padded = (self.width + NR - 1) // NR * NR
+        self.room = self.padded + self.depth
         self.n_sums = len(weights)
         self.mean = <const double*>self.hold(mean, np.float64, (self.depth,))
         self.weights = <const double*>self.hold(weights, np.float64, (self.n_sums, self.width))
@@ -92,7 +93,10 @@ cdef class Projection(Holder):
             count = min(CHUNK, n - first)
             features = work + threadid() * room
             centred = features + height * self.padded
-            self.multiply(source, wide_rows, first, count, features, centred)
+            self.multiply(
+                <const char*>source + first * self.depth * (8 if wide_rows else 4), wide_rows,
+                self.depth, count, features, centred,
+            )
             for i in range(first, first + count):
                 own = features + (i - first) * self.padded
                 scales[i] = self.finish(own, totals + i * self.n_sums)
@@ -101,8 +105,15 @@ cdef class Projection(Holder):
                 else:
                     keep(own, kept, <float*>target + i * kept)
 
+    cdef void run(self, Rows rows, Py_ssize_t count, Rows out, double* work) noexcept nogil:
+        cdef Py_ssize_t i
+        self.multiply(rows.values, True, rows.stride, count, work, work + count * self.padded)
+        for i in range(count):
+            self.finish(work + i * self.padded, NULL)
+            keep(work + i * self.padded, self.width, out.values + i * out.stride)
+
     cdef void multiply(
-        self, const void* rows, bint wide, Py_ssize_t first, Py_ssize_t count, double* features,
+        self, const void* rows, bint wide, Py_ssize_t stride, Py_ssize_t count, double* features,
         double* centred,
     ) noexcept nogil:
         cdef Py_ssize_t i, panel, tile, depth = self.depth
@@ -111,9 +122,9 @@ cdef class Projection(Holder):
         for i in range(count):
             gap = centred + i * depth if self.panels != NULL else features + i * self.padded
             if wide:
-                subtract(<const double*>rows + (first + i) * depth, self.mean, depth, gap)
+                subtract(<const double*>rows + i * stride, self.mean, depth, gap)
             else:
-                subtract(<const float*>rows + (first + i) * depth, self.mean, depth, gap)
+                subtract(<const float*>rows + i * stride, self.mean, depth, gap)
         if self.panels == NULL:
             return
         job.depth, job.stride = depth, self.padded
@@ -138,6 +149,6 @@ cdef class Projection(Holder):
                 factor = sqrt(self.width / squared)
             for k in range(self.width):
                 features[k] *= factor
-        for k in range(self.n_sums):
+        for k in range(self.n_sums if sums != NULL else 0):
             sums[k] = self.kernels.squares(features, self.weights + k * self.width, self.width)
         return factor

@@ -18,6 +18,10 @@ cdef struct Leader:
     int32_t rank
 
 
+cdef inline bint better(Leader a, Leader b) noexcept nogil:
+    return (a.score > b.score) | ((a.score == b.score) & (a.column < b.column))
+
+
 @cython.final
 cdef class Finalists(Holder):
     cdef Bilinear form

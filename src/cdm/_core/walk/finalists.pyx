@@ -26,10 +26,6 @@ MOST_K = MOST_LEADERS
 cdef double ROUNDER = 6755399441055744.0
 
 
-cdef inline bint better(Leader a, Leader b) noexcept nogil:
-    return (a.score > b.score) | ((a.score == b.score) & (a.column < b.column))
-
-
 @cython.final
 cdef class Finalists(Holder):
     """For one thread. ``codes`` and ``steps`` are those of the entries of ``form``.

@@ -10,7 +10,7 @@ from cdm._engine.bilinear import Term
 from cdm._engine.partitions.blocks import Blocks
 from cdm._engine.partitions.centres import Centres
 from cdm._engine.scores import SLAB_WORK
-from cdm._util.compiled import once
+from cdm._engine.compiled import once
 from cdm._util.progress import Advance
 from cdm._util.types import Array, Indices
 

@@ -1,10 +1,9 @@
 """The cosine of dense rows in learnt directions."""
 
-import numpy as np
-
-from cdm._engine.projection import centred, project
+from cdm._core.rows.steps import Chain, Joined, Step
+from cdm._engine.steps import constant, projected, scaled
 from cdm._measures.cosine.scorer import CosineScorer
-from cdm._util.types import Array, Doubles
+from cdm._util.types import Doubles
 
 
 class ProjectedCosineScorer(CosineScorer):
@@ -13,7 +12,7 @@ class ProjectedCosineScorer(CosineScorer):
     directions: Doubles | None
     """``(k, d)``; None keeps the columns."""
 
-    def features(self, rows: Array) -> Doubles:
-        scaled = np.nan_to_num(centred(rows, self.mean) * self.factors).clip(-1e100, 1e100)
-        vectors = scaled if self.directions is None else project(scaled, self.directions)
-        return np.column_stack([vectors, np.ones(len(rows))])
+    def feature_step(self) -> Step:
+        step = scaled(self.mean, self.factors, 1e100)
+        turned = step if self.directions is None else Chain(step, projected(self.directions))
+        return Joined(turned, constant(1))

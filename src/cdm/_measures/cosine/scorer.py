@@ -1,11 +1,16 @@
 """The cosine of dense rows. A set is the sum of its rows at unit length."""
 
+import sys
+
 import numpy as np
 
 from cdm._base.scorer import BilinearScorer, Pooling
+from cdm._core.rows.steps import Chain, Step, UnitLength
 from cdm._engine.bilinear import plain_entries
+from cdm._engine.compiled import compiled
 from cdm._engine.items import Items, sum_by_owner
-from cdm._engine.projection import centred, squares
+from cdm._engine.projection import squares
+from cdm._engine.steps import Embedding, constant, features_of, scaled
 from cdm._util.types import Array, Doubles, FloatType, Indices, Rows
 
 
@@ -19,17 +24,21 @@ class CosineScorer(BilinearScorer):
     def pooling(self) -> Pooling:
         return self
 
+    def feature_step(self) -> Step:
+        return scaled(self.mean, self.factors, sys.float_info.max)
+
     def features(self, rows: Array) -> Doubles:
-        return centred(rows, self.mean) * self.factors
+        return features_of(self.feature_step(), rows)
+
+    @compiled
+    def _directions(self) -> Step:
+        return Chain(features := self.feature_step(), UnitLength(features.width, 0))
 
     def embed(self, rows: Array) -> tuple[Doubles, Doubles]:
-        with np.errstate(over="ignore", invalid="ignore"):
-            vectors = self.features(rows)
-        if not (largest := np.abs(vectors).max(axis=1, initial=1e-300)).max(initial=0) < np.inf:
-            largest = np.abs(np.nan_to_num(vectors, copy=False)).max(axis=1, initial=1e-300)
-        # First to a largest value of one, so that no square overflows.
-        vectors /= largest[:, None]
-        return _at_unit_length(vectors)[0], np.zeros(len(rows))
+        return features_of(self._directions(), rows), np.zeros(len(rows))
+
+    def embedding(self, sizes: Indices) -> Embedding:
+        return Embedding(self._directions(), self._directions().width, constant(0, len(sizes)))
 
     def encode(self, rows: Rows, dtype: FloatType) -> Items:
         return super().encode(rows, dtype).extended(norm=np.ones(len(rows)))

@@ -9,6 +9,7 @@ from cdm._base.scorer import EvidenceScorer
 from cdm._engine.bilinear import BilinearScores
 from cdm._engine.items import Items
 from cdm._engine.scores import Scores
+from cdm._engine.steps import Embedding
 from cdm._measures.gaussian.estimate import Estimate
 from cdm._measures.gaussian.shrinkage import Shrinkage
 from cdm._measures.gaussian.space import KALDI_NORMS, GaussianSpace
@@ -56,6 +57,9 @@ class GaussianScorer(EvidenceScorer):
         if self.marginal:
             return self._finished(self.space.encode(rows, dtype, self.gain))
         return self.encode_with_evidence(rows, dtype)
+
+    def embedding(self, sizes: Indices) -> Embedding | None:
+        return self.space.embedding(sizes) if self.marginal else None
 
     def encode_with_evidence(self, rows: Rows, dtype: FloatType) -> Items:
         items = self.space.encode_with_evidence(rows, dtype, self.gain)[0]

@@ -19,10 +19,14 @@ from functools import cached_property
 
 import numpy as np
 
+from cdm._core.rows.projection import Projection
+from cdm._core.rows.steps import Step
 from cdm._engine.bilinear import Term, fit_float32, lengths_column, narrowed, with_codes
 from cdm._engine.blocks import row_blocks
+from cdm._engine.compiled import compiled
 from cdm._engine.items import Items, sum_by_owner
 from cdm._engine.projection import centred, project, project_into, squares
+from cdm._engine.steps import Embedding, summed_squares
 from cdm._measures.gaussian.model import GaussianModel, LowRankProjection
 from cdm._util.types import FLOAT64, Array, Doubles, Floats, FloatType, Indices
 
@@ -62,6 +66,30 @@ class GaussianSpace:
         out = np.empty((len(rows), len(self.model.psi)))
         checked_lengths(self._project(out, rows, np.ones((1, out.shape[1])))[0])
         return out
+
+    @compiled
+    def step(self) -> Step | None:
+        """`features` as a step of the core. None for a model of low rank."""
+        if isinstance(self.model.projection, LowRankProjection):
+            return None
+        mean, directions = np.ascontiguousarray(self.model.mean), self._directions[0]
+        precision = self._precision(np.ones(1, np.int64))[0] if self.length_norm else None
+        return Projection(mean, directions, precision, np.empty((0, len(directions))))
+
+    @compiled
+    def _vector_step(self) -> Step | None:
+        if self.length_norm or isinstance(self.model.projection, LowRankProjection):
+            return self.step()
+        directions = self._directions[0][: len(self.psi)]
+        mean = np.ascontiguousarray(self.model.mean)
+        return Projection(mean, directions, None, np.empty((0, len(directions))))
+
+    def embedding(self, sizes: Indices) -> Embedding | None:
+        """What `encode`, `with_bias` and `term` make of single rows."""
+        tables = self._tables(1, sizes)
+        own = tables.entry_quadratic if tables is self._pair_tables else tables.query_quadratic
+        step = self._vector_step()
+        return step and Embedding(step, len(self.psi), summed_squares(own, tables.half_constant))
 
     def encode(self, rows: Array, dtype: FloatType, gain: float) -> Items:
         """Single rows, still without their ``bias``. ``gain`` is `Scorer.gain`."""

@@ -1,12 +1,16 @@
 """Maps from rows to features. Each works in the core, so that identical rows stay identical."""
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 import scipy
 
-from cdm._engine.projection import centred, project, squares
+from cdm._core.rows.steps import Chain, Interpolated, Joined, Radial, Step, UnitLength
+from cdm._engine import steps
+from cdm._engine.compiled import compiled
+from cdm._engine.projection import project, squares
 from cdm._util.types import Array, Doubles, Indices
 
 _QUANTILES = 64
@@ -17,8 +21,16 @@ _CLASSES_MIXED = 5
 _FARTHEST = 1e3
 
 
+class _Map(ABC):
+    @abstractmethod
+    def step(self) -> Step: ...
+
+    def __call__(self, rows: Array) -> Doubles:
+        return steps.features_of(self.step(), rows)
+
+
 @dataclass(frozen=True)
-class Scaling:
+class Scaling(_Map):
     """To a mean square of one: column by column if their units differ, and otherwise together."""
 
     mean: Doubles
@@ -34,14 +46,12 @@ class Scaling:
         factors = varying / np.sqrt(np.where(varying & mixed, variances, level))
         return cls(rows.mean(axis=0, dtype=np.float64), factors)
 
-    def __call__(self, rows: Array) -> Doubles:
-        with np.errstate(over="ignore", invalid="ignore"):
-            scaled = np.where(self.factors > 0, centred(rows, self.mean) * self.factors, 0)
-        return np.asarray(scaled.clip(-_FARTHEST, _FARTHEST))
+    def step(self) -> Step:
+        return steps.scaled(self.mean, self.factors, _FARTHEST)
 
 
 @dataclass(frozen=True)
-class Network:
+class Network(_Map):
     """One hidden layer of rectified units, and outputs of unit length."""
 
     scaling: Scaling
@@ -51,15 +61,19 @@ class Network:
     output: Array
     """``(r, h)``"""
 
-    def __call__(self, rows: Array) -> Doubles:
-        units = project(self.scaling(rows), self.hidden.astype(np.float64)) + self.hidden_bias
-        features = project(np.maximum(units, 0), self.output.astype(np.float64))
-        lengths = np.sqrt(squares(features, np.ones(features.shape[1])))
-        return np.asarray(features / np.maximum(lengths, 1e-12)[:, None])
+    @compiled
+    def step(self) -> Step:
+        return Chain(
+            self.scaling.step(),
+            steps.projected(self.hidden),
+            steps.rectified(self.hidden_bias),
+            steps.projected(self.output),
+            UnitLength(len(self.output), 1e-12),
+        )
 
 
 @dataclass(frozen=True)
-class Ranks:
+class Ranks(_Map):
     """Each column made normal: a value goes to the normal score of its rank in training."""
 
     quantiles: Doubles
@@ -75,19 +89,19 @@ class Ranks:
         columns = np.array(rows.T, np.float64, order="C")
         return cls(np.array([_blurred(column, codes)[places] for column in columns]), reach)
 
-    def __call__(self, rows: Array) -> Doubles:
-        levels = np.linspace(-self.reach, self.reach, _QUANTILES)
-        out = np.array(rows.T, float, order="C")
-        for column, quantiles in zip(out, self.quantiles, strict=True):
-            values, tie = np.unique(quantiles, return_inverse=True)
-            scores = np.bincount(tie, levels) / np.bincount(tie)
-            # A little way beyond the training range the map still rises.
-            slope = (scores[-1] - scores[0]) / (values[-1] - values[0]) if len(values) > 1 else 0
-            # In a column that is nearly always the same, the few other values must stay small too.
-            damping = 1 - (np.bincount(tie).max() / _QUANTILES) ** 4
-            beyond = np.tanh((column - column.clip(values[0], values[-1])) * slope) / 2
-            column[:] = damping * (np.interp(column, values, scores) + beyond)
-        return np.ascontiguousarray(out.T)
+    @compiled
+    def step(self) -> Step:
+        knots, levels = self.quantiles, np.linspace(-self.reach, self.reach, _QUANTILES)
+        # Equal quantiles share the mean of their scores.
+        ties = (np.diff(knots, prepend=-np.inf) > 0).cumsum() - 1
+        counts = np.bincount(ties)[ties].reshape(knots.shape)
+        sums = np.bincount(ties, np.tile(levels, len(knots)))[ties].reshape(knots.shape)
+        scores, ranges = sums / counts, np.ptp(knots, axis=1)
+        # A little way beyond the training range the map still rises.
+        slopes = np.ptp(scores, axis=1) / np.where(ranges > 0, ranges, 1)
+        # In a column that is nearly always the same, the few other values must stay small too.
+        damping = 1 - (counts.max(axis=1) / _QUANTILES) ** 4
+        return Interpolated(knots.copy(), damping[:, None] * scores, slopes, damping / 2)
 
 
 def _blurred(values: Doubles, codes: Indices) -> Doubles:
@@ -104,7 +118,7 @@ def _blurred(values: Doubles, codes: Indices) -> Doubles:
 
 
 @dataclass(frozen=True)
-class Kernel:
+class Kernel(_Map):
     """Nyström's features of a Gaussian kernel."""
 
     scaling: Scaling
@@ -131,11 +145,15 @@ class Kernel:
             scaling, landmarks, sharpness, (vectors[:, kept] / np.sqrt(values[kept])).T.copy()
         )
 
-    def __call__(self, rows: Array) -> Doubles:
-        scaled, ones = self.scaling(rows), np.ones(rows.shape[1])
-        distances = squares(scaled, ones)[:, None] - 2 * project(scaled, self.landmarks)
-        distances += squares(self.landmarks, ones)
-        return project(np.exp(-self.sharpness * distances), self.mixing)
+    @compiled
+    def step(self) -> Step:
+        ones = np.ones(self.landmarks.shape[1])
+        return Chain(
+            self.scaling.step(),
+            Joined(steps.summed_squares(ones), steps.projected(self.landmarks)),
+            Radial(squares(self.landmarks, ones), self.sharpness),
+            steps.projected(self.mixing),
+        )
 
 
 def _mixed_near(seeds: Doubles, rows: Doubles, codes: Indices) -> Doubles:

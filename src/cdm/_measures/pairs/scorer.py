@@ -3,9 +3,12 @@
 import numpy as np
 
 from cdm._base.scorer import BilinearScorer
-from cdm._engine.projection import project, squares
+from cdm._core.rows.steps import Chain, Joined, Step, Taken
+from cdm._engine import steps
+from cdm._engine.compiled import compiled
+from cdm._engine.projection import squares
 from cdm._measures.gaussian.space import GaussianSpace, checked_lengths
-from cdm._util.types import Array, Doubles
+from cdm._util.types import Array, Doubles, Indices
 
 
 class QuadraticScorer(BilinearScorer):
@@ -32,18 +35,31 @@ class QuadraticScorer(BilinearScorer):
         """The weights of a query's vector: the learnt form need not be positive definite."""
         return np.asarray(np.sign(self.cross[self.cross != 0]))
 
+    @compiled
+    def _head(self) -> Step:
+        """From the model's basis to the vector, followed by the bias."""
+        count, width = len(self.linear), len(self.cross)
+
+        def turned(axes: Doubles) -> Step:
+            rest = steps.taken(count, width)
+            return Joined(steps.projected(axes), rest) if count else rest
+
+        roots = steps.scaled(np.zeros(width), np.sqrt(np.abs(self.cross)))
+        vector = Chain(turned(self.cross_axes), roots, Taken(np.flatnonzero(self.cross)))
+        bias: Step = Chain(turned(self.own_axes), steps.summed_squares(self.own, self.constant / 2))
+        if count:
+            terms = Joined(steps.projected(self.linear[None]), bias)
+            bias = Chain(terms, steps.projected(np.ones((1, 2))))
+        return Joined(vector, bias)
+
     def embed(self, rows: Array) -> tuple[Doubles, Doubles]:
-        features = checked_features(self.space, rows)
-        leading = np.array(features[:, : len(self.linear)], order="C")
-        bias = np.full(len(features), self.constant / 2)
-        if leading.size:
-            bias += project(leading, self.linear[None])[:, 0]
-            features[:, : len(self.linear)] = project(leading, self.own_axes)
-        bias += squares(features, self.own)
-        if leading.size:
-            features[:, : len(self.linear)] = project(leading, self.cross_axes)
-        features *= np.sqrt(np.abs(self.cross))
-        return features.compress(self.cross != 0, axis=1), bias
+        both = steps.features_of(self._head(), checked_features(self.space, rows))
+        return both[:, :-1].copy(), both[:, -1].copy()
+
+    def embedding(self, sizes: Indices) -> steps.Embedding | None:
+        features, depth = self.space.step(), self._head().width - 1
+        biases = Taken(np.full(len(sizes), depth))
+        return features and steps.Embedding(Chain(features, self._head()), depth, biases)
 
 
 def checked_features(space: GaussianSpace, rows: Array) -> Doubles:

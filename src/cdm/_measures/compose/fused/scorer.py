@@ -13,6 +13,7 @@ import numpy as np
 import scipy
 
 from cdm._base.scorer import Pooling, Scorer, sums_of
+from cdm._base.usual_rows import UsualRows
 from cdm._engine.bilinear import (
     BilinearScores,
     Term,
@@ -23,6 +24,7 @@ from cdm._engine.bilinear import (
 )
 from cdm._engine.items import Items, PerItem, sum_by_owner
 from cdm._engine.scores import Scores
+from cdm._engine.steps import Embedding
 from cdm._measures.compose.fused.fields import Field, Fields, PartColumns, as_table, shape_of
 from cdm._measures.compose.fused.scores import SumOfParts
 from cdm._util.columns import names_optional
@@ -122,6 +124,22 @@ class FusedScorer(Scorer):
                 items = _spread(items, field.places)
             encodings.append(items)
         return self._joined(encodings, present, None, dtype)
+
+    def embedding(self, sizes: Indices) -> Embedding | None:
+        if self.depths is None or any(own is not None for own in self.selections):
+            return None
+        if any(part.calibration or part.columns.names for part in self.parts):
+            return None
+        parts = [own for part in self.parts if (own := part.embedding(sizes))]
+        if len(parts) < len(self.parts):
+            return None
+        # Against single rows, each part computes its bias before the vectors are rounded.
+        rounds_first = sizes.tolist() != [1]
+        return Embedding.weighted_sum(parts, self.weights, self.offsets.sum() / 2, rounds_first)
+
+    @property
+    def usual_of_rows(self) -> UsualRows | None:
+        return self.parts[0].usual_of_rows
 
     @property
     def sums(self) -> tuple[str, ...] | None:
