@@ -101,11 +101,13 @@ cdef extern from "kernels.h" nogil:
         int32_t block
         int32_t rank
         float margin
+        float doubt
         float product
         float level
 
     ctypedef struct Candidate "cdm_candidate":
         float bound
+        float hope
         int32_t place
         int32_t rank
 

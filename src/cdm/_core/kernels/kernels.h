@@ -143,11 +143,11 @@ typedef struct {
 
 typedef struct {
     int32_t block, rank; /* the rank is only handed on */
-    float margin, product, level;
+    float margin, doubt, product, level;
 } cdm_visit;
 
 typedef struct {
-    float bound;
+    float bound, hope; /* the hope is lower by doubt * scale */
     int32_t place, rank;
 } cdm_candidate;
 

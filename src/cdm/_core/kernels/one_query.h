@@ -157,8 +157,12 @@ static int scan_sketches(const cdm_sketches *job, const cdm_visit *visits, int c
         }
         for (; reached; reached &= reached - 1) {
             const int slot = __builtin_ctz(reached);
-            found[n_found++] =
-                (cdm_candidate){bounds[slot] + visit->level, (int32_t)first + slot, visit->rank};
+            const uint32_t bits = job->factors[first + slot] & 0xffff0000u;
+            const float bound = bounds[slot] + visit->level;
+            float scale;
+            memcpy(&scale, &bits, sizeof scale);
+            found[n_found++] = (cdm_candidate){bound, bound - visit->doubt * scale,
+                                               (int32_t)first + slot, visit->rank};
         }
     }
     return n_found;

@@ -118,3 +118,4 @@ cdef class Batch(Holder):
                 if walker.finalists.n_leaders >= self.rule.ks[j]:
                     walker.describe(self.rule.ks[j], clues)
                 clues += CLUES
+        walker.finish()

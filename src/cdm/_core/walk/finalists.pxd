@@ -58,12 +58,13 @@ cdef class Finalists(Holder):
     cdef void take_columns(
         self, const int64_t* columns, Py_ssize_t first, Py_ssize_t stop
     ) noexcept nogil
-    # Consider the first `count` of `candidates`, whose places are columns and whose bounds are rough.
-    cdef void take_candidates(self, Py_ssize_t count) noexcept nogil
-
+    # Consider up to a batch of candidates, whose places are columns. They are used up.
+    cdef void take(self, Candidate* some, Py_ssize_t count, bint in_a_run) noexcept nogil
+    # Move about k with the highest bounds to the front, unless there are few. Return their count.
     cdef Py_ssize_t best_first(self, Candidate* some, Py_ssize_t count, Py_ssize_t k) noexcept nogil
+    # Keep those whose bounds reach the floor, and return their count.
     cdef Py_ssize_t sifted(self, Candidate* some, Py_ssize_t count) noexcept nogil
-    cdef void bound(self, Candidate* some, Py_ssize_t count, bint in_a_run) noexcept nogil
+
     cdef void score(self, Candidate* some, Py_ssize_t count) noexcept nogil
     cdef void keep(self, Leader entry) noexcept nogil
 

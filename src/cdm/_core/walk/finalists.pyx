@@ -84,19 +84,12 @@ cdef class Finalists(Holder):
             for i in range(count):
                 self.candidates[i].place = first + i if columns == NULL else columns[first + i]
                 self.candidates[i].rank = 0
-            self.bound(self.candidates, count, columns == NULL and self.form.picks == NULL)
+            self.take(self.candidates, count, columns == NULL and self.form.picks == NULL)
             first += count
-
-    cdef void take_candidates(self, Py_ssize_t count) noexcept nogil:
-        # Rough bounds put about half of the best among their first.
-        cdef Py_ssize_t lead = self.best_first(self.candidates, count, 2 * self.k)
-        self.bound(self.candidates, lead, False)
-        self.bound(self.candidates + lead, self.sifted(self.candidates + lead, count - lead), False)
 
     cdef Py_ssize_t best_first(
         self, Candidate* some, Py_ssize_t count, Py_ssize_t k
     ) noexcept nogil:
-        """Move the likeliest to the front, to raise the floor for the rest. Return their count."""
         cdef Py_ssize_t i, lead = 0
         if count <= 2 * k:
             return count
@@ -121,8 +114,7 @@ cdef class Finalists(Holder):
             kept += candidate.bound >= floor
         return kept
 
-    cdef void bound(self, Candidate* some, Py_ssize_t count, bint in_a_run) noexcept nogil:
-        """Bound some columns by their codes, and score those that pass."""
+    cdef void take(self, Candidate* some, Py_ssize_t count, bint in_a_run) noexcept nogil:
         cdef const double* row_bias = self.form.row_bias + self.row * self.form.n_groups
         cdef Py_ssize_t i, column, lead
         cdef double reach
@@ -160,7 +152,7 @@ cdef class Finalists(Holder):
             if i < 0 or some[i].bound < self.floor or some[i].place == self.own:
                 continue
             score = self.form.pair(self.work, self.row, some[i].place)
-            if score >= self.threshold:
+            if score >= self.threshold and self.sink is not None:
                 tile.column = some[i].place
                 write(&stored, 0, self.form.wide, score)
                 self.sink.take(self.form, &tile, Worker(self.thread, 0))

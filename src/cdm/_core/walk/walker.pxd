@@ -2,8 +2,8 @@ cimport cython
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t
 
 from cdm._core.forms.form cimport Holder
-from cdm._core.isa cimport VISITS_AHEAD, Sketches, Visit
-from cdm._core.walk.finalists cimport Finalists
+from cdm._core.isa cimport VISITS_AHEAD, Candidate, Sketches, Visit
+from cdm._core.walk.finalists cimport BATCH, Finalists
 from cdm._core.walk.lists cimport Lists
 
 cdef enum:
@@ -38,16 +38,20 @@ cdef class Walker(Holder):
     cdef int32_t* buckets
     cdef int32_t* order            # of the lists; exact up to `n_sorted`
     cdef int32_t ends[BUCKETS + 1]
-    cdef Py_ssize_t n_lists, n_sorted, n_visited, n_met, n_candidates
+    cdef Py_ssize_t n_lists, n_sorted, n_visited, n_met
 
     cdef Visit visits[MOST_VISITS + VISITS_AHEAD]
     cdef int n_visits
+    # Slots whose bound reached the floor. The first of them wait, as the floor may yet pass them.
+    cdef Candidate candidates[2 * BATCH]
+    cdef Py_ssize_t n_candidates, n_waiting
 
     # Leave the answer in `finalists`.
     cdef void search(self, Py_ssize_t row, Py_ssize_t own, Rule rule) noexcept nogil
-    # A search is `start`, and then `next_round` for as long as there are lists or need.
+    # A search is `start`, and then `next_round` for as long as there is need, and `finish`.
     cdef void start(self, Py_ssize_t row, Py_ssize_t k, Py_ssize_t own) noexcept nogil
     cdef void next_round(self, double deviations) noexcept nogil
+    cdef void finish(self) noexcept nogil
     # What the best k so far say about those that are yet to be found. There must be k.
     cdef void describe(self, Py_ssize_t k, double* clues) noexcept nogil
 
@@ -55,6 +59,8 @@ cdef class Walker(Holder):
     cdef void rank_lists(self) noexcept nogil
     cdef int32_t list_at(self, Py_ssize_t rank) noexcept nogil
     cdef void scan(self, int count) noexcept nogil
+    cdef void read(self, Candidate* some, Py_ssize_t count) noexcept nogil
+    cdef void read_the_hopeful(self) noexcept nogil
     cdef bint has_enough(self, Rule rule) noexcept nogil
 
 

@@ -5,7 +5,7 @@ from libc.math cimport INFINITY, fabs, log, sqrt
 from libc.string cimport memset
 
 from cdm._core.floors cimport replace_least
-from cdm._core.isa cimport SKETCH_BLOCK, TABLE_LIMIT, Candidate
+from cdm._core.isa cimport SKETCH_BLOCK, TABLE_LIMIT, prefetch_line
 from cdm._core.walk.finalists cimport BATCH, MOST_LEADERS, Leader
 from cdm._core.walk.sketches cimport turn
 
@@ -16,9 +16,13 @@ N_CLUES = CLUES
 cdef enum:
     SAMPLED_LISTS = 15
     HIGHER_HALF = 8
+    CROWD = 8
 
 # The variance of an estimate, in squared scales and squared lengths: 1 - 2 / pi.
 cdef double SIGN_VARIANCE = 0.3634
+# An entry is read at once if its estimate is within so many deviations of the floor. The others wait
+# for the end. Fewer save reading, but leave the floor low, so that the query goes on for longer.
+cdef double HOPEFUL = 0.5
 # Of the size of a score, to cover the rounding of the query and of float32.
 cdef double ROUNDING = 1e-4
 
@@ -65,7 +69,8 @@ cdef class Walker(Holder):
         while self.n_visited < self.n_lists and not self.finalists.halted:
             self.next_round(rule.deviations)
             if self.has_enough(rule):
-                return
+                break
+        self.finish()
 
     cdef bint has_enough(self, Rule rule) noexcept nogil:
         cdef Py_ssize_t i, level = 0, k = max(rule.k, self.finalists.n_matches)
@@ -117,7 +122,7 @@ cdef class Walker(Holder):
             self.best_bias = max(self.best_bias, self.finalists.form.row_bias[i])
         self.fill_tables()
         self.rank_lists()
-        self.n_visited = self.n_met = 0
+        self.n_visited = self.n_met = self.n_candidates = self.n_waiting = 0
         self.finalists.take_columns(self.lists.loose, 0, self.lists.n_loose)
 
     cdef void fill_tables(self) noexcept nogil:
@@ -209,22 +214,20 @@ cdef class Walker(Holder):
 
     cdef void next_round(self, double deviations) noexcept nogil:
         cdef Py_ssize_t rank, block, stop = min(after_next_round(self.n_visited), self.n_lists)
-        cdef double centre, along, length = self.finalists.length
+        cdef double centre, along, deviation, length = self.finalists.length
         cdef int32_t own
         cdef Visit visit
         cdef int i
-        self.n_visits = self.n_candidates = 0
+        self.n_visits = 0
         for rank in range(self.n_visited, stop):
             own = self.list_at(rank)
             centre = self.lists.centre_lengths[own]
             along = self.products[own] / (centre + 1e-30)
             visit.rank, visit.product = rank, self.products[own]
             visit.level = <float>(visit.product + ROUNDING * length * centre)
-            visit.margin = <float>(
-                deviations
-                * sqrt(SIGN_VARIANCE * fabs(length * length - along * along) + self.table_noise)
-                - self.taxicab
-            )
+            deviation = sqrt(SIGN_VARIANCE * fabs(length * length - along * along) + self.table_noise)
+            visit.margin = <float>(deviations * deviation - self.taxicab)
+            visit.doubt = <float>((deviations - HOPEFUL) * deviation)
             for block in range(self.lists.starts[own], self.lists.starts[own + 1]):
                 visit.block = block
                 self.visits[self.n_visits] = visit
@@ -239,36 +242,75 @@ cdef class Walker(Holder):
         for i in range(VISITS_AHEAD):
             self.visits[self.n_visits + i].block = block + i
         self.scan(self.n_visits)
-        self.finalists.take_candidates(self.n_candidates)
+        self.read_the_hopeful()
 
     cdef void scan(self, int count) noexcept nogil:
         """Do the first visits, and add what they find to the candidates."""
-        cdef Py_ssize_t i, group, n_found, kept = 0, n_groups = self.finalists.form.n_groups
+        cdef Py_ssize_t i, group, n_found, n_groups = self.finalists.form.n_groups
         cdef const double* row_bias = self.finalists.form.row_bias + self.finalists.row * n_groups
-        cdef double shared = self.shared + self.best_bias, floor
+        cdef double cut, shared = self.shared + row_bias[0]
         cdef Candidate* found
-        cdef Candidate own
-        if self.n_candidates + count * SKETCH_BLOCK > BATCH:
-            self.finalists.take_candidates(self.n_candidates)
-            self.n_candidates = 0
-        found, floor = self.finalists.candidates + self.n_candidates, self.finalists.floor
-        self.job.cut = <float>(floor - shared - 1e-6 * fabs(floor - shared))
+        if self.n_candidates - self.n_waiting + count * SKETCH_BLOCK > BATCH:
+            self.read_the_hopeful()
+        found = self.candidates + self.n_candidates
+        cut = self.finalists.floor - self.shared - self.best_bias
+        self.job.cut = <float>(cut - 1e-6 * fabs(cut))
         n_found = self.finalists.form.variant.scan_sketches(&self.job, self.visits, count, found)
         for i in range(n_found):
-            own = found[i]
-            group = 0 if self.lists.groups == NULL else self.lists.groups[own.place]
-            own.bound = <float>(
-                own.bound + self.shared + row_bias[group if 0 <= group < n_groups else 0]
-                + 2e-6 * fabs(own.bound)
-            )
-            own.place = self.lists.columns[own.place]
-            found[kept] = own
-            kept += (own.place >= 0) & (own.bound >= floor)
-        self.n_candidates += kept
+            if self.lists.groups != NULL:
+                group = self.lists.groups[found[i].place]
+                shared = self.shared + row_bias[group if 0 <= group < n_groups else 0]
+            found[i].bound = <float>(found[i].bound + shared + 2e-6 * fabs(found[i].bound))
+            found[i].hope = <float>(found[i].hope + shared)
+        self.n_candidates += n_found
         self.n_visits -= count
         for i in range(self.n_visits):
             self.visits[i] = self.visits[count + i]
         self.finalists.spent += count * SKETCH_BLOCK * self.lists.width // 4
+
+    cdef void read_the_hopeful(self) noexcept nogil:
+        """Of the new candidates. The rest wait, for as long as there is room."""
+        cdef Candidate* new = self.candidates + self.n_waiting
+        cdef Candidate* hopeful = self.finalists.candidates
+        cdef Py_ssize_t i, lead = 0, n_hopeful = 0, count = self.n_candidates - self.n_waiting
+        cdef Candidate own
+        cdef float floor
+        # A floor from the best few spares most of the others.
+        if count > CROWD * self.finalists.k:
+            lead = self.finalists.best_first(new, count, 3 * self.finalists.k // 2 + 1)
+            self.read(new, lead)
+        floor = self.finalists.floor
+        for i in range(lead, count):
+            own = new[i]
+            hopeful[n_hopeful] = self.candidates[self.n_waiting] = own
+            n_hopeful += own.hope >= floor
+            self.n_waiting += (own.hope < floor) & (own.bound >= floor)
+        self.read(hopeful, n_hopeful)
+        if self.n_waiting > BATCH:
+            self.n_waiting = self.finalists.sifted(self.candidates, self.n_waiting)
+            if self.n_waiting > BATCH // 2:
+                self.finish()
+        self.n_candidates = self.n_waiting
+
+    cdef void finish(self) noexcept nogil:
+        cdef Py_ssize_t first = 0, count = self.finalists.sifted(self.candidates, self.n_waiting)
+        while first < count:
+            self.read(self.candidates + first, min(count - first, BATCH))
+            first += BATCH
+        self.n_candidates = self.n_waiting = 0
+
+    cdef void read(self, Candidate* some, Py_ssize_t count) noexcept nogil:
+        """Hand on the entries in some slots, but for those that are not searched."""
+        cdef const int32_t* columns = self.lists.columns
+        cdef Py_ssize_t i, kept = 0
+        for i in range(count):
+            prefetch_line(columns + some[i].place)
+        for i in range(count):
+            some[kept] = some[i]
+            some[kept].place = columns[some[kept].place]
+            kept += some[kept].place >= 0
+        if kept:
+            self.finalists.take(some, kept, False)
 
 
 cdef inline float size_of(const float* four) noexcept nogil:

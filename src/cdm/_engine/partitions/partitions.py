@@ -127,7 +127,7 @@ class Partitions:
         parts = [self.blocks.sketches(rows)]
         if len(loose):
             # New topics get lists of their own. In the old lists they would lie scattered.
-            count = min(2 * len(loose) * len(centres) // len(live) + 1, len(centres) // 4 + 1)
+            count = min(4 * len(loose) * len(centres) // len(live) + 1, len(centres) // 4 + 1)
             sample = loose[_shuffled(len(loose))[: ROWS_A_LIST * count]]
             centres = centres.extended(term, sample, min(count, len(sample)))
             parts.append(sketches_of(term, loose, centres, flips, silent))

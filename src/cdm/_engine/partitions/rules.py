@@ -22,7 +22,7 @@ _STANDARD_ERRORS = 1.5
 # Real queries from another domain are harder than strangers, and the more so the higher the
 # recall. So strangers may miss only (1 - recall) to this power. Each 0.1 more costs about a
 # quarter more visits.
-_STRANGERS_POWER = 1.15
+_STRANGERS_POWER = 1.1
 # An entry that only just belongs is lost to its sketch with this share of the allowed misses.
 # Most belong by far, so that on average the sketches take up the second share.
 _LOST_AT_THE_FLOOR, _LOST_TO_SKETCHES = 0.3, 0.1
