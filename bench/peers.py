@@ -14,6 +14,7 @@ import faiss
 import lorann
 import numpy as np
 import rabitqlib
+import scann
 
 from harness import THREADS
 
@@ -80,7 +81,7 @@ def _fast_scan_ladders(index: Any) -> list[Iterator[Search]]:
         options = faiss.IndexRefineSearchParameters(k_factor=factor, base_index_params=lists)
         return lambda X, keep=lists: index.search(X, K, params=options)[1]
 
-    return [map(partial(search, factor=factor), _STEPS) for factor in (4, 10)]
+    return [map(partial(search, factor=factor), _STEPS) for factor in (10, 20)]
 
 
 def _lorann(Y: np.ndarray) -> Any:
@@ -92,9 +93,30 @@ def _lorann(Y: np.ndarray) -> Any:
 def _lorann_ladders(index: Any) -> list[Iterator[Search]]:
     def search(lists: int, rescored: int) -> Search:
         lists = min(lists, index.n_clusters)
-        return lambda X: index.search(X, K, lists, rescored, n_threads=_threads(X))
+        return lambda X: index.search(X, K, lists, rescored, n_threads=_threads(X)).reshape(-1, K)
 
-    return [map(partial(search, rescored=rescored), _STEPS) for rescored in (100, 400)]
+    return [map(partial(search, rescored=rescored), _STEPS) for rescored in (300, 1500)]
+
+
+def _scann(Y: np.ndarray) -> Any:
+    builder = scann.scann_ops_pybind.builder(Y, K, "dot_product").tree(_lists(Y, 1.75), 64, 100_000)
+    return builder.score_ah(2, anisotropic_quantization_threshold=0.2).reorder(100).build()
+
+
+def _save_scann(index: Any, path: str) -> None:
+    Path(path).mkdir(exist_ok=True)
+    index.serialize(path)
+
+
+def _scann_ladders(index: Any) -> list[Iterator[Search]]:
+    index.set_num_threads(THREADS)
+
+    def search(leaves: int, X: np.ndarray) -> np.ndarray:
+        if len(X) == 1:
+            return index.search(X[0], leaves_to_search=leaves)[0][None]
+        return index.search_batched_parallel(X, leaves_to_search=leaves)[0]
+
+    return [(partial(search, leaves) for leaves in _STEPS)]
 
 
 def _saved_by_itself(index: Any, path: str) -> None:
@@ -117,5 +139,6 @@ PEERS = [
         _rabitq_ladders,
     ),
     Peer("faiss IVF fast scan", _fast_scan, faiss.write_index, faiss.read_index, _fast_scan_ladders),
+    Peer("ScaNN", _scann, _save_scann, scann.scann_ops_pybind.load_searcher, _scann_ladders),
     Peer("LoRANN", _lorann, _saved_by_itself, lorann.LorannIndex.load, _lorann_ladders),
 ]

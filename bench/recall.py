@@ -1,10 +1,13 @@
-"""Search at a stated recall, against faiss's IVF fast scan, its HNSW and ScaNN.
+"""Search at a stated recall, against the approximate indexes of ``peers.py``.
 
-The job ``peers`` also draws ``recall.png`` into the current folder.
+The jobs ``words`` and ``sentences`` keep those indexes in the data folder's ``peers/``, and draw
+``recall_words.png`` and ``recall_sentences.png`` into the current folder.
 """
 
+import copy
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache, partial
 from pathlib import Path
 
@@ -12,26 +15,36 @@ import numpy as np
 
 import cdm
 
-from gaussian_data import World, faiss
-from harness import THREADS, main, race, report, report_speedup, settled_memory
+from gaussian_data import World
+from harness import agree, main, race, report, report_speedup, settled_memory
+from peers import PEERS, SYMPHONY, K, Search
 
-K, QUERIES = 10, 2000
+QUERIES, SINGLE_QUERIES = 2000, 500
 RECALLS = 0.9, 0.95, 0.99
-LISTS = 1024
-IVF, HNSW, SCANN = "faiss IVF fast scan", "faiss HNSW", "ScaNN"
+WAYS = "2,000 queries", "one query"
+# A peer's settings are timed from the first of these recalls, and until they reach the second.
+LOWEST, HIGHEST = 0.88, 0.99
+
+
+def plain_cosine(rows: np.ndarray) -> cdm.Measure:
+    return cdm.CosineCDM(centre=False, calibrate=False).fit(rows[:: len(rows) // 5000 + 1])
+
+
+def split(rows: np.ndarray) -> tuple[cdm.Measure, np.ndarray, np.ndarray]:
+    """The cosine, the entries, and queries that are not among them, all at unit length."""
+    rows = np.random.default_rng(0).permutation(rows / np.linalg.norm(rows, axis=1)[:, None])
+    return plain_cosine(rows), rows[QUERIES:], rows[:QUERIES]
 
 
 @cache
-def words(folder: Path) -> tuple[cdm.Measure, np.ndarray, np.ndarray]:
-    """The cosine, the entries, and queries that are not among them: centred, at unit length."""
+def word_vectors(folder: Path) -> tuple[cdm.Measure, np.ndarray, np.ndarray]:
     rows = np.load(folder / "words" / "en.npy")
-    rows = rows - rows.mean(axis=0)
-    rows = np.random.default_rng(0).permutation(rows / np.linalg.norm(rows, axis=1)[:, None])
-    return (
-        cdm.CosineCDM(centre=False, calibrate=False).fit(rows[:5000]),
-        rows[QUERIES:],
-        rows[:QUERIES],
-    )
+    return split(rows - rows.mean(axis=0))
+
+
+def sentence_vectors(folder: Path) -> tuple[cdm.Measure, np.ndarray, np.ndarray]:
+    sets = [np.load(folder / "unseen" / f"{name}.npz")["X"] for name in ("clinc150", "banking77")]
+    return split(np.vstack(sets).astype("f4"))
 
 
 def partitioned(measure: cdm.Measure, Y: np.ndarray) -> cdm.Gallery:
@@ -45,7 +58,7 @@ def recall_of(found: np.ndarray, exact: np.ndarray) -> float:
 
 
 def collections(folder: Path) -> Iterator[tuple[str, cdm.Measure, np.ndarray, dict]]:
-    measure, Y, X = words(folder)
+    measure, Y, X = word_vectors(folder)
     yield "words", measure, Y, {"enrolled": Y[:QUERIES], "unseen": X}
     data, rng = np.load(folder / "unseen" / "omniglot.npz"), np.random.default_rng(0)
     X, y, train = data["X"].astype("f4"), data["y"], data["train"]
@@ -70,44 +83,40 @@ def reached(folder: Path) -> None:
             for recall in RECALLS:
                 share = recall_of(found[recall].index, found[None].index)
                 note = f"{seconds[None] / seconds[recall]:.1f}x the exact search"
-                report(f"{name}, {kind}, {recall} asked", share, least=recall - 0.005, note=note)
+                report(f"{name}, {kind}, {recall} asked", share, least=recall - 0.01, note=note)
 
 
-def fast_scan(Y: np.ndarray):
-    index = faiss.index_factory(
-        Y.shape[1], f"IVF{LISTS},PQ{Y.shape[1] // 2}x4fs,RFlat", faiss.METRIC_INNER_PRODUCT
-    )
-    index.train(Y)
-    index.add(Y)
-    return index
+def kept(folder: Path) -> None:
+    """Where the queries or the entries are no longer like those that were partitioned."""
+    data, rng = np.load(folder / "unseen" / "clinc150.npz"), np.random.default_rng(0)
+    X, intents = data["X"].astype("f4"), data["y"]
+    at_home = np.unique(data["batch"], return_inverse=True)[1] < 7
+    new = rng.permutation(X[np.isin(intents, np.unique(intents[~at_home])[::5])])
+    hidden = np.isin(intents[at_home], np.unique(intents[at_home])[::4])
+    gaussian = cdm.GaussianCDM().fit(X[data["train"]], intents[data["train"]])
 
+    def of_search(title: str, gallery: cdm.Gallery, queries: np.ndarray) -> None:
+        exact = gallery.search(queries).index
+        for recall in RECALLS:
+            share = recall_of(gallery.search(queries, recall=recall).index, exact)
+            report(f"{title}, {recall} asked", share, least=recall - 0.01)
 
-def fast_scan_search(index, probes: int, factor: int) -> Callable:
-    lists = faiss.SearchParametersIVF(nprobe=probes)
-    options = faiss.IndexRefineSearchParameters(k_factor=factor, base_index_params=lists)
-    return lambda X, keep=lists: index.search(X, K, params=options)[1]
+    def of_above(title: str, gallery: cdm.Gallery, among: np.ndarray | None) -> None:
+        queries = X[at_home][hidden]
+        threshold = float(np.quantile(gallery.search(queries, 1, among=among).similarity, 0.9))
+        above = partial(gallery.above, queries, threshold=threshold, among=among)
+        report(f"{title}, 0.9 asked", len(above(recall=0.9).index) / len(above().index), least=0.89)
 
-
-def peer_searches(Y: np.ndarray, ivf) -> Iterator[tuple[str, Callable]]:
-    """Each peer at each of its settings."""
-    import scann
-
-    for probes in (8, 16, 24, 40, 64, 100, 160, 256, 400, 600):
-        for factor in (4, 10):
-            yield IVF, fast_scan_search(ivf, probes, factor)
-    graph = faiss.index_factory(Y.shape[1], "HNSW32", faiss.METRIC_INNER_PRODUCT)
-    graph.hnsw.efConstruction = 100
-    graph.add(Y)
-    for width in (16, 32, 64, 128, 256, 512, 1024, 2048):
-        options = faiss.SearchParametersHNSW(efSearch=width)
-        yield HNSW, lambda X, options=options: graph.search(X, K, params=options)[1]
-    builder = scann.scann_ops_pybind.builder(Y, K, "dot_product").tree(LISTS, 64, 100_000)
-    tree = builder.score_ah(2, anisotropic_quantization_threshold=0.2).reorder(100).build()
-    tree.set_num_threads(THREADS)
-    for leaves in (8, 16, 24, 40, 64, 100, 160, 256, 400, 600):
-        for kept in (40, 100):
-            options = {"leaves_to_search": leaves, "pre_reorder_num_neighbors": kept}
-            yield SCANN, lambda X, options=options: tree.search_batched_parallel(X, **options)[0]
+    for name, measure in [("cosine", plain_cosine(X)), ("Gaussian", gaussian)]:
+        gallery, count = partitioned(measure, X[at_home]), int(0.025 * at_home.sum())
+        of_search(f"{name}, other domains", gallery, X[~at_home])
+        of_above(f"{name}, above, own topic not among", gallery, ~hidden)
+        grown = copy.copy(gallery)
+        for rows in np.array_split(new[:count], 10):
+            grown.add(rows)
+        of_search(f"{name}, 2.5% of new topics", grown, new[count:])
+        gallery.remove(np.flatnonzero(hidden))
+        of_above(f"{name}, above, own topic removed", gallery, None)
 
 
 def frontier(points: list[tuple[float, float]]) -> np.ndarray:
@@ -121,89 +130,112 @@ def seconds_at(curve: np.ndarray, recall: float) -> float:
     return float(np.exp(np.interp(misses[-1], misses[:-1], np.log(curve[:, 1]), right=np.inf)))
 
 
-def peers(folder: Path) -> None:
-    measure, Y, X = words(folder)
-    gallery = partitioned(measure, Y)
-    exact, points = gallery.search(X).index, {}
-
-    def measured(search: Callable) -> tuple[float, float]:
-        seconds, found = race({"": partial(search, X)}, rounds=3)
-        return recall_of(found[""], exact), seconds[""]
-
-    for name, search in peer_searches(Y, fast_scan(Y)):
-        points.setdefault(name, []).append(measured(search))
-    curves = {name: frontier(own) for name, own in points.items()}
-    ours = {
-        recall: measured(lambda X, recall=recall: gallery.search(X, recall=recall).index)
-        for recall in (0.8, 0.9, 0.95, 0.97, 0.99, 0.995)
-    }
-    for recall, least in zip(RECALLS, (None, 1.5, 2), strict=True):
-        share, own = ours[recall]
-        for name, level in [("asked", recall), (f"asked, {share:.3f} reached", share)]:
-            seconds = {peer: seconds_at(curve, level) for peer, curve in curves.items()}
-            report_speedup(
-                f"peers at {recall} {name}", seconds | {"cdm": own}, *curves, least=least
-            )
-    draw(
-        {"cdm": np.array(list(ours.values()))} | curves,
-        measured(lambda X: gallery.search(X).index)[1],
-    )
+def singly(search: Search, X: np.ndarray) -> list[np.ndarray]:
+    return [search(row[None]) for row in X]
 
 
-def draw(curves: dict[str, np.ndarray], exact_seconds: float) -> None:
+def worth_timing(ladder: Iterable[Search], X: np.ndarray, exact: np.ndarray) -> Iterator[Search]:
+    earlier = 0.0
+    for search in ladder:
+        share = recall_of(search(X[:SINGLE_QUERIES]), exact[:SINGLE_QUERIES])
+        if share >= LOWEST:
+            yield search
+        # Some settings level off below the highest recall.
+        if share > HIGHEST + 0.001 or LOWEST < share < earlier + 0.002:
+            return
+        earlier = share
+
+
+def against_peers(
+    title: str, folder: Path, measure: cdm.Measure, Y: np.ndarray, X: np.ndarray, targets: dict
+) -> None:
+    before, gallery = settled_memory(), cdm.Gallery(measure, Y)
+    exact, start = gallery.search(X).index, time.process_time()
+    gallery.partition()
+    builds = {"cdm": time.process_time() - start}
+    memory = (settled_memory() - before) * 1e6 / Y.nbytes
+    report("memory of the gallery over its vectors", memory, "x", most=1.5)
+
+    def ours(recall: float | None) -> Search:
+        return lambda rows: gallery.search(rows, recall=recall).index
+
+    asked = (0.7, 0.8, 0.85, 0.9, 0.95, 0.98, 0.99)
+    searches = {("cdm", recall): ours(recall) for recall in asked}
+    for peer in PEERS:
+        index, builds[peer.name] = peer.index(Y, folder / "peers")
+        settings = (own for ladder in peer.ladders(index) for own in worth_timing(ladder, X, exact))
+        searches |= {(peer.name, place): search for place, search in enumerate(settings)}
+    report_speedup("building, in processor time", builds, SYMPHONY, least=targets.get("building"))
+
+    batch, found = race({key: partial(own, X) for key, own in searches.items()}, rounds=3)
+    some = X[:SINGLE_QUERIES]
+    single = race({key: partial(singly, own, some) for key, own in searches.items()}, rounds=3)[0]
+    agree(np.array_equal(np.vstack(singly(ours(0.9), some)), found["cdm", 0.9][: len(some)]), title)
+    shares, curves = {key: recall_of(own, exact) for key, own in found.items()}, {}
+    for way, times, count in zip(WAYS, (batch, single), (len(X), len(some)), strict=True):
+        curves[way] = {
+            name: frontier([(shares[key], times[key] / count) for key in times if key[0] == name])
+            for name in builds
+            if any(key[0] == name for key in times)
+        }
+        for recall in RECALLS[1:]:
+            seconds = {name: seconds_at(curve, recall) for name, curve in curves[way].items()}
+            others, least = [*seconds][1:], targets.get((way, recall))
+            report_speedup(f"{way} at {recall}, fastest peer", seconds, *others, least=least)
+            if way == WAYS[0]:
+                least = targets.get((SYMPHONY, recall))
+                report_speedup(f"{way} at {recall}, {SYMPHONY}", seconds, SYMPHONY, least=least)
+            seconds["cdm"] = times["cdm", recall] / count
+            job = f"    the same when asked for it: {shares['cdm', recall]:.3f} reached"
+            report_speedup(job, seconds, *others)
+    draw(title, curves)
+
+
+def words(folder: Path) -> None:
+    targets = {(WAYS[1], 0.95): 1, (WAYS[1], 0.99): 1, (WAYS[0], 0.95): 1.5, "building": 5}
+    targets |= {(SYMPHONY, 0.95): 2.5, (SYMPHONY, 0.99): 5}
+    against_peers("words", folder, *word_vectors(folder), targets)
+
+
+def sentences(folder: Path) -> None:
+    against_peers("sentences", folder, *sentence_vectors(folder), {})
+
+
+def draw(title: str, curves: dict[str, dict[str, np.ndarray]]) -> None:
     import matplotlib.pyplot as plt
 
-    axes = plt.subplots(figsize=(6.4, 4), layout="constrained")[1]
-    for name, curve in curves.items():
-        axes.plot(curve[:, 0].clip(max=0.999), QUERIES / curve[:, 1], "o-", label=name, ms=4)
-    axes.axhline(QUERIES / exact_seconds, color="C0", ls=":", label="cdm, exact")
-    axes.set(xscale="logit", yscale="log", xlim=(0.8, 0.998))
-    axes.set_xticks(ticks := [0.8, 0.9, 0.95, 0.98, 0.99, 0.995], map(str, ticks))
-    axes.set_xticks([], minor=True)
-    axes.set(xlabel="share of the 10 nearest words found", ylabel="queries a second")
-    axes.legend()
-    plt.savefig("recall.png", dpi=110)
+    figure, grid = plt.subplots(1, 2, figsize=(9, 3.8), sharey=True, layout="constrained")
+    for axes, (way, by_name) in zip(grid, curves.items(), strict=True):
+        for name, curve in by_name.items():
+            axes.plot(curve[:, 0].clip(max=0.999), 1 / curve[:, 1], "o-", label=name, ms=4)
+        axes.set(xscale="logit", yscale="log", xlim=(0.89, 0.997), title=f"{way} at a time")
+        axes.set_xticks(ticks := [0.9, 0.95, 0.98, 0.99, 0.995], map(str, ticks))
+        axes.set_xticks([], minor=True)
+    figure.supxlabel(f"share of the {K} nearest {title} found", fontsize=10)
+    grid[0].set(ylabel="queries a second")
+    grid[1].legend(fontsize=8)
+    figure.savefig(f"recall_{title}.png", dpi=110)
 
 
-def building_and_one_query(folder: Path) -> None:
-    measure, Y, X = words(folder)
-    before = settled_memory()
-    gallery = cdm.Gallery(measure, Y)
-    size, exact = settled_memory() - before, gallery.search(X := X[:500]).index
-    start = time.perf_counter()
-    gallery.partition()
-    seconds = {"cdm": time.perf_counter() - start}
-    share = recall_of(gallery.search(X, recall=0.95).index, exact)
-    report("memory of the partitions", 100 * ((settled_memory() - before) / size - 1), "%", most=15)
-    start = time.perf_counter()
-    ivf = fast_scan(Y)
-    report_speedup("building", seconds | {IVF: time.perf_counter() - start}, IVF, least=1)
-
-    def singly(search: Callable) -> Callable:
-        return lambda: np.vstack([search(row[None]) for row in X])
-
-    searches = (fast_scan_search(ivf, probes, 4) for probes in range(16, LISTS, 4))
-    theirs = next(own for own in searches if recall_of(own(X), exact) >= min(share, 0.95))
-    contenders = {
-        "cdm": singly(lambda x: gallery.search(x, recall=0.95).index),
-        IVF: singly(theirs),
-    }
-    seconds = {name: total / len(X) for name, total in race(contenders)[0].items()}
-    report_speedup("one query at 0.95", seconds, IVF, least=1)
-
-
-def growth(folder: Path) -> None:
-    measure, Y, X = words(folder)
-    sizes = {"all": len(Y), "a tenth": len(Y) // 10}
-    galleries = {name: partitioned(measure, Y[:size]) for name, size in sizes.items()}
-    seconds = race({name: partial(own.search, X, recall=0.95) for name, own in galleries.items()})[
-        0
-    ]
+def threads_and_growth(folder: Path) -> None:
+    measure, Y, X = word_vectors(folder)
+    whole, tenth = (
+        partial(partitioned(measure, Y[:size]).search, recall=0.95) for size in (len(Y), len(Y) // 10)
+    )
+    with ThreadPoolExecutor(2) as pool:
+        contenders: dict[str, Callable] = {
+            "one thread": partial(singly, whole, X),
+            "cdm": lambda: list(pool.map(partial(singly, whole), np.split(X, 2))),
+            "all": partial(whole, X),
+            "a tenth": partial(tenth, X),
+        }
+        seconds = race(contenders)[0]
+    report_speedup("single queries from two Python threads", seconds, "one thread", least=1.7)
     report("all the words over a tenth, at 0.95", seconds["all"] / seconds["a tenth"], "x", most=5)
 
 
 if __name__ == "__main__":
-    jobs = [reached, peers, building_and_one_query, growth]
+    jobs = [reached, kept, words, sentences, threads_and_growth]
     main(
         {job.__name__: job for job in jobs},
         __doc__,

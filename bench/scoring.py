@@ -83,7 +83,7 @@ def pairs() -> None:
     peers = {f"einsum by {size}": lambda size=size: with_numpy(size) for size in (512, 2048, 16384)}
     seconds, outputs = race({"cdm": lambda: world.measure.similarity(X, pairs=listed), **peers})
     agree(np.allclose(outputs["cdm"], outputs["einsum by 512"], rtol=1e-4, atol=1e-2), "pairs")
-    report_speedup("2,000,000 listed pairs of 20,000 rows", seconds, *peers, least=3)
+    report_speedup("2,000,000 listed pairs of 20,000 rows", seconds, *peers, least=5)
 
 
 def one_pair() -> None:
@@ -100,6 +100,7 @@ def one_pair() -> None:
             times.append(time.perf_counter() - start)
         seconds[name] = float(np.median(times))
     report_speedup("one pair, median call", seconds, "scikit-learn", least=1)
+    report("one pair, median call", 1e6 * seconds["cdm"], " us", most=17)
 
 
 def exact_counts(measure: cdm.GaussianCDM, X: np.ndarray, size: int) -> ScoreCounts:

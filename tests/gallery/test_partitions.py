@@ -3,12 +3,15 @@
 import copy
 import mmap
 from functools import cache
+from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
 from hypothesis import given, settings
 
 import cdm
+from cdm._engine.partitions import partitions
 
 from support.checks import assert_precise, assert_top_k
 from support.data import draw, random_model
@@ -104,6 +107,75 @@ def test_partitions_follow_changes_and_are_searched_in_their_file(tmp_path):
     mapped = cdm.load(tmp_path / "gallery", mmap=True)
     assert np.array_equal(mapped.search(new, recall=0.8).label, expected.label)
     assert isinstance(index_of(mapped).table.items["codes"].base, mmap.mmap)
+    assert isinstance(index_of(mapped).partitions.blocks.sketches.base, mmap.mmap)
+    assert np.count_nonzero(index_of(mapped).partitions.blocks.rows >= 0) == len(gallery)
+
+
+def test_an_entry_that_grows_is_found_where_it_now_lies():
+    gallery, new = cdm.Gallery(MEASURE, X[:4200], range(4200), pool="set"), QUERIES["unseen"]
+    gallery.partition()
+    # First so few that they stay outside the lists, and then enough to be listed again.
+    for labels in (np.arange(5), np.arange(5, 200)):
+        gallery.add(new[labels].repeat(30, axis=0), labels.repeat(30))
+        found = gallery.search(new[labels], 2, recall=0.9).label
+        assert (found[:, 0] == labels).mean() > 0.95
+        assert (found[:, 0] != found[:, 1]).all()
+
+
+def topics(rng, count, rows_each):
+    """Unit rows in topics of ten domains, and the topic of each. A few rows stray far."""
+    owners, basis = np.arange(count).repeat(rows_each), np.random.default_rng(0).normal(size=(10, 48))
+    noise = rng.normal(size=(len(owners), 48)) * rng.lognormal(-0.3, 0.4, (len(owners), 1))
+    rows = basis[owners % 10] + rng.normal(size=(count, 48))[owners] + noise
+    return (rows / np.linalg.norm(rows, axis=1)[:, None]).astype("f4"), owners
+
+
+TOPICAL, TOPIC = topics(np.random.default_rng(3), 150, 70)
+AT_HOME = TOPIC % 10 < 7
+
+
+@cache
+def of_seven_domains():
+    gallery = cdm.Gallery(cdm.CosineCDM(centre=False, calibrate=False).fit(TOPICAL), TOPICAL[AT_HOME])
+    gallery.partition()
+    return gallery
+
+
+@pytest.mark.parametrize("recall", [0.8, 0.95, 0.99])
+def test_the_recall_is_kept_for_queries_of_other_domains(recall):
+    assert reached(of_seven_domains(), TOPICAL[~AT_HOME][::4], recall) >= recall - 0.01
+
+
+@pytest.mark.parametrize("batches", [1, 7])
+def test_the_recall_is_kept_for_new_topics(batches):
+    gallery, rng = copy.copy(of_seven_domains()), np.random.default_rng(4)
+    new = rng.permutation(TOPICAL[~AT_HOME][:350])
+    for rows in np.array_split(new[:180], batches):
+        gallery.add(rows)
+    assert len(index_of(gallery).partitions.centres) > len(index_of(of_seven_domains()).partitions.centres)
+    assert reached(gallery, new[180:], 0.99) >= 0.98
+
+
+@pytest.mark.parametrize("way", ["among", "remove"])
+def test_the_recall_of_above_is_kept_without_the_own_domain(way):
+    gallery, is_own = copy.copy(of_seven_domains()), TOPIC[AT_HOME] % 10 == 0
+    queries, among = TOPICAL[AT_HOME][is_own], ~is_own if way == "among" else None
+    if way == "remove":
+        gallery.remove(np.flatnonzero(is_own))
+    threshold = float(np.median(gallery.search(queries, 1, among=among).similarity))
+    exact, found = (
+        gallery.above(queries, threshold=threshold, among=among, recall=own) for own in (None, 0.9)
+    )
+    assert 0.89 <= len(found.index) / len(exact.index) < 1
+
+
+def test_a_gallery_of_format_2_is_partitioned_when_a_search_needs_it():
+    gallery = cdm.load(Path(__file__).parents[1] / "storage" / "version2" / "partitioned.cdm")
+    with mock.patch.multiple(partitions, LEAST_ENTRIES=0, _QUERIES=100):
+        exact = gallery.search(k=1)
+        assert index_of(gallery).partitions is None
+        assert (gallery.search(k=1, recall=0.9).index == exact.index).mean() >= 0.89
+    assert index_of(gallery).partitions
 
 
 def test_a_small_gallery_is_exact_until_it_has_grown():

@@ -89,9 +89,7 @@ cdef extern from "kernels.h" nogil:
         double* out
 
     ctypedef struct Sketches "cdm_sketches":
-        const uint8_t* signs
-        const uint32_t* factors
-        const float* biases
+        const uint8_t* blocks
         int64_t bytes
         const uint8_t* tables
         float step

@@ -22,6 +22,10 @@ cdef enum:
     # more often, and leaves a thread less to wait for at the end of a slab.
     MATRIX_CUTS = 8
     LOOK_AHEAD = 6
+    # A patch of listed pairs has its queries in the second-level cache and its entries in the third.
+    PATCH_ROW_BYTES = 256 * 1024
+    PATCH_COLUMN_BYTES = 4096 * 1024
+    MOST_PATCHES = 16384
 
 
 cdef inline Py_ssize_t pieces(Py_ssize_t count, Py_ssize_t size) noexcept nogil:
@@ -189,24 +193,92 @@ cdef inline bint covers(Form form, const int64_t* pair) noexcept nogil:
     )
 
 
+cdef struct Trial:
+    int64_t row, column, place
+
+
+@cython.final
+cdef class Listing(Holder):
+    """Where rows recur, a thread sorts its pairs into patches whose rows stay in the caches."""
+
+    cdef Form form
+    cdef const int64_t* pairs
+    cdef void* scores
+    cdef bint wide
+    cdef char* work
+    cdef Trial* trials
+    cdef int64_t* starts
+    cdef Py_ssize_t n_patches, n_bands
+    cdef int row_shift, column_shift
+
+    def __init__(self, Form form not None, pairs, out, int threads):
+        count = len(pairs)
+        self.form, self.wide = form, is_wide(out.dtype)
+        self.pairs = <const int64_t*>self.hold(pairs, np.int64, (count, 2))
+        self.scores = self.hold(out, out.dtype, (count,), True)
+        self.work = next_line(<char*>self.make((threads * form.work_bytes + 64,), np.uint8))
+        # A row takes about four bytes for each multiply-add of a score.
+        row_bytes = 4 * max(form.cost, 1)
+        self.row_shift = max(int(PATCH_ROW_BYTES / row_bytes).bit_length() - 1, 0)
+        self.column_shift = max(int(PATCH_COLUMN_BYTES / row_bytes).bit_length() - 1, 0)
+        self.n_bands = (form.n_rows >> self.row_shift) + 1
+        n_patches = int(self.n_bands) * int((form.n_columns >> self.column_shift) + 1)
+        recur = count >= 2 * threads * max(form.n_rows, form.n_columns)
+        if recur and form.n_columns >> self.column_shift and n_patches <= MOST_PATCHES:
+            self.n_patches = n_patches
+            self.starts = <int64_t*>self.make((threads, n_patches + 1), np.int64)
+            self.trials = <Trial*>self.hold(np.empty((count, 3), np.int64), np.int64, (count, 3))
+
+    cdef inline Py_ssize_t patch_of(self, const int64_t* pair) noexcept nogil:
+        return (
+            ((pair[1] - self.form.first_column) >> self.column_shift) * self.n_bands
+            + ((pair[0] - self.form.first_row) >> self.row_shift)
+        )
+
+    cdef void sort(self, int thread, Py_ssize_t first, Py_ssize_t stop) noexcept nogil:
+        cdef int64_t* starts = self.starts + thread * (self.n_patches + 1)
+        cdef const int64_t* pair
+        cdef Py_ssize_t p, patch
+        starts[0] = first
+        for p in range(first, stop):
+            starts[self.patch_of(self.pairs + 2 * p) + 1] += 1
+        for patch in range(self.n_patches):
+            starts[patch + 1] += starts[patch]
+        for p in range(first, stop):
+            pair = self.pairs + 2 * p
+            patch = self.patch_of(pair)
+            self.trials[starts[patch]] = Trial(pair[0], pair[1], p)
+            starts[patch] += 1
+
+    cdef inline Trial trial(self, Py_ssize_t p) noexcept nogil:
+        return self.trials[p] if self.n_patches else Trial(self.pairs[2 * p], self.pairs[2 * p + 1], p)
+
+    cdef bint run(self, int thread, Py_ssize_t first, Py_ssize_t stop) noexcept nogil:
+        """False if some pair is outside the form."""
+        cdef char* work = self.work + thread * self.form.work_bytes
+        cdef Py_ssize_t p
+        cdef Trial own
+        for p in range(first, stop):
+            if not covers(self.form, self.pairs + 2 * p):
+                return False
+        if self.n_patches:
+            self.sort(thread, first, stop)
+        for p in range(first, stop):
+            if p + LOOK_AHEAD < stop:
+                own = self.trial(p + LOOK_AHEAD)
+                self.form.expect(own.row, own.column)
+            own = self.trial(p)
+            write(self.scores, own.place, self.wide, self.form.pair(work, own.row, own.column))
+        return True
+
+
 def listed(Form form not None, pairs, out, int threads):
     """Write the scores of ``pairs``, ``(p, 2)``, into ``out``."""
-    cdef Holder holder = Holder()
-    cdef Py_ssize_t p, count = len(pairs), outside = 0, work_bytes = form.work_bytes
-    cdef bint wide = is_wide(out.dtype)
-    cdef const int64_t* pair = <const int64_t*>holder.hold(pairs, np.int64, (count, 2))
-    cdef void* scores = holder.hold(out, out.dtype, (count,), True)
     threads = max(threads, 1)
-    cdef char* work = next_line(<char*>holder.make((threads * work_bytes + 64,), np.uint8))
-    for p in prange(count, nogil=True, num_threads=threads, schedule="static"):
-        if p + LOOK_AHEAD < count and covers(form, pair + 2 * (p + LOOK_AHEAD)):
-            form.expect(pair[2 * (p + LOOK_AHEAD)], pair[2 * (p + LOOK_AHEAD) + 1])
-        if covers(form, pair + 2 * p):
-            write(
-                scores, p, wide,
-                form.pair(work + threadid() * work_bytes, pair[2 * p], pair[2 * p + 1]),
-            )
-        else:
-            outside += 1
-    if outside:
+    cdef Listing listing = Listing(form, pairs, out, threads)
+    cdef Py_ssize_t count = len(pairs), n_done = 0
+    cdef int thread
+    for thread in prange(threads, nogil=True, num_threads=threads, schedule="static"):
+        n_done += listing.run(thread, count * thread // threads, count * (thread + 1) // threads)
+    if n_done < threads:
         raise ValueError("A listed pair is outside the form.")

@@ -127,15 +127,16 @@ typedef struct {
 } cdm_features;
 
 /* Sketches lie in blocks. A block has a row of SKETCH_BLOCK bytes for each byte of a sketch, and in
- * it the byte 4 i + j belongs to the slot 8 j + i. Each half of a byte picks one of 16 numbers, at
- * most TABLE_LIMIT, from a table of its own. With their sum, which must fit 16 bits, a slot's bound
- * is (sum * step + margin) * scale + lean * product + bias + level. */
-enum { SKETCH_BLOCK = 32, TABLE_LIMIT = 31, VISITS_AHEAD = 2 };
+ * it the byte 4 i + j belongs to the slot 8 j + i. Then come two words for each slot. The first
+ * words hold a scale in the high half and a lean in the low, as bfloat16. The others are float biases.
+ *
+ * Each half of a sketch's byte picks one of 16 numbers, at most TABLE_LIMIT, from a table of its own.
+ * With their sum, which must fit 16 bits, a slot's bound is
+ * (sum * step + margin) * scale + lean * product + bias + level. */
+enum { SKETCH_BLOCK = 32, TABLE_LIMIT = 31, VISITS_AHEAD = 3 };
 
 typedef struct {
-    const uint8_t *signs;
-    const uint32_t *factors; /* a slot's scale in the high half and its lean in the low: bfloat16 */
-    const float *biases;
+    const uint8_t *blocks;
     int64_t bytes;         /* of a sketch; a multiple of 4 */
     const uint8_t *tables; /* 2 x 16 for each byte, the low half first */
     float step, cut;

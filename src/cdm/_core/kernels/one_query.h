@@ -52,6 +52,11 @@ INLINE void prefetch_bytes(const void *start, int64_t count) {
     for (int64_t at = 0; at < count; at += 64) __builtin_prefetch((const char *)start + at);
 }
 
+INLINE void prefetch_row(const uint8_t *row, int64_t width) {
+    prefetch_bytes(row, width);
+    __builtin_prefetch(row + width - 1);
+}
+
 static void code_products(const int16_t *query, const uint8_t *codes, int64_t width,
                           const int64_t *picks, int64_t count, uint32_t *out) {
     const int16_t *evens = query, *odds = query + width / 2;
@@ -70,7 +75,7 @@ static void code_products(const int16_t *query, const uint8_t *codes, int64_t wi
     for (int lane = 0; lane < overlap / 2; lane++) last_even[lane] = last_odd[lane] = 0;
 
     for (int64_t j = 0; picks && j < ROWS_AHEAD && j < count; j++) {
-        prefetch_bytes(codes + picks[j] * width, width + 56);
+        prefetch_row(codes + picks[j] * width, width);
     }
     for (int64_t j = 0; j < count; j += 4) {
         const uint8_t *rows[4];
@@ -78,7 +83,7 @@ static void code_products(const int16_t *query, const uint8_t *codes, int64_t wi
         UNROLL for (int i = 0; i < 4; i++) {
             const int64_t own = j + i < count ? j + i : count - 1, later = j + i + ROWS_AHEAD;
             rows[i] = codes + (picks ? picks[own] : own) * width;
-            if (picks && later < count) prefetch_bytes(codes + picks[later] * width, width + 56);
+            if (picks && later < count) prefetch_row(codes + picks[later] * width, width);
         }
         for (int64_t at = 0; at < last; at += SPAN) {
             /* Four rows read side by side defeat the hardware's prefetcher. */
@@ -117,16 +122,15 @@ INLINE uint32_t span_at_least(span_f32 values, float floor) {
 
 static int scan_sketches(const cdm_sketches *job, const cdm_visit *visits, int count,
                          cdm_candidate *found) {
-    const int64_t size = job->bytes * SKETCH_BLOCK;
+    const int64_t size = job->bytes * SKETCH_BLOCK, stride = size + 8 * SKETCH_BLOCK;
     int n_found = 0;
     for (const cdm_visit *visit = visits; visit < visits + count; visit++) {
-        const int64_t first = (int64_t)visit->block * SKETCH_BLOCK, later = visit[VISITS_AHEAD].block;
-        const uint8_t *signs = job->signs + visit->block * size, *ahead = job->signs + later * size;
+        const uint8_t *signs = job->blocks + visit->block * stride;
+        const uint8_t *ahead = job->blocks + visit[VISITS_AHEAD].block * stride;
+        const uint8_t *words = signs + size;
         const float cut = job->cut - visit->level;
-        float bounds[SKETCH_BLOCK];
+        float bounds[SKETCH_BLOCK], hopes[SKETCH_BLOCK];
         uint32_t reached = 0;
-        prefetch_bytes(job->factors + later * SKETCH_BLOCK, 4 * SKETCH_BLOCK);
-        prefetch_bytes(job->biases + later * SKETCH_BLOCK, 4 * SKETCH_BLOCK);
         UNROLL for (int part = 0; part < SKETCH_BLOCK; part += SPAN) {
             /* The odd bytes are summed by themselves, and then taken back out of the pairs. */
             span_u16 pairs = {0}, odd = {0};
@@ -146,23 +150,23 @@ static int scan_sketches(const cdm_sketches *job, const cdm_visit *visits, int c
             UNROLL for (int byte = 0; byte < 4; byte++) {
                 const int slot = byte * SKETCH_BLOCK / 4 + part / 4;
                 const span_u32 sums = byte < 2 ? halves[byte] & 0xffff : halves[byte - 2] >> 16;
-                const span_u32 factors = (span_u32)load_span(job->factors + first + slot);
+                const span_u32 factors = (span_u32)load_span(words + 4 * slot);
+                const span_f32 scales = (span_f32)(factors & 0xffff0000u);
                 span_f32 bound = __builtin_convertvector((span_i32)sums, span_f32);
-                bound = (bound * job->step + visit->margin) * (span_f32)(factors & 0xffff0000u) +
+                bound = (bound * job->step + visit->margin) * scales +
                         ((span_f32)(factors << 16) * visit->product +
-                         (span_f32)load_span(job->biases + first + slot));
+                         (span_f32)load_span(words + 4 * (SKETCH_BLOCK + slot)));
+                const span_f32 hope = bound - visit->doubt * scales;
                 memcpy(bounds + slot, &bound, sizeof bound);
+                memcpy(hopes + slot, &hope, sizeof hope);
                 reached |= span_at_least(bound, cut) << slot;
             }
         }
+        prefetch_bytes(ahead + size, 8 * SKETCH_BLOCK);
         for (; reached; reached &= reached - 1) {
             const int slot = __builtin_ctz(reached);
-            const uint32_t bits = job->factors[first + slot] & 0xffff0000u;
-            const float bound = bounds[slot] + visit->level;
-            float scale;
-            memcpy(&scale, &bits, sizeof scale);
-            found[n_found++] = (cdm_candidate){bound, bound - visit->doubt * scale,
-                                               (int32_t)first + slot, visit->rank};
+            found[n_found++] = (cdm_candidate){bounds[slot] + visit->level, hopes[slot] + visit->level,
+                                               visit->block * SKETCH_BLOCK + slot, visit->rank};
         }
     }
     return n_found;

@@ -99,25 +99,30 @@ __attribute__((nonnull)) static int TYPED(product_above)(const cdm_product *job,
     return TYPED(tile)(job, floors, hits);
 }
 
+INLINE vec TYPED(weighed)(const real *entry, const real *weights, int64_t k) {
+    return weights ? load(entry + k) * load(weights + k) : load(entry + k);
+}
+
 INLINE double TYPED(weighted_dot)(const real *query, const real *entry, const real *weights,
-                                  int64_t depth, int weighted) {
-    vec sums[2] = {{0}};
+                                  int64_t depth) {
+    vec sums[4] = {{0}};
     int64_t k = 0;
-    for (; k + 2 * LANES <= depth; k += 2 * LANES) {
-        UNROLL for (int v = 0; v < 2; v++) {
-            vec values = load(entry + k + v * LANES);
-            if (weighted) values *= load(weights + k + v * LANES);
-            sums[v] += load(query + k + v * LANES) * values;
+    for (; k + 4 * LANES <= depth; k += 4 * LANES) {
+        UNROLL for (int v = 0; v < 4; v++) {
+            sums[v] += load(query + k + v * LANES) * TYPED(weighed)(entry, weights, k + v * LANES);
         }
     }
+    for (; k + LANES <= depth; k += LANES) {
+        sums[0] += load(query + k) * TYPED(weighed)(entry, weights, k);
+    }
     real rest = 0;
-    for (; k < depth; k++) rest += query[k] * (weighted ? entry[k] * weights[k] : entry[k]);
-    return (double)total(sums[0] + sums[1]) + rest;
+    for (; k < depth; k++) rest += query[k] * (weights ? entry[k] * weights[k] : entry[k]);
+    return (double)total((sums[0] + sums[1]) + (sums[2] + sums[3])) + rest;
 }
 
 static double TYPED(dot)(const void *query, const void *entry, const void *weights, int64_t depth) {
-    if (weights) return TYPED(weighted_dot)(query, entry, weights, depth, 1);
-    return TYPED(weighted_dot)(query, entry, NULL, depth, 0);
+    if (weights) return TYPED(weighted_dot)(query, entry, weights, depth);
+    return TYPED(weighted_dot)(query, entry, NULL, depth);
 }
 
 static double TYPED(squares)(const void *row, const double *weights, int64_t depth) {

@@ -3,7 +3,7 @@
 cimport cython
 from libc.math cimport fabs, isfinite
 from libc.stdint cimport int64_t, uint64_t
-from libc.stdlib cimport free, realloc
+from libc.stdlib cimport calloc, free, realloc
 
 from cdm._core.forms.form cimport Form, Tile, read, write
 from cdm._core.isa cimport MR, NR, lowest_bit
@@ -27,7 +27,6 @@ cdef struct Pile:
 
 
 @cython.final
-@cython.no_gc_clear  # __dealloc__ reads the piles
 cdef class Threshold(Sink):
     """It halts the scan before it holds much more than twice ``most`` pairs."""
 
@@ -43,13 +42,17 @@ cdef class Threshold(Sink):
             # A float64 score just below may round up to the threshold.
             threshold -= 2e-7 * fabs(threshold)
         self.floors = <double*>self.make((parts, self.n_rows), np.float64, threshold)
-        self.piles = <Pile*>self.make((threads, sizeof(Pile) // 8), np.int64)
+        # Not an array, which the garbage collector could free before `__dealloc__` reads it.
+        self.piles = <Pile*>calloc(threads, sizeof(Pile))
+        if self.piles == NULL:
+            raise MemoryError
 
     def __dealloc__(self):
         cdef int thread
         if self.piles != NULL:
             for thread in range(self.threads):
                 free(self.piles[thread].pairs)
+            free(self.piles)
 
     cdef void take(self, Form form, Tile* tile, Worker worker) noexcept nogil:
         cdef Pile* pile = &self.piles[worker.thread]

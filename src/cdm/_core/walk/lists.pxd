@@ -8,7 +8,7 @@ from cdm._core.isa cimport Sketches
 @cython.final
 cdef class Lists(Holder):
     cdef readonly Py_ssize_t count, depth, n_columns
-    cdef Py_ssize_t width, stages, n_listed, n_loose
+    cdef Py_ssize_t width, stages, n_filled, n_listed, n_loose
     cdef const double* origin
     cdef const float* flips
     cdef const uint8_t* centre_codes
@@ -20,5 +20,6 @@ cdef class Lists(Holder):
     cdef const int32_t* columns
     cdef const int32_t* groups
     cdef const int64_t* sizes
+    cdef const int32_t* filled  # the lists whose size is not 0
     cdef const int64_t* loose
     cdef int usual_group

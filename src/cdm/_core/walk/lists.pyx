@@ -1,7 +1,6 @@
 """The entries of one search, as a walker reads them. Many searches can share them."""
 
 cimport cython
-from libc.stdint cimport uint32_t
 
 from cdm._core.isa cimport SKETCH_BLOCK
 from cdm._core.walk.sketches cimport held_flips
@@ -17,16 +16,15 @@ cdef class Lists(Holder):
 
     ``centres`` has the ``origin``, and each centre's ``codes``, ``steps``, ``lengths`` and
     ``biases``. ``blocks`` has the ``flips`` of the rotation, the block at which each list
-    ``starts``, and the slots' ``signs``, ``factors`` and ``biases``. ``columns`` gives the column
-    of each slot, or -1, and ``groups`` its group. ``sizes`` counts the columns of each list; a list
-    of size 0 is passed over.
+    ``starts``, and the ``sketches``. ``columns`` gives the column of each slot, or -1, and
+    ``groups`` its group. ``sizes`` counts the columns of each list; a list of size 0 is passed over.
     """
 
     def __init__(
         self, centres, blocks, Py_ssize_t n_columns, columns, sizes, loose, groups=None,
         int usual_group=0,
     ):
-        count, depth, n_blocks = len(centres.codes), len(centres.origin), len(blocks.signs)
+        count, depth, n_blocks = len(centres.codes), len(centres.origin), len(blocks.sketches)
         lists, slots = (count,), (n_blocks * SKETCH_BLOCK,)
         self.count, self.depth, self.n_columns = count, depth, n_columns
         self.origin = <const double*>self.hold(centres.origin, np.float64, (depth,))
@@ -39,15 +37,15 @@ cdef class Lists(Holder):
         self.flips = held_flips(self, blocks.flips, depth)
         self.stages, self.width = len(blocks.flips), 2 * blocks.flips.shape[1]
         self.sketches.bytes = self.width // 8
-        self.sketches.signs = <const uint8_t*>self.hold(
-            blocks.signs, np.uint8, (n_blocks, self.width // 8, SKETCH_BLOCK)
+        self.sketches.blocks = <const uint8_t*>self.hold(
+            blocks.sketches, np.uint8, (n_blocks, self.width // 8 + 8, SKETCH_BLOCK)
         )
-        self.sketches.factors = <const uint32_t*>self.hold(blocks.factors, np.uint32, slots)
-        self.sketches.biases = <const float*>self.hold(blocks.biases, np.float32, slots)
         self.starts = <const int64_t*>self.hold(blocks.starts, np.int64, (count + 1,))
         self.columns = <const int32_t*>self.hold(columns, np.int32, slots)
         self.sizes = <const int64_t*>self.hold(sizes, np.int64, lists)
         self.n_listed, self.n_loose, self.usual_group = sizes.sum(), len(loose), usual_group
+        self.n_filled = len(filled := np.flatnonzero(sizes).astype(np.int32))
+        self.filled = <const int32_t*>self.hold(filled, np.int32, filled.shape)
         self.loose = <const int64_t*>self.hold(loose, np.int64, (self.n_loose,))
         if groups is not None:
             self.groups = <const int32_t*>self.hold(groups, np.int32, slots)

@@ -8,7 +8,6 @@ from cdm._core.walk.lists cimport Lists
 
 cdef enum:
     CLUES = 8
-    BUCKETS = 512
     # Their slots fill half a batch of candidates.
     MOST_VISITS = 32
 
@@ -35,9 +34,10 @@ cdef class Walker(Holder):
     cdef uint32_t* code_products
     cdef float* products           # with each centre
     cdef float* promises           # each list's typical score, less what all scores share
+    cdef int32_t* order            # the first `n_sorted` lists
+    cdef int32_t* rest             # the others
+    cdef int32_t* taken
     cdef int32_t* buckets
-    cdef int32_t* order            # of the lists; exact up to `n_sorted`
-    cdef int32_t ends[BUCKETS + 1]
     cdef Py_ssize_t n_lists, n_sorted, n_visited, n_met
 
     cdef Visit visits[MOST_VISITS + VISITS_AHEAD]
@@ -56,7 +56,8 @@ cdef class Walker(Holder):
     cdef void describe(self, Py_ssize_t k, double* clues) noexcept nogil
 
     cdef void fill_tables(self) noexcept nogil
-    cdef void rank_lists(self) noexcept nogil
+    cdef void score_centres(self) noexcept nogil
+    cdef void sort_more(self) noexcept nogil
     cdef int32_t list_at(self, Py_ssize_t rank) noexcept nogil
     cdef void scan(self, int count) noexcept nogil
     cdef void read(self, Candidate* some, Py_ssize_t count) noexcept nogil

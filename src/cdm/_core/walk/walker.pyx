@@ -2,7 +2,7 @@
 
 cimport cython
 from libc.math cimport INFINITY, fabs, log, sqrt
-from libc.string cimport memset
+from libc.string cimport memcpy, memset
 
 from cdm._core.floors cimport replace_least
 from cdm._core.isa cimport SKETCH_BLOCK, TABLE_LIMIT, prefetch_line
@@ -14,15 +14,18 @@ import numpy as np
 N_CLUES = CLUES
 
 cdef enum:
-    SAMPLED_LISTS = 15
-    HIGHER_HALF = 8
+    # Sorting so many lists costs about as much as picking them out of the rest.
+    FIRST_LISTS = 128
+    SAMPLED_LISTS = 64
+    BUCKETS = 256
+    # Candidates are worth ordering if they are this many times the entries that are wanted.
     CROWD = 8
 
 # The variance of an estimate, in squared scales and squared lengths: 1 - 2 / pi.
 cdef double SIGN_VARIANCE = 0.3634
-# An entry is read at once if its estimate is within so many deviations of the floor. The others wait
-# for the end. Fewer save reading, but leave the floor low, so that the query goes on for longer.
-cdef double HOPEFUL = 0.5
+# An entry is read at once if its estimate is within this share of the margin of the floor. The
+# others wait for the end. Less saves reading, but leaves the floor low, so that the query goes on for longer.
+cdef double HOPEFUL = 0.25
 # Of the size of a score, to cover the rounding of the query and of float32.
 cdef double ROUNDING = 1e-4
 
@@ -62,6 +65,8 @@ cdef class Walker(Holder):
         self.products = <float*>self.make((lists.count,), np.float32)
         self.promises = <float*>self.make((lists.count,), np.float32)
         self.buckets = <int32_t*>self.make((lists.count,), np.int32)
+        self.rest = <int32_t*>self.make((lists.count,), np.int32)
+        self.taken = <int32_t*>self.make((lists.count,), np.int32)
         self.order = <int32_t*>self.make((lists.count,), np.int32)
 
     cdef void search(self, Py_ssize_t row, Py_ssize_t own, Rule rule) noexcept nogil:
@@ -121,7 +126,9 @@ cdef class Walker(Holder):
         for i in range(row * n_groups, (row + 1) * n_groups):
             self.best_bias = max(self.best_bias, self.finalists.form.row_bias[i])
         self.fill_tables()
-        self.rank_lists()
+        self.score_centres()
+        self.n_lists, self.n_sorted = self.lists.n_filled, 0
+        memcpy(self.rest, self.lists.filled, self.n_lists * sizeof(int32_t))
         self.n_visited = self.n_met = self.n_candidates = self.n_waiting = 0
         self.finalists.take_columns(self.lists.loose, 0, self.lists.n_loose)
 
@@ -159,19 +166,15 @@ cdef class Walker(Holder):
         self.job.step, self.taxicab = 2 / inverse, taxicab
         self.table_noise = <double>self.job.step * self.job.step * (width // 4) / 12
 
-    cdef void rank_lists(self) noexcept nogil:
-        """Into buckets by their promise. Few are visited, so `list_at` sorts those as they come."""
+    cdef void score_centres(self) noexcept nogil:
         cdef Py_ssize_t j, count = self.lists.count
         cdef const float* steps = self.lists.centre_steps
         cdef const float* biases = self.lists.centre_biases
-        cdef const int64_t* sizes = self.lists.sizes
         cdef const uint32_t* of_codes = self.code_products
         cdef float* products = self.products
         cdef float* promises = self.promises
-        cdef int32_t* buckets = self.buckets
-        cdef int32_t* ends = self.ends
         cdef uint32_t offset = self.finalists.offset
-        cdef float best, scale, place, step = <float>self.finalists.step
+        cdef float step = <float>self.finalists.step
         self.finalists.form.variant.code_products(
             self.finalists.rounded, self.lists.centre_codes, self.finalists.width, NULL, count,
             self.code_products,
@@ -179,38 +182,38 @@ cdef class Walker(Holder):
         for j in range(count):
             products[j] = <int32_t>(of_codes[j] - offset) * step * steps[j]
             promises[j] = products[j] + biases[j]
-        best = largest_of(promises, count)
-        scale = BUCKETS / (<float>1.5 * (best - median_of_some(promises, count)) + <float>1e-30)
-        for j in range(count):
-            place = (best - promises[j]) * scale
-            place = place if place < BUCKETS - 1 else BUCKETS - 1
-            buckets[j] = <int32_t>(place if place > 0 else 0)
-        memset(ends, 0, sizeof(self.ends))
-        for j in range(count):
-            ends[buckets[j] + 1] += sizes[j] > 0
-        for j in range(BUCKETS):
-            ends[j + 1] += ends[j]
-        self.n_lists, self.n_sorted = ends[BUCKETS], 0
-        for j in range(count):
-            if sizes[j]:
-                self.order[ends[buckets[j]]] = j
-                ends[buckets[j]] += 1
         self.finalists.spent += count * self.finalists.width
 
     cdef int32_t list_at(self, Py_ssize_t rank) noexcept nogil:
-        cdef int32_t* order = self.order
-        cdef Py_ssize_t i, place, first
-        cdef int32_t own
         while self.n_sorted <= rank:
-            first = self.n_sorted
-            self.n_sorted = self.ends[self.buckets[order[first]]]
-            for i in range(first + 1, self.n_sorted):
-                own, place = order[i], i
-                while place > first and self.promises[order[place - 1]] < self.promises[own]:
-                    order[place] = order[place - 1]
-                    place -= 1
-                order[place] = own
-        return order[rank]
+            self.sort_more()
+        return self.order[rank]
+
+    cdef void sort_more(self) noexcept nogil:
+        """Those of the rest that reach a sampled promise. Most queries need only a few lists."""
+        cdef const float* promises = self.promises
+        cdef int32_t* rest = self.rest
+        cdef Py_ssize_t i, count = 0, kept = 0, n_rest = self.n_lists - self.n_sorted
+        cdef Py_ssize_t wanted = 2 * self.n_sorted + FIRST_LISTS
+        cdef Py_ssize_t n_higher = min(SAMPLED_LISTS * wanted // n_rest + 1, SAMPLED_LISTS)
+        cdef float higher[SAMPLED_LISTS]
+        cdef float cut
+        cdef int32_t own
+        cdef bint is_taken
+        for i in range(n_higher):
+            higher[i] = -INFINITY
+        for i in range(SAMPLED_LISTS if n_higher < SAMPLED_LISTS else 0):
+            cut = promises[rest[i * n_rest // SAMPLED_LISTS]]
+            if cut > higher[0]:
+                replace_least(higher, n_higher, cut)
+        cut = higher[0]
+        for i in range(n_rest):
+            own = rest[i]
+            is_taken = not promises[own] < cut
+            rest[kept] = self.taken[count] = own
+            count, kept = count + is_taken, kept + (not is_taken)
+        sort_into(self.order + self.n_sorted, self.taken, count, promises, self.buckets)
+        self.n_sorted += count
 
     cdef void next_round(self, double deviations) noexcept nogil:
         cdef Py_ssize_t rank, block, stop = min(after_next_round(self.n_visited), self.n_lists)
@@ -218,7 +221,7 @@ cdef class Walker(Holder):
         cdef int32_t own
         cdef Visit visit
         cdef int i
-        self.n_visits = 0
+        visit.block = self.n_visits = 0
         for rank in range(self.n_visited, stop):
             own = self.list_at(rank)
             centre = self.lists.centre_lengths[own]
@@ -227,10 +230,10 @@ cdef class Walker(Holder):
             visit.level = <float>(visit.product + ROUNDING * length * centre)
             deviation = sqrt(SIGN_VARIANCE * fabs(length * length - along * along) + self.table_noise)
             visit.margin = <float>(deviations * deviation - self.taxicab)
-            visit.doubt = <float>((deviations - HOPEFUL) * deviation)
+            visit.doubt = <float>((1 - HOPEFUL) * deviations * deviation)
             for block in range(self.lists.starts[own], self.lists.starts[own + 1]):
-                visit.block = block
                 self.visits[self.n_visits] = visit
+                self.visits[self.n_visits].block = block
                 self.n_visits += 1
                 if self.n_visits == MOST_VISITS + VISITS_AHEAD:
                     self.scan(MOST_VISITS)
@@ -257,6 +260,7 @@ cdef class Walker(Holder):
         self.job.cut = <float>(cut - 1e-6 * fabs(cut))
         n_found = self.finalists.form.variant.scan_sketches(&self.job, self.visits, count, found)
         for i in range(n_found):
+            prefetch_line(self.lists.columns + found[i].place)
             if self.lists.groups != NULL:
                 group = self.lists.groups[found[i].place]
                 shared = self.shared + row_bias[group if 0 <= group < n_groups else 0]
@@ -304,8 +308,6 @@ cdef class Walker(Holder):
         cdef const int32_t* columns = self.lists.columns
         cdef Py_ssize_t i, kept = 0
         for i in range(count):
-            prefetch_line(columns + some[i].place)
-        for i in range(count):
             some[kept] = some[i]
             some[kept].place = columns[some[kept].place]
             kept += some[kept].place >= 0
@@ -317,27 +319,30 @@ cdef inline float size_of(const float* four) noexcept nogil:
     return (abs(four[0]) + abs(four[1])) + (abs(four[2]) + abs(four[3]))
 
 
-cdef inline float largest_of(const float* values, Py_ssize_t count) noexcept nogil:
-    # Several at once, since each comparison waits for the last.
-    cdef float best[8]
-    cdef Py_ssize_t j
-    cdef int lane
-    for lane in range(8):
-        best[lane] = values[max(count - 1 - lane, 0)]
-    for j in range(count // 8):
-        for lane in range(8):
-            best[lane] = max(best[lane], values[8 * j + lane])
-    for lane in range(1, 8):
-        best[0] = max(best[0], best[lane])
-    return best[0]
-
-
-cdef inline float median_of_some(const float* values, Py_ssize_t count) noexcept nogil:
-    cdef float higher[HIGHER_HALF]
-    cdef Py_ssize_t j
-    for j in range(HIGHER_HALF):
-        higher[j] = -INFINITY
-    for j in range(SAMPLED_LISTS):
-        if values[j * count // SAMPLED_LISTS] > higher[0]:
-            replace_least(higher, HIGHER_HALF, values[j * count // SAMPLED_LISTS])
-    return higher[0]
+cdef void sort_into(
+    int32_t* order, const int32_t* lists, Py_ssize_t count, const float* promises, int32_t* buckets
+) noexcept nogil:
+    """By falling promise: roughly by counting, which takes no branches, and then by insertion."""
+    cdef int32_t starts[BUCKETS + 1]
+    cdef float scale, position, most = -INFINITY, least = INFINITY
+    cdef Py_ssize_t i, place
+    cdef int32_t own
+    for i in range(count):
+        most, least = max(most, promises[lists[i]]), min(least, promises[lists[i]])
+    scale = (BUCKETS - 1) / (most - least + <float>1e-30)
+    memset(starts, 0, sizeof(starts))
+    for i in range(count):
+        position = (most - promises[lists[i]]) * scale
+        buckets[i] = <int32_t>position if 0 <= position < BUCKETS else 0
+        starts[buckets[i] + 1] += 1
+    for i in range(BUCKETS):
+        starts[i + 1] += starts[i]
+    for i in range(count):
+        order[starts[buckets[i]]] = lists[i]
+        starts[buckets[i]] += 1
+    for i in range(1, count):
+        own, place = order[i], i
+        while place > 0 and promises[order[place - 1]] < promises[own]:
+            order[place] = order[place - 1]
+            place -= 1
+        order[place] = own

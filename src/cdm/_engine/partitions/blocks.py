@@ -28,14 +28,14 @@ def rotation(depth: int) -> Floats:
 
 
 def sketches_of(
-    term: Term, rows: Indices, centres: Centres, flips: Floats, advance: Advance
+    term: Term, rows: Indices, lists: Array, centres: Centres, flips: Floats, advance: Advance
 ) -> Items:
     """Of some entries: each one's ``row``, ``list``, ``signs``, ``factors`` and ``bias``."""
     parts, about, biases = [], turned(centres.vectors, flips), term.entry_terms()[0]
-    for some in in_blocks(rows):
-        lists = centres.nearest(offsets := centres.offsets(term, some))
-        signs, factors = sketched(offsets, lists, about, flips, threads_for(64 * offsets.size))
-        columns = {"row": some, "list": lists, "signs": signs, "factors": factors}
+    for some, own in zip(in_blocks(rows), in_blocks(lists), strict=True):
+        offsets = centres.offsets(term, some)
+        signs, factors = sketched(offsets, own, about, flips, threads_for(64 * offsets.size))
+        columns = {"row": some, "list": own, "signs": signs, "factors": factors}
         parts.append(Items({**columns, "bias": biases[some].astype(FLOAT32)}))
         advance(1)
     return Items.stacked(parts)
@@ -48,10 +48,8 @@ class Blocks:
     flips: Floats
     starts: Indices
     """``(lists + 1,)`` the first block of each."""
-    signs: Array
-    """``(blocks, bytes, BLOCK)``"""
-    factors: Array
-    biases: Floats
+    sketches: Array
+    """``(blocks, bytes + 8, BLOCK)`` uint8, as ``kernels.h`` lays them out."""
     rows: Array
     """``(slots,)`` int32, the stored entry in each slot; -1 for an empty one."""
 
@@ -65,32 +63,35 @@ class Blocks:
 
         def laid_out(name: str, filler: float, dtype: type) -> Array:
             column = sketches[name]
-            out = _aligned((BLOCK * starts[-1], *column.shape[1:]), np.dtype(dtype))
-            out[:], out[slots] = filler, column[order]
+            out = np.full((BLOCK * starts[-1], *column.shape[1:]), filler, dtype)
+            out[slots] = column[order]
             return out
 
-        by_slot = laid_out("signs", 0, np.uint8)
-        signs = _aligned((starts[-1], by_slot.shape[1], BLOCK), by_slot.dtype)
-        _by_slot(signs)[:] = by_slot.reshape(_by_slot(signs).shape)
-        factors, biases = laid_out("factors", 0, np.uint32), laid_out("bias", -np.inf, np.float32)
-        return cls(flips, starts, signs, factors, biases, laid_out("row", -1, np.int32))
+        blocks = _aligned((starts[-1], flips.shape[1] // 4 + 8, BLOCK))
+        signs, factors, biases = _parts(blocks)
+        signs[:] = laid_out("signs", 0, np.uint8).reshape(signs.shape)
+        factors[:] = laid_out("factors", 0, np.uint32).reshape(factors.shape)
+        biases[:] = laid_out("bias", -np.inf, np.float32).reshape(biases.shape)
+        return cls(flips, starts, blocks, laid_out("row", -1, np.int32))
 
-    def sketches(self, new_rows: Indices) -> Items:
-        """Those of the stored entries whose new row is not -1. The last of those must be -1."""
+    def taken(self, new_rows: Indices) -> Items:
+        """The sketches of the stored entries whose new row is not -1. The last of those must be."""
         slots = np.flatnonzero((rows := new_rows[self.rows]) >= 0)
         lists = np.arange(len(self.starts) - 1, dtype=np.int32).repeat(BLOCK * np.diff(self.starts))
-        signs = _by_slot(self.signs).reshape(len(rows), self.signs.shape[1])
-        columns = {"row": rows, "list": lists, "signs": signs, "factors": self.factors}
-        return Items({**columns, "bias": self.biases}).take(slots)
+        signs, factors, biases = _parts(self.sketches)
+        columns = {"row": rows, "list": lists, "factors": factors.ravel(), "bias": biases.ravel()}
+        return Items({**columns, "signs": signs.reshape(len(rows), signs.shape[-1])}).take(slots)
 
 
-def _by_slot(signs: Array) -> Array:
-    """A view in the order of the slots, which `kernels.h` gives, with each one's bytes last."""
-    return signs.reshape(*signs.shape[:2], BLOCK // 4, 4).transpose(0, 3, 2, 1)
+def _parts(blocks: Array) -> tuple[Array, Array, Array]:
+    """Views of the signs, the factors and the biases, each in the order of the slots."""
+    count, n_bytes = len(blocks), blocks.shape[1] - 8
+    signs = blocks[:, :n_bytes].reshape(count, n_bytes, BLOCK // 4, 4).transpose(0, 3, 2, 1)
+    words = blocks.reshape(count, (n_bytes + 8) * BLOCK).view(np.uint32)
+    return signs, words[:, -2 * BLOCK : -BLOCK], words[:, -BLOCK:].view(FLOAT32)
 
 
-def _aligned(shape: tuple[int, ...], dtype: np.dtype[np.generic]) -> Array:
-    """An empty array whose vectors do not straddle cache lines."""
-    size = math.prod(shape) * dtype.itemsize
-    memory = np.empty(size + _CACHE_LINE, np.uint8)
-    return memory[-memory.ctypes.data % _CACHE_LINE :][:size].view(dtype).reshape(shape)
+def _aligned(shape: tuple[int, ...]) -> Array:
+    """Empty bytes whose vectors do not straddle cache lines."""
+    memory = np.empty(math.prod(shape) + _CACHE_LINE, np.uint8)
+    return memory[-memory.ctypes.data % _CACHE_LINE :][: math.prod(shape)].reshape(shape)

@@ -13,7 +13,7 @@ from cdm._engine.items import Items, sum_by_owner
 from cdm._util.progress import Advance, silent
 from cdm._util.types import FLOAT32, Array, Doubles, Floats, Indices
 
-_ROUNDS, ROWS_A_LIST = 6, 40
+_ROUNDS, ROWS_A_LIST = 8, 50
 BLOCK_ROWS = 8160
 # In typical lengths. A farther entry counts as if it lay here, and so drags no centre away.
 _FARTHEST = 4.0
@@ -54,17 +54,17 @@ class Centres:
             lists = _nearest(points, np.vstack([known, new])) - len(known)
             spare = np.roll(points, -count * (turn + 1), axis=0)[:count]
             taken = np.flatnonzero(lists >= 0)
-            new = _typical(points[taken], lists[taken], spare)
+            new = _typical(_sums(points[taken], lists[taken], count), spare)
             advance(1)
         if not len(taken):
             return self
         biases = _medians(term.entry_terms()[0][sample[taken]], lists[taken], count)
         used = np.bincount(lists[taken], minlength=count) > (len(known) > 0)
-        coded = with_codes(Items({"vector": new[used].astype(np.float64) * self.radius}))
+        codes, steps = self._coded(new[used])
         return replace(
             self,
-            codes=np.concatenate([self.codes, coded["codes"]]),
-            steps=np.concatenate([self.steps, coded["step"]]),
+            codes=np.concatenate([self.codes, codes]),
+            steps=np.concatenate([self.steps, steps]),
             biases=np.concatenate([self.biases, biases[used].astype(FLOAT32)]),
         )
 
@@ -84,8 +84,27 @@ class Centres:
         vectors = term.weighted_entries(rows)
         return np.subtract(vectors, self.origin, out=np.empty(vectors.shape, FLOAT32))
 
-    def nearest(self, offsets: Floats) -> Array:
-        return _nearest(self._drawn_in(offsets), self.vectors / self.radius).astype(np.int32)
+    def assigned(self, term: Term, rows: Indices, advance: Advance = silent) -> Array:
+        """The list of each of some entries."""
+        lists, centres = [], self.vectors / self.radius
+        for some in in_blocks(rows):
+            lists.append(_nearest(self._points(term, some), centres).astype(np.int32))
+            advance(1)
+        return np.concatenate(lists)
+
+    def refitted(self, term: Term, rows: Indices, lists: Array) -> Self:
+        """To all the members of each list. That predicts their scores better than a sample does."""
+        sums = sum(
+            _sums(self._points(term, some), own, len(self))
+            for some, own in zip(in_blocks(rows), in_blocks(lists), strict=True)
+        )
+        codes, steps = self._coded(_typical(np.asarray(sums), self.vectors / self.radius))
+        biases = _medians(term.entry_terms()[0][rows], lists, len(self)).astype(FLOAT32)
+        return replace(self, codes=codes, steps=steps, biases=biases)
+
+    def _coded(self, points: Floats) -> tuple[Array, Floats]:
+        coded = with_codes(Items({"vector": points.astype(np.float64) * self.radius}))
+        return coded["codes"], coded["step"]
 
     def _points(self, term: Term, rows: Indices) -> Floats:
         return np.vstack([self._drawn_in(self.offsets(term, some)) for some in in_blocks(rows)])
@@ -111,11 +130,16 @@ def _nearest(points: Floats, centres: Floats) -> Indices:
     return np.concatenate([best(block) for block in in_blocks(points)])
 
 
-def _typical(points: Floats, lists: Indices, spare: Floats) -> Floats:
+def _sums(points: Floats, lists: Indices, count: int) -> Doubles:
+    """For each list, the sum of its points, then that of their squared lengths, and their count."""
+    squared = np.bincount(lists, np.einsum("ij,ij->i", points, points), count)
+    sums = sum_by_owner(points, lists, count, np.ones(len(lists)))
+    return np.column_stack([sums, squared, np.bincount(lists, minlength=count)])
+
+
+def _typical(totals: Doubles, spare: Floats) -> Floats:
     """Means at the length of their members. Plain means are short, and the shortest takes all."""
-    sums = sum_by_owner(points, lists, len(spare), np.ones(len(lists)))
-    sizes = np.bincount(lists, minlength=len(spare))
-    squared = np.bincount(lists, np.einsum("ij,ij->i", points, points), len(spare))
+    sums, squared, sizes = totals[:, :-2], totals[:, -2], totals[:, -1]
     factors = np.sqrt(squared / np.maximum(sizes * np.square(sums).sum(axis=1), 1e-30))
     return np.where(sizes[:, None] > 1, sums * factors[:, None], spare).astype(FLOAT32)
 

@@ -25,6 +25,9 @@ _QUERIES = 1000
 # New entries wait outside the lists, where every query reads their codes, until they are this
 # share. A smaller one makes searches quicker, and lays the blocks out again more often.
 _MOST_LOOSE = 0.005
+# They are then offered this many times their share of new lists, and keep those that they fill. The
+# latest entries are listed again with them, up to the second number times as many.
+_LISTS_OFFERED, _RECENT = 4, 4
 # After so much change the rules are learnt again; after so much growth, the lists too.
 _MOST_CHANGE, _MOST_GROWTH = 0.2, 3
 
@@ -72,7 +75,10 @@ class Partitions:
         # The centres must not have seen the entries from which the rules are learnt.
         sample = live[order[_QUERIES:][: ROWS_A_LIST * count]]
         centres, flips = Centres.learnt(term, sample, count, advance), rotation(term.depth)
-        sketches = sketches_of(term, np.sort(live), centres, flips, advance)
+        lists = centres.assigned(term, rows := np.sort(live), advance)
+        is_seen = ~np.isin(rows, live[order[:_QUERIES]])
+        centres = centres.refitted(term, rows[is_seen], lists[is_seen])
+        sketches = sketches_of(term, rows, lists, centres, flips, advance)
         blocks = Blocks.of(sketches, len(centres), flips)
         rules = _learnt_rules(own, centres, blocks, advance)
         return rules and cls(centres, blocks, rules, len(entries), len(live))
@@ -122,15 +128,19 @@ class Partitions:
     def _with_all_listed(self, term: Term, live: Indices) -> "Partitions":
         live, centres, flips = np.sort(live), self.centres, self.blocks.flips
         loose = live[self.lists(live).loose]
+        count = min(_LISTS_OFFERED * len(loose) * len(centres) // len(live), len(centres) // 4) + 1
+        # The first entries of a topic may have come too early for a list of their own.
+        n_recent = min(self.n_changed, _RECENT * len(loose))
+        loose = np.union1d(loose, live[max(len(live) - n_recent, 0) :])
         rows = np.full(len(term.entries) + 1, -1)
         rows[live], rows[loose] = live, -1
-        parts = [self.blocks.sketches(rows)]
+        parts = [self.blocks.taken(rows)]
         if len(loose):
             # New topics get lists of their own. In the old lists they would lie scattered.
-            count = min(4 * len(loose) * len(centres) // len(live) + 1, len(centres) // 4 + 1)
             sample = loose[_shuffled(len(loose))[: ROWS_A_LIST * count]]
             centres = centres.extended(term, sample, min(count, len(sample)))
-            parts.append(sketches_of(term, loose, centres, flips, silent))
+            lists = centres.assigned(term, loose)
+            parts.append(sketches_of(term, loose, lists, centres, flips, silent))
         blocks = Blocks.of(Items.stacked(parts), len(centres), flips)
         return replace(
             self, centres=centres, blocks=blocks, n_stored=len(term.entries), outdated=loose[:0]
@@ -143,7 +153,7 @@ class Partitions:
         new_rows[listed] = np.arange(len(listed))
         outdated = new_rows[self.outdated]
         new_rows[self.outdated] = -1
-        blocks = Blocks.of(self.blocks.sketches(new_rows), len(self.centres), self.blocks.flips)
+        blocks = Blocks.of(self.blocks.taken(new_rows), len(self.centres), self.blocks.flips)
         return replace(self, blocks=blocks, n_stored=len(listed), outdated=outdated[outdated >= 0])
 
 

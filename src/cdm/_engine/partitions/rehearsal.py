@@ -85,7 +85,7 @@ def _regions(lists: Lists, own: Indices) -> list[tuple[Array, Lists]]:
     slot_of = np.empty(lists.n_columns + 1, np.int64)
     slot_of[lists.columns] = np.arange(len(lists.columns))
     blocks = lists.blocks
-    homes = blocks.starts.searchsorted(slot_of[own] // blocks.signs.shape[2], "right") - 1
+    homes = blocks.starts.searchsorted(slot_of[own] // blocks.sketches.shape[2], "right") - 1
     centres, regions = lists.centres.vectors.astype(np.float64), []
     squares = np.square(centres).sum(axis=1)
     for anchor in homes[: max(len(own) // _STRANGERS_A_REGION, 1)]:

@@ -28,7 +28,7 @@ _STRANGERS_POWER = 1.1
 _LOST_AT_THE_FLOOR, _LOST_TO_SKETCHES = 0.3, 0.1
 # The next round costs in proportion to what has been visited. At 0 every query runs the same risk,
 # and at 1 each takes a round only if it is worth its cost, which sacrifices the hard queries.
-_THRIFT = 0.25
+_THRIFT = 0.5
 _LOG_SHARE_VISITED = 6
 # Beyond this share of the entries, a scan of all is as quick.
 _MOST_VISITED = 0.7
