@@ -157,6 +157,26 @@ def one_query() -> None:
         report_speedup(f"one {kind} query, 1,000,000 x 128", seconds, *panoramas, least=1)
 
 
+def one_query_among_few() -> None:
+    Y, X = np.split(np.random.default_rng(0).standard_normal((3000, 300), np.float32), [1000])
+    Y, X = (rows / np.linalg.norm(rows, axis=1)[:, None] for rows in (Y, X))
+    gallery = cdm.Gallery(cdm.CosineCDM(centre=False, calibrate=False).fit(Y), Y)
+    flat = faiss.IndexFlatIP(Y.shape[1])
+    flat.add(Y)
+
+    def with_faiss(threshold: int) -> np.ndarray:
+        usual = faiss.cvar.distance_compute_blas_threshold
+        faiss.cvar.distance_compute_blas_threshold = threshold
+        found = np.vstack([flat.search(row[None], 10)[1] for row in X])
+        faiss.cvar.distance_compute_blas_threshold = usual
+        return found
+
+    peers = {"faiss by BLAS": lambda: with_faiss(0), "faiss": lambda: with_faiss(2**30)}
+    ours = {"cdm": lambda: np.vstack([gallery.search(row[None]).index for row in X])}
+    seconds = {name: total / len(X) for name, total in raced(gallery, X, ours | peers).items()}
+    report_speedup("one query, 1,000 x 300", seconds, *peers, least=1)
+
+
 def large_k() -> None:
     world = World(128)
     gallery, X = cdm.Gallery(world.measure, world.strangers(200_000)), world.strangers(QUERIES)

@@ -19,8 +19,10 @@ from cdm._util.types import Array, Doubles, FloatType, Indices
 
 KS = (1, 4, 10, 16, 32, 100, 256)
 _ENTRIES_MIXED = 48
-# A region is this share of the entries. Its strangers come from the middle tenth of it.
-_REGION, _STRANGERS_A_REGION = 0.1, 10
+# The shares of the entries in a region. A query misses most if just its own topic or just its own
+# domain is lacking, and how large those are depends on the gallery.
+_REGIONS = (0.07, 0.3)
+_REGIONS_OF_A_SIZE, _STRANGERS_A_REGION = 60, 10
 # The best few of 256 are far above the floor, so a narrow margin loses next to none of them.
 _DEVIATIONS = 2.0
 
@@ -37,8 +39,11 @@ class Trace:
 
 def rehearsed(
     term: Term, dtype: FloatType, lists: Lists, own: Indices, advance: Advance
-) -> list[tuple[Trace, Trace, Trace]]:
-    """For each of `KS`, the three kinds. The queries of ``term`` are its columns ``own``."""
+) -> list[tuple[Trace, ...]]:
+    """For each of `KS`: entries, mixtures, and strangers to regions of each size.
+
+    The queries of ``term`` are its columns ``own``.
+    """
     rule = Rule(np.array(KS), np.zeros((len(KS), N_CLUES)), _DEVIATIONS)
 
     def run(queries: Term, visible: Lists, skips: Indices | None) -> Batch:
@@ -53,12 +58,11 @@ def rehearsed(
     advance(1)
     kinds.append([run(_mixtures(term), lists, None)])
     advance(1)
-    kinds.append(
-        [run(term.of_queries(some), rest, own[some]) for some, rest in _regions(lists, own)]
-    )
-    advance(1)
-    entries, mixtures, strangers = map(_traces, kinds)
-    return list(zip(entries, mixtures, strangers, strict=True))
+    for share in _REGIONS:
+        regions = _regions(lists, own, share)
+        kinds.append([run(term.of_queries(some), rest, own[some]) for some, rest in regions])
+        advance(1)
+    return list(zip(*map(_traces, kinds), strict=True))
 
 
 def _traces(batches: list[Batch]) -> list[Trace]:
@@ -80,7 +84,7 @@ def _mixtures(term: Term) -> Term:
     return replace(half, queries=(mean + sum(draws) / _ENTRIES_MIXED**0.5).astype(vectors.dtype))
 
 
-def _regions(lists: Lists, own: Indices) -> list[tuple[Array, Lists]]:
+def _regions(lists: Lists, own: Indices, share: float) -> list[tuple[Array, Lists]]:
     """For some regions: the queries in the middle of each, and the lists outside it."""
     slot_of = np.empty(lists.n_columns + 1, np.int64)
     slot_of[lists.columns] = np.arange(len(lists.columns))
@@ -88,10 +92,10 @@ def _regions(lists: Lists, own: Indices) -> list[tuple[Array, Lists]]:
     homes = blocks.starts.searchsorted(slot_of[own] // blocks.sketches.shape[2], "right") - 1
     centres, regions = lists.centres.vectors.astype(np.float64), []
     squares = np.square(centres).sum(axis=1)
-    for anchor in homes[: max(len(own) // _STRANGERS_A_REGION, 1)]:
+    for anchor in homes[:_REGIONS_OF_A_SIZE]:
         distances = squares - 2 * np.einsum("ij,j->i", centres, centres[anchor])
         order = np.argsort(distances, kind="stable")
-        count = lists.sizes[order].cumsum().searchsorted(_REGION * lists.n_columns) + 1
+        count = lists.sizes[order].cumsum().searchsorted(share * lists.n_columns) + 1
         sizes = lists.sizes.copy()
         sizes[order[:count]] = 0
         inner = np.argsort(distances[homes], kind="stable")[:_STRANGERS_A_REGION]

@@ -49,7 +49,7 @@ class Rules:
     """``(ks, recalls)`` the share of the entries that a query like them then visits."""
 
     @classmethod
-    def learnt(cls, by_k: Sequence[tuple[Trace, Trace, Trace]]) -> Self:
+    def learnt(cls, by_k: Sequence[tuple[Trace, ...]]) -> Self:
         weights, limits, visited = map(np.array, zip(*(_for_one_k(*own) for own in by_k), strict=True))
         return cls(np.array(KS), np.array(_RECALLS), weights, limits, visited)
 
@@ -75,11 +75,12 @@ class Rules:
         return Rule(np.maximum((ks * share).astype(np.int64), k), weights, deviations)
 
 
-def _for_one_k(entries: Trace, mixtures: Trace, strangers: Trace) -> tuple[Doubles, ...]:
-    weights = _regression([entries, mixtures, strangers])
+def _for_one_k(entries: Trace, mixtures: Trace, *strangers: Trace) -> tuple[Doubles, ...]:
+    weights = _regression([entries, mixtures, *strangers])
     weights[_LOG_SHARE_VISITED] -= _THRIFT
     allowed = 1 - np.array(_RECALLS)
-    kinds = [(entries, allowed), (mixtures, allowed), (strangers, allowed**_STRANGERS_POWER)]
+    kinds = [(entries, allowed), (mixtures, allowed)]
+    kinds += [(own, allowed**_STRANGERS_POWER) for own in strangers]
     limits = np.min(
         [_limits(own, weights, misses * (1 - _LOST_TO_SKETCHES)) for own, misses in kinds], axis=0
     )
