@@ -229,4 +229,5 @@ def memory_mapped() -> None:
 
 if __name__ == "__main__":
     jobs = [float_scan, memory, two_threads, many_queries, with_itself, one_query, large_k]
-    main({job.__name__: job for job in [*jobs, nothing_pruned, scaling, memory_mapped]}, __doc__)
+    jobs += [one_query_among_few, nothing_pruned, scaling, memory_mapped]
+    main({job.__name__: job for job in jobs}, __doc__)

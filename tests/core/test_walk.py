@@ -45,7 +45,7 @@ def listed(term, count, n_lists):
     """The first entries, as sketches and as blocks."""
     rows, flips = np.arange(count), rotation(term.depth)
     centres = Centres.learnt(term, rows, n_lists, silent)
-    lists = (rows % len(centres)).astype("i4")
+    lists = (rows**2 // 7 % len(centres)).astype("i4")
     sketches = sketches_of(term, rows, lists, centres, flips, silent)
     return centres, sketches, Blocks.of(sketches, len(centres), flips)
 
@@ -118,8 +118,8 @@ def test_the_clues_after_each_round(machine, seed):
         promises = (centres.origin + centres.vectors) @ query + centres.biases + term.row_bias[i]
         if np.diff(np.sort(promises)).min() < 1e-3:  # The query is rounded to 16 bits.
             continue
-        for turn, n_visited in enumerate([2, 3, 4, 5, 7]):
+        for turn, n_visited in enumerate([2, 3, 4, 5]):
             for place, k in enumerate(ks):
-                seen = min(n_visited, len(centres)), k, np.linalg.norm(query)
+                seen = n_visited, k, np.linalg.norm(query)
                 exact = walk.clues(scores, sketches["list"].tolist(), promises, *seen)
                 np.testing.assert_allclose(found.clues[i, turn, place], exact or np.nan, 0, 1e-3)

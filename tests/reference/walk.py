@@ -36,20 +36,24 @@ def tabled_product(turned_query, signs):
 
 
 def clues(scores, lists, promises, n_visited, k, length):
-    """After the most promising lists, from every entry's score and list. None without k entries."""
+    """After the most promising lists, from every entry's score and list. None if it is too early."""
     order = sorted(set(lists), key=lambda own: -promises[own])
     met = [j for j, own in enumerate(lists) if own in order[:n_visited]]
-    if len(met) < k:
+    if len(met) < max(k, usual := len(lists) / len(order)):
         return None
-    best = sorted(met, key=lambda j: -scores[j])[:k]
-    first, following = promises[order[0]], promises[order[min(n_visited, len(order) - 1)]]
+    best, before = sorted(met, key=lambda j: -scores[j])[:k], {}
+    for rank, own in enumerate(order):
+        before[own] = sum(map(lists.count, order[:rank]))
+    first = min(promises[own] for own in order if before[own] < usual)
+    following = promises[order[min(n_visited, len(order) - 1)]]
+    promised = np.mean([min(promises[lists[j]], first) for j in best])
     return [
         1,
         (scores[best[-1]] - following) / length,
         (first - following) / length,
-        np.mean([scores[j] - promises[lists[j]] for j in best]) / length,
-        np.mean([first - promises[lists[j]] for j in best]) / length,
-        math.log(np.mean([order.index(lists[j]) + 0.5 for j in best]) / n_visited),
+        (np.mean(scores[best]) - promised) / length,
+        (first - promised) / length,
+        math.log(np.mean([before[lists[j]] + lists.count(lists[j]) / 2 for j in best]) / len(met)),
         math.log(len(met) / len(lists)),
         math.log(1.001 - len(met) / len(lists)),
     ]

@@ -115,7 +115,7 @@ cdef class Batch(Holder):
         while walker.n_visited < walker.n_lists:
             walker.next_round(self.rule.deviations)
             for j in range(self.rule.count):
-                if walker.finalists.n_leaders >= self.rule.ks[j]:
+                if walker.can_describe(self.rule.ks[j]):
                     walker.describe(self.rule.ks[j], clues)
                 clues += CLUES
         walker.finish()

@@ -36,6 +36,10 @@ cdef class Walker(Holder):
     cdef float* promises           # each list's typical score, less what all scores share
     cdef int32_t* order            # the first `n_sorted` lists
     cdef int32_t* rest             # the others
+    cdef float* midway             # by rank, the entries met halfway through that list
+    # That of the list which completes a usual list's worth of entries. The centre of a list that is
+    # nearly empty says little about those that are left in it.
+    cdef float first_promise
     cdef int32_t* taken
     cdef int32_t* buckets
     cdef Py_ssize_t n_lists, n_sorted, n_visited, n_met
@@ -52,7 +56,7 @@ cdef class Walker(Holder):
     cdef void start(self, Py_ssize_t row, Py_ssize_t k, Py_ssize_t own) noexcept nogil
     cdef void next_round(self, double deviations) noexcept nogil
     cdef void finish(self) noexcept nogil
-    # What the best k so far say about those that are yet to be found. There must be k.
+    # What the best k so far say about those that are yet to be found, if it `can_describe`.
     cdef void describe(self, Py_ssize_t k, double* clues) noexcept nogil
 
     cdef void fill_tables(self) noexcept nogil
@@ -63,6 +67,9 @@ cdef class Walker(Holder):
     cdef void read(self, Candidate* some, Py_ssize_t count) noexcept nogil
     cdef void read_the_hopeful(self) noexcept nogil
     cdef bint has_enough(self, Rule rule) noexcept nogil
+
+    cdef inline bint can_describe(self, Py_ssize_t k) noexcept nogil:
+        return self.finalists.n_leaders >= k and self.n_met * self.n_lists >= self.lists.n_listed
 
 
 cdef inline Py_ssize_t after_next_round(Py_ssize_t n_visited) noexcept nogil:

@@ -65,6 +65,7 @@ cdef class Walker(Holder):
         self.products = <float*>self.make((lists.count,), np.float32)
         self.promises = <float*>self.make((lists.count,), np.float32)
         self.buckets = <int32_t*>self.make((lists.count,), np.int32)
+        self.midway = <float*>self.make((lists.count,), np.float32)
         self.rest = <int32_t*>self.make((lists.count,), np.int32)
         self.taken = <int32_t*>self.make((lists.count,), np.int32)
         self.order = <int32_t*>self.make((lists.count,), np.int32)
@@ -83,7 +84,7 @@ cdef class Walker(Holder):
         cdef double risk = 0
         while level < rule.count and rule.ks[level] < k:
             level += 1
-        if level == rule.count or self.finalists.n_leaders < k:
+        if level == rule.count or not self.can_describe(k):
             return False
         self.describe(k, clues)
         for i in range(CLUES):
@@ -94,7 +95,7 @@ cdef class Walker(Holder):
         cdef const Leader* leaders = self.finalists.leaders
         cdef double unit = 1 / max(self.finalists.length, 1e-100)
         cdef double following = self.promises[self.list_at(min(self.n_visited, self.n_lists - 1))]
-        cdef double first = self.promises[self.order[0]], scores = 0, promises = 0, ranks = 0
+        cdef double first = self.first_promise, scores = 0, promises = 0, ranks = 0
         cdef double share = self.n_met / <double>self.lists.n_listed
         cdef double shared = self.shared + self.finalists.form.row_bias[
             self.finalists.row * self.finalists.form.n_groups + self.lists.usual_group
@@ -102,8 +103,8 @@ cdef class Walker(Holder):
         cdef Py_ssize_t i
         for i in range(k):
             scores += leaders[i].score - shared
-            promises += self.promises[self.order[leaders[i].rank]]
-            ranks += leaders[i].rank + 0.5
+            promises += min(self.promises[self.order[leaders[i].rank]], first)
+            ranks += self.midway[leaders[i].rank]
         clues[0] = 1
         # How far the next list lies below the last of the best, and below the first list.
         clues[1] = (leaders[k - 1].score - shared - following) * unit
@@ -112,7 +113,7 @@ cdef class Walker(Holder):
         clues[3] = (scores - promises) / k * unit
         clues[4] = (first - promises / k) * unit
         # How late they were found, and how much has been seen and is left.
-        clues[5] = log(ranks / (k * self.n_visited))
+        clues[5] = log(ranks / (k * self.n_met))
         clues[6] = log(share)
         clues[7] = log(1.001 - share)
 
@@ -237,6 +238,9 @@ cdef class Walker(Holder):
                 self.n_visits += 1
                 if self.n_visits == MOST_VISITS + VISITS_AHEAD:
                     self.scan(MOST_VISITS)
+            self.midway[rank] = self.n_met + self.lists.sizes[own] / 2.0
+            if self.n_met * self.n_lists < self.lists.n_listed:
+                self.first_promise = self.promises[own]
             self.n_met += self.lists.sizes[own]
         self.n_visited = stop
         block = self.lists.starts[self.list_at(min(stop, self.n_lists - 1))]
