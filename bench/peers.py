@@ -138,7 +138,9 @@ PEERS = [
         rabitqlib.IvfIndex.load,
         _rabitq_ladders,
     ),
-    Peer("faiss IVF fast scan", _fast_scan, faiss.write_index, faiss.read_index, _fast_scan_ladders),
+    Peer(
+        "faiss IVF fast scan", _fast_scan, faiss.write_index, faiss.read_index, _fast_scan_ladders
+    ),
     Peer("ScaNN", _scann, _save_scann, scann.scann_ops_pybind.load_searcher, _scann_ladders),
     Peer("LoRANN", _lorann, _saved_by_itself, lorann.LorannIndex.load, _lorann_ladders),
 ]

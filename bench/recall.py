@@ -12,12 +12,12 @@ from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
+from peers import PEERS, SYMPHONY, K, Search
 
 import cdm
 
 from gaussian_data import World
 from harness import agree, main, race, report, report_speedup, settled_memory
-from peers import PEERS, SYMPHONY, K, Search
 
 QUERIES, SINGLE_QUERIES = 2000, 500
 RECALLS = 0.9, 0.95, 0.99
@@ -220,7 +220,8 @@ def draw(title: str, curves: dict[str, dict[str, np.ndarray]]) -> None:
 def threads_and_growth(folder: Path) -> None:
     measure, Y, X = word_vectors(folder)
     whole, tenth = (
-        partial(partitioned(measure, Y[:size]).search, recall=0.95) for size in (len(Y), len(Y) // 10)
+        partial(partitioned(measure, Y[:size]).search, recall=0.95)
+        for size in (len(Y), len(Y) // 10)
     )
     with ThreadPoolExecutor(2) as pool:
         contenders: dict[str, Callable] = {

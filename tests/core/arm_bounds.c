@@ -1,4 +1,4 @@
-/* Print the Arm variants that this processor runs, and fail if sdot's sums differ from plain ones. */
+/* Print the Arm variants that this processor runs, and fail if a sum differs from a plain one. */
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -39,10 +39,50 @@ static int agrees(const cdm_kernels *variant, int rows, int words) {
     return 1;
 }
 
+static int codes_agree(const cdm_kernels *variant, int width) {
+    uint8_t codes[5 * 4 * MOST_WORDS];
+    int16_t query[4 * MOST_WORDS];
+    uint32_t out[8];
+    for (size_t i = 0; i < sizeof codes; i++) codes[i] = rand();
+    for (int k = 0; k < width; k++) query[k] = rand() % 20001 - 10000;
+    variant->code_products(query, codes, width, NULL, 5, out);
+    for (int j = 0; j < 5; j++) {
+        for (int k = 0; k < width; k++) {
+            out[j] -= query[k / 2 + k % 2 * width / 2] * codes[j * width + k];
+        }
+        if (out[j]) return 0;
+    }
+    return 1;
+}
+
+static int sketches_agree(const cdm_kernels *variant) {
+    enum { BYTES = 12, SIZE = BYTES * SKETCH_BLOCK };
+    uint8_t block[SIZE + 8 * SKETCH_BLOCK] = {0}, tables[32 * BYTES];
+    const cdm_visit visits[1 + VISITS_AHEAD] = {{0}};
+    const cdm_sketches job = {.blocks = block, .bytes = BYTES, .tables = tables, .step = 1};
+    const float scale = 1;
+    cdm_candidate found[SKETCH_BLOCK];
+    for (int i = 0; i < SIZE; i++) block[i] = rand(), tables[i] = rand() % (TABLE_LIMIT + 1);
+    for (int slot = 0; slot < SKETCH_BLOCK; slot++) memcpy(block + SIZE + 4 * slot, &scale, 4);
+    if (variant->scan_sketches(&job, visits, 1, found) != SKETCH_BLOCK) return 0;
+    for (int slot = 0; slot < SKETCH_BLOCK; slot++) {
+        int sum = 0;
+        for (int byte = 0; byte < BYTES; byte++) {
+            const int bits = block[byte * SKETCH_BLOCK + slot % 8 * 4 + slot / 8];
+            sum += tables[32 * byte + bits % 16] + tables[32 * byte + 16 + bits / 16];
+        }
+        if (found[slot].place != slot || found[slot].bound != sum) return 0;
+    }
+    return 1;
+}
+
 int main(void) {
     for (int position = 0; cdm_runnable(position); position++) {
         const cdm_kernels *variant = cdm_runnable(position);
         puts(variant->name);
+        for (int width = 8; width <= 4 * MOST_WORDS; width += 8) {
+            if (!codes_agree(variant, width) || !sketches_agree(variant)) return 1;
+        }
         for (int rows = 1; rows <= MR && !variant->short_sums; rows++) {
             for (int words = 2; words <= MOST_WORDS; words += 6) {
                 if (!agrees(variant, rows, words)) return 1;

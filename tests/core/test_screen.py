@@ -176,7 +176,7 @@ def test_a_gallery_sorted_by_class_under_a_steep_spectrum_is_screened(name):
     ("spectrum", "n_queries", "heads"),
     [
         (np.r_[np.full(32, 3.0), np.full(96, 1e-3)], 200, [32]),
-        (np.r_[np.full(32, 3.0), np.full(96, 1e-3)], 2, [128]),
+        (np.r_[np.full(32, 3.0), np.full(96, 1e-3)], 20, [128]),
         (np.full(128, 3.0), 200, [128]),
     ],
 )

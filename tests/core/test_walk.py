@@ -38,7 +38,9 @@ def term_of(rng, m, depth, dtype=FLOAT32, n_groups=1):
 def scores_of(term):
     groups = np.zeros(len(term.entries), int) if term.groups is None else term.groups
     entries, biases = term.entries["vector"], term.entries["bias"]
-    return np.array(core.bilinear(term.queries, entries, term.row_bias, biases, term.weights, groups))
+    return np.array(
+        core.bilinear(term.queries, entries, term.row_bias, biases, term.weights, groups)
+    )
 
 
 def listed(term, count, n_lists):
@@ -79,7 +81,9 @@ def test_sketches_and_the_entries_that_they_let_through(machine, seed, depth):
         both = walk.turned(offset, blocks.flips), walk.turned(centre, blocks.flips)
         signs = 2.0 * np.unpackbits(sketches["signs"][j], bitorder="little") - 1
         assert (signs * walk.across(*both) > -1e-5).all()
-        scale, lean = (np.array([sketches["factors"][j] >> 16, sketches["factors"][j]]) << 16).view("f4")
+        scale, lean = (np.array([sketches["factors"][j] >> 16, sketches["factors"][j]]) << 16).view(
+            "f4"
+        )
         np.testing.assert_allclose([scale, lean], walk.factors(*both, signs), 5e-3, 1e-4)
         for i, query in enumerate(term.queries):
             product, gap = walk.tabled_product(queries[i], signs)

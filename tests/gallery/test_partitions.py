@@ -124,7 +124,10 @@ def test_an_entry_that_grows_is_found_where_it_now_lies():
 
 def topics(rng, count, rows_each):
     """Unit rows in topics of ten domains, and the topic of each. A few rows stray far."""
-    owners, basis = np.arange(count).repeat(rows_each), np.random.default_rng(0).normal(size=(10, 48))
+    owners, basis = (
+        np.arange(count).repeat(rows_each),
+        np.random.default_rng(0).normal(size=(10, 48)),
+    )
     noise = rng.normal(size=(len(owners), 48)) * rng.lognormal(-0.3, 0.4, (len(owners), 1))
     rows = basis[owners % 10] + rng.normal(size=(count, 48))[owners] + noise
     return (rows / np.linalg.norm(rows, axis=1)[:, None]).astype("f4"), owners
@@ -136,7 +139,9 @@ AT_HOME = TOPIC % 10 < 7
 
 @cache
 def of_seven_domains():
-    gallery = cdm.Gallery(cdm.CosineCDM(centre=False, calibrate=False).fit(TOPICAL), TOPICAL[AT_HOME])
+    gallery = cdm.Gallery(
+        cdm.CosineCDM(centre=False, calibrate=False).fit(TOPICAL), TOPICAL[AT_HOME]
+    )
     gallery.partition()
     return gallery
 
@@ -152,7 +157,9 @@ def test_the_recall_is_kept_for_new_topics(batches):
     new = rng.permutation(TOPICAL[~AT_HOME][:350])
     for rows in np.array_split(new[:180], batches):
         gallery.add(rows)
-    assert len(index_of(gallery).partitions.centres) > len(index_of(of_seven_domains()).partitions.centres)
+    assert len(index_of(gallery).partitions.centres) > len(
+        index_of(of_seven_domains()).partitions.centres
+    )
     assert reached(gallery, new[180:], 0.99) >= 0.98
 
 

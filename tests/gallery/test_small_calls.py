@@ -30,7 +30,9 @@ MEASURES = {
     "cosine": lambda: cdm.CosineCDM().fit(X, Y),
     "self-taught": lambda: cdm.AutoCDM().fit(X),
     "pair": lambda: cdm.PairCDM().fit(X, Y),
-    "blend": lambda: Blend(dict.fromkeys(["gaussian", "cosine", "ranks", "kernel"], 0.25)).fit(X, Y),
+    "blend": lambda: Blend(dict.fromkeys(["gaussian", "cosine", "ranks", "kernel"], 0.25)).fit(
+        X, Y
+    ),
 }
 
 

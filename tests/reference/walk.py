@@ -36,7 +36,7 @@ def tabled_product(turned_query, signs):
 
 
 def clues(scores, lists, promises, n_visited, k, length):
-    """After the most promising lists, from every entry's score and list. None if it is too early."""
+    """After the most promising lists, from every entry's score and list. None if too early."""
     order = sorted(set(lists), key=lambda own: -promises[own])
     met = [j for j, own in enumerate(lists) if own in order[:n_visited]]
     if len(met) < max(k, usual := len(lists) / len(order)):

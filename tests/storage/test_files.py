@@ -8,6 +8,7 @@ import re
 import struct
 import zlib
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -15,6 +16,7 @@ import pytest
 from sklearn.base import clone
 
 import cdm
+from cdm._engine.partitions import partitions
 from cdm._storage import container
 
 from support.inside import index_of
@@ -169,12 +171,15 @@ def test_a_flipped_bit_is_found_and_without_verifying_can_only_be_in_a_float(nam
                     load(folder, bytes(damaged), mmap=True, verify=False)
 
 
-def test_a_list_that_does_not_exist_is_refused_under_a_sound_checksum(folder):
-    _, root, arrays = container.read(
-        Path(__file__).parent / "version2/partitioned.cdm", False, True
-    )
-    number = int(re.search(r'"assigned": \["array", (\d+)', json.dumps(root))[1])
-    arrays[number][0] = 2**27
+@pytest.mark.parametrize("row", [2**27, -1, -2])
+def test_a_slot_of_no_entry_is_refused_under_a_sound_checksum(folder, row):
+    gallery = cdm.load(Path(__file__).parent / "version2/partitioned.cdm")
+    with mock.patch.multiple(partitions, LEAST_ENTRIES=0, _QUERIES=20):
+        gallery.partition()
+    cdm.save(gallery, folder / "sound")
+    _, root, arrays = container.read(folder / "sound", False, True)
+    number = int(re.search(r'"sketches": [^]]*\], "rows": \["array", (\d+)', json.dumps(root))[1])
+    arrays[number][0] = row
     container.write(folder / "forged", root, arrays)
     with pytest.raises(ValueError, match="disagree"):
         cdm.load(folder / "forged")

@@ -16,6 +16,7 @@ from cdm._base.usual_rows import UsualRows
 from cdm._calibration.calibration import Calibration
 from cdm._engine.bilinear import BilinearScores, Term, plain_entries, with_codes
 from cdm._engine.blocks import row_blocks
+from cdm._engine.compiled import compiled
 from cdm._engine.discount import Discount
 from cdm._engine.items import Items
 from cdm._engine.scores import Bent, Scores
@@ -23,7 +24,6 @@ from cdm._engine.steps import Embedding
 from cdm._engine.store import collected
 from cdm._heldout.sampler import row_keys
 from cdm._util.columns import Columns
-from cdm._engine.compiled import compiled
 from cdm._util.identity import identity
 from cdm._util.progress import Advance
 from cdm._util.types import FLOAT32, FLOAT64, Array, Doubles, Floats, FloatType, Indices, Mask, Rows

@@ -9,11 +9,11 @@ from cdm._core import isa
 from cdm._core.desk.desk import Desk
 from cdm._core.desk.intake import Intake, few_rows
 from cdm._engine.bilinear import LONGEST_FLOAT32_VECTOR, lone_scores, lone_term
+from cdm._engine.compiled import once
 from cdm._engine.desks import new_desk
 from cdm._engine.items import Items
 from cdm._engine.partitions.lists import Lists
 from cdm._engine.scores import Scores
-from cdm._engine.compiled import once
 from cdm._util.types import FLOAT32, FLOAT64, Floats, FloatType, Indices, Rows
 
 

@@ -22,7 +22,8 @@ cdef enum:
     # more often, and leaves a thread less to wait for at the end of a slab.
     MATRIX_CUTS = 8
     LOOK_AHEAD = 6
-    # A patch of listed pairs has its queries in the second-level cache and its entries in the third.
+    # A patch of listed pairs has its queries in the second cache level, and its entries in the
+    # third.
     PATCH_ROW_BYTES = 256 * 1024
     PATCH_COLUMN_BYTES = 4096 * 1024
     MOST_PATCHES = 16384
@@ -251,7 +252,9 @@ cdef class Listing(Holder):
             starts[patch] += 1
 
     cdef inline Trial trial(self, Py_ssize_t p) noexcept nogil:
-        return self.trials[p] if self.n_patches else Trial(self.pairs[2 * p], self.pairs[2 * p + 1], p)
+        if self.n_patches:
+            return self.trials[p]
+        return Trial(self.pairs[2 * p], self.pairs[2 * p + 1], p)
 
     cdef bint run(self, int thread, Py_ssize_t first, Py_ssize_t stop) noexcept nogil:
         """False if some pair is outside the form."""

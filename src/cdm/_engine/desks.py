@@ -23,7 +23,10 @@ class _Stations:
 
     def __call__(self, wide: bool) -> Station:
         term, dtype = self.plain.terms[0], FLOAT64 if wide else FLOAT32
-        queries, biases = np.zeros((FEW, term.depth), dtype), np.zeros((FEW, term.row_bias.shape[1]))
+        queries, biases = (
+            np.zeros((FEW, term.depth), dtype),
+            np.zeros((FEW, term.row_bias.shape[1])),
+        )
         term = replace(term, queries=queries, row_bias=biases, query_weights=None)
         if not len(term.entries):
             entries = Items({"vector": np.zeros_like(queries), "bias": np.zeros(FEW)})
@@ -33,7 +36,7 @@ class _Stations:
         if not self.plain.terms[0].can_be_screened():
             return Station(form, outer)
         finalists = Finalists(form, term.entries["codes"], term.entries["step"], self.scores.dtype)
-        walker = self.lists and Walker(finalists, self.lists.compiled(term))
+        walker = Walker(finalists, self.lists.compiled(term)) if self.lists else None
         return Station(form, outer, finalists, walker)
 
 

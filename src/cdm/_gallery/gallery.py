@@ -366,14 +366,19 @@ class Gallery:
     ) -> tuple[State, _T] | None:
         """The state and the answer of a small call, if it can be made at a desk.
 
-        It holds nothing still. An entry is overwritten only once a newer state is the latest, so
-        an answer is whole if its state is still the latest afterwards.
+        At first it holds nothing still. An entry is overwritten only once a newer state is the
+        latest, so an answer is whole if its state is still the latest afterwards.
         """
-        state = self._shared.latest
-        if (rows := few_rows(X)) is None or (index := state.index).table.pending:
+        if (rows := few_rows(X)) is None:
             return None
-        answer = (calls := SmallCalls.of(index)) and ask(calls, index, rows, *arguments)
-        return None if answer is None or self._shared.latest is not state else (state, answer)
+        state, is_held = self._shared.latest, False
+        while calls := SmallCalls.of(index := state.index):
+            if is_held or not index.table.pending:
+                answer = ask(calls, index, rows, *arguments)
+                if is_held or self._shared.latest is state:
+                    return None if answer is None else (state, answer)
+            state, is_held = self._shared.read(), True
+        return None
 
     @contextmanager
     def _reading(self, X: Rows) -> Iterator[tuple[State, Queries]]:

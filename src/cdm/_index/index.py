@@ -38,7 +38,8 @@ class Index:
     """Of the items, where those have owners."""
     wants_partitions: bool = False
     partitions: Partitions | None = None
-    _summaries: dict[str, Any] = field(default_factory=dict, init=False)
+    summaries: dict[str, Any] = field(default_factory=dict, init=False)
+    """What has been worked out about it, and is shared with its leases."""
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Index, tuple(getattr(self, own.name) for own in fields(self) if own.init)
@@ -75,10 +76,10 @@ class Index:
 
     @property
     def layout(self) -> Layout:
-        if "layout" not in self._summaries:
+        if "layout" not in self.summaries:
             owners = None if self.owners is None else self.owners.items
-            self._summaries["layout"] = Layout.of(len(self.table), owners, self.removed, self.stale)
-        layout: Layout = self._summaries["layout"]
+            self.summaries["layout"] = Layout.of(len(self.table), owners, self.removed, self.stale)
+        layout: Layout = self.summaries["layout"]
         return layout
 
     @property
@@ -186,9 +187,9 @@ class Index:
         """Whether it should have them by now, as after loading a file of an earlier format."""
         if self.partitions or not self.wants_partitions:
             return False
-        if "lacks partitions" not in self._summaries:
-            self._summaries["lacks partitions"] = self._for_partitions().can_be_partitioned()
-        return bool(self._summaries["lacks partitions"])
+        if "lacks partitions" not in self.summaries:
+            self.summaries["lacks partitions"] = self._for_partitions().can_be_partitioned()
+        return bool(self.summaries["lacks partitions"])
 
     def with_partitions_following(self, earlier: "Index") -> Self:
         """After a change to ``earlier``, and before any compaction."""

@@ -18,7 +18,6 @@ from cdm._engine.scores import Best
 from cdm._index.grouped import by_column
 from cdm._index.index import Index
 from cdm._index.row_sets import RowSets
-from cdm._engine.compiled import once
 from cdm._util.types import Array, Doubles, Floats, Indices
 
 _T = TypeVar("_T")
@@ -46,10 +45,13 @@ class SmallCalls:
 
     @classmethod
     def of(cls, index: Index) -> "SmallCalls | None":
-        def make() -> SmallCalls | None:
-            return cls(index) if len(index) and has_desks(index.scorer) else None
-
-        return once(index, isa.current(), make)
+        key = isa.current()
+        try:
+            calls: SmallCalls | None = index.summaries[key]
+        except KeyError:
+            is_served = len(index) and has_desks(index.scorer)
+            calls = index.summaries[key] = cls(index) if is_served else None
+        return calls
 
     def matrix(self, index: Index, rows: Array) -> Floats | None:
         if len(rows) * self._work > _MOST_WORK:
@@ -112,4 +114,4 @@ def _new_desk(index: Index, walks: bool) -> Desk | None:
     whole = scorer.scores(queries.extended(unusual=np.zeros(FEW)), items, index.dtype)
     scores = whole.among(layout.selection) if layout.selection else whole
     lists = index.view().lists() if walks else None
-    return scores and desk_for(scorer, scores, items.size_groups()[0], lists)
+    return desk_for(scorer, scores, items.size_groups()[0], lists) if scores else None

@@ -96,7 +96,10 @@ TAGS: dict[str, tuple[int, str]] = {
 # What makes today's record from the fields of an earlier version.
 EARLIER: dict[tuple[str, int], str] = {
     ("fused", 1): "_storage.format2.table.fused",
-    **{(tag, 1): "_storage.format2.partitions.dropped" for tag in ("partitions", "centres", "rules")},
+    **{
+        (tag, 1): "_storage.format2.partitions.dropped"
+        for tag in ("partitions", "centres", "rules")
+    },
 }
 # Fields that earlier files hold and that nothing reads any more, by tag.
 RETIRED = {("gallery", "warned")}

@@ -128,10 +128,10 @@ typedef struct {
 
 /* Sketches lie in blocks. A block has a row of SKETCH_BLOCK bytes for each byte of a sketch, and in
  * it the byte 4 i + j belongs to the slot 8 j + i. Then come two words for each slot. The first
- * words hold a scale in the high half and a lean in the low, as bfloat16. The others are float biases.
+ * words hold a scale in the high half and a lean in the low, as bfloat16. The others are biases.
  *
- * Each half of a sketch's byte picks one of 16 numbers, at most TABLE_LIMIT, from a table of its own.
- * With their sum, which must fit 16 bits, a slot's bound is
+ * Each half of a sketch's byte picks one of 16 numbers, at most TABLE_LIMIT, from a table of its
+ * own. With their sum, which must fit 16 bits, a slot's bound is
  * (sum * step + margin) * scale + lean * product + bias + level. */
 enum { SKETCH_BLOCK = 32, TABLE_LIMIT = 31, VISITS_AHEAD = 3 };
 

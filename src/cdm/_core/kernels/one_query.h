@@ -165,8 +165,9 @@ static int scan_sketches(const cdm_sketches *job, const cdm_visit *visits, int c
         prefetch_bytes(ahead + size, 8 * SKETCH_BLOCK);
         for (; reached; reached &= reached - 1) {
             const int slot = __builtin_ctz(reached);
-            found[n_found++] = (cdm_candidate){bounds[slot] + visit->level, hopes[slot] + visit->level,
-                                               visit->block * SKETCH_BLOCK + slot, visit->rank};
+            found[n_found++] =
+                (cdm_candidate){bounds[slot] + visit->level, hopes[slot] + visit->level,
+                                visit->block * SKETCH_BLOCK + slot, visit->rank};
         }
     }
     return n_found;

@@ -35,7 +35,8 @@ cdef class Step(Holder):
     def fill(self, rows, out, int threads):
         """Write the features of float32 or float64 rows."""
         cdef Holder holder = Holder()
-        cdef Py_ssize_t chunk, first, count, k, n = len(rows), depth = max(rows.shape[1], self.depth)
+        cdef Py_ssize_t chunk, first, count, k, n = len(rows)
+        cdef Py_ssize_t depth = max(rows.shape[1], self.depth)
         cdef Py_ssize_t height = min(n, CHUNK), room = height * (depth + self.room)
         cdef bint wide = is_wide(rows.dtype)
         cdef const void* source = holder.hold(rows, rows.dtype, (n, depth))

@@ -91,7 +91,7 @@ cdef class Finalists(Holder):
         self, Candidate* some, Py_ssize_t count, Py_ssize_t k
     ) noexcept nogil:
         cdef Py_ssize_t i, lead = 0
-        if count <= 2 * k:
+        if count <= k + LOOK_AHEAD:
             return count
         for i in range(k):
             self.heap[i] = -INFINITY

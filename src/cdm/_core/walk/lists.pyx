@@ -17,7 +17,8 @@ cdef class Lists(Holder):
     ``centres`` has the ``origin``, and each centre's ``codes``, ``steps``, ``lengths`` and
     ``biases``. ``blocks`` has the ``flips`` of the rotation, the block at which each list
     ``starts``, and the ``sketches``. ``columns`` gives the column of each slot, or -1, and
-    ``groups`` its group. ``sizes`` counts the columns of each list; a list of size 0 is passed over.
+    ``groups`` its group. ``sizes`` counts the columns of each list. A list of size 0 is
+    passed over.
     """
 
     def __init__(

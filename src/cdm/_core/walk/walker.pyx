@@ -19,12 +19,12 @@ cdef enum:
     SAMPLED_LISTS = 64
     BUCKETS = 256
     # Candidates are worth ordering if they are this many times the entries that are wanted.
-    CROWD = 8
+    CROWD = 6
 
 # The variance of an estimate, in squared scales and squared lengths: 1 - 2 / pi.
 cdef double SIGN_VARIANCE = 0.3634
-# An entry is read at once if its estimate is within this share of the margin of the floor. The
-# others wait for the end. Less saves reading, but leaves the floor low, so that the query goes on for longer.
+# An entry is read at once if this share of its margin takes it to the floor. The others wait for
+# the end. Less saves reading, but leaves the floor low, so that the query goes on for longer.
 cdef double HOPEFUL = 0.25
 # Of the size of a score, to cover the rounding of the query and of float32.
 cdef double ROUNDING = 1e-4
@@ -142,7 +142,7 @@ cdef class Walker(Holder):
         cdef int limit = min(TABLE_LIMIT, 65535 // (width // 4)), signs
         cdef float* values = self.turned
         cdef uint8_t* table = self.tables
-        cdef float size, least, inverse, largest = 1e-30, taxicab = 0
+        cdef float size, total, inverse, largest = 1e-30, taxicab = 0
         cdef float sums[16]
         for k in range(depth):
             values[k] = <float>self.finalists.query[k]
@@ -153,8 +153,9 @@ cdef class Walker(Holder):
             largest, taxicab = max(largest, size), taxicab + size
         inverse = limit / largest
         for k in range(0, width, 4):
-            least = (values[k] + values[k + 1] + values[k + 2] + values[k + 3] - size_of(values + k))
-            sums[0] = <float>0.5 - <float>0.5 * least * inverse
+            total = (values[k] + values[k + 1]) + (values[k + 2] + values[k + 3])
+            # The half makes the conversion below round to the nearest.
+            sums[0] = <float>0.5 * ((size_of(values + k) - total) * inverse + 1)
             sums[1] = sums[0] + values[k] * inverse
             for signs in range(2):
                 sums[2 + signs] = sums[signs] + values[k + 1] * inverse
@@ -218,7 +219,7 @@ cdef class Walker(Holder):
 
     cdef void next_round(self, double deviations) noexcept nogil:
         cdef Py_ssize_t rank, block, stop = min(after_next_round(self.n_visited), self.n_lists)
-        cdef double centre, along, deviation, length = self.finalists.length
+        cdef double centre, along, across, deviation, length = self.finalists.length
         cdef int32_t own
         cdef Visit visit
         cdef int i
@@ -229,7 +230,8 @@ cdef class Walker(Holder):
             along = self.products[own] / (centre + 1e-30)
             visit.rank, visit.product = rank, self.products[own]
             visit.level = <float>(visit.product + ROUNDING * length * centre)
-            deviation = sqrt(SIGN_VARIANCE * fabs(length * length - along * along) + self.table_noise)
+            across = fabs(length * length - along * along)
+            deviation = sqrt(SIGN_VARIANCE * across + self.table_noise)
             visit.margin = <float>(deviations * deviation - self.taxicab)
             visit.doubt = <float>((1 - HOPEFUL) * deviations * deviation)
             for block in range(self.lists.starts[own], self.lists.starts[own + 1]):
@@ -285,7 +287,7 @@ cdef class Walker(Holder):
         cdef float floor
         # A floor from the best few spares most of the others.
         if count > CROWD * self.finalists.k:
-            lead = self.finalists.best_first(new, count, 3 * self.finalists.k // 2 + 1)
+            lead = self.finalists.best_first(new, count, 2 * self.finalists.k + 4)
             self.read(new, lead)
         floor = self.finalists.floor
         for i in range(lead, count):

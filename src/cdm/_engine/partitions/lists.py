@@ -7,10 +7,10 @@ import numpy as np
 from cdm._core.walk import lists
 from cdm._core.walk.batch import Batch
 from cdm._engine.bilinear import Term
+from cdm._engine.compiled import once
 from cdm._engine.partitions.blocks import Blocks
 from cdm._engine.partitions.centres import Centres
 from cdm._engine.scores import SLAB_WORK
-from cdm._engine.compiled import once
 from cdm._util.progress import Advance
 from cdm._util.types import Array, Indices
 

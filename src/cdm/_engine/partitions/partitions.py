@@ -81,7 +81,7 @@ class Partitions:
         sketches = sketches_of(term, rows, lists, centres, flips, advance)
         blocks = Blocks.of(sketches, len(centres), flips)
         rules = _learnt_rules(own, centres, blocks, advance)
-        return rules and cls(centres, blocks, rules, len(entries), len(live))
+        return cls(centres, blocks, rules, len(entries), len(live)) if rules else None
 
     def fit(self, n_entries: int) -> bool:
         """Whether those from a file name each of so many stored entries once."""

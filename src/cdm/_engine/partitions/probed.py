@@ -62,7 +62,10 @@ class _Probed(Scores):
         self, rule: Rule, diagonal: Diagonal | None, sink: Threshold | None, advance: Advance
     ) -> Batch:
         term, form = self._exact.terms[0], self._exact.forms_of_terms[0]
-        codes, lists = (term.entries["codes"], term.entries["step"]), self._goal.lists.compiled(term)
+        codes, lists = (
+            (term.entries["codes"], term.entries["step"]),
+            self._goal.lists.compiled(term),
+        )
         own = diagonal.own if diagonal else None
         batch = Batch(form, *codes, lists, rule, self.dtype, self._threads, own, sink)
         return walked(batch, lambda count: advance(count * self.shape[1]))

@@ -50,7 +50,9 @@ class Rules:
 
     @classmethod
     def learnt(cls, by_k: Sequence[tuple[Trace, ...]]) -> Self:
-        weights, limits, visited = map(np.array, zip(*(_for_one_k(*own) for own in by_k), strict=True))
+        weights, limits, visited = map(
+            np.array, zip(*(_for_one_k(*own) for own in by_k), strict=True)
+        )
         return cls(np.array(KS), np.array(_RECALLS), weights, limits, visited)
 
     def for_the_best(self, k: int, recall: float, share: float) -> Rule | None:

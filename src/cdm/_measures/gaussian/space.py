@@ -88,8 +88,9 @@ class GaussianSpace:
         """What `encode`, `with_bias` and `term` make of single rows."""
         tables = self._tables(1, sizes)
         own = tables.entry_quadratic if tables is self._pair_tables else tables.query_quadratic
-        step = self._vector_step()
-        return step and Embedding(step, len(self.psi), summed_squares(own, tables.half_constant))
+        if not (step := self._vector_step()):
+            return None
+        return Embedding(step, len(self.psi), summed_squares(own, tables.half_constant))
 
     def encode(self, rows: Array, dtype: FloatType, gain: float) -> Items:
         """Single rows, still without their ``bias``. ``gain`` is `Scorer.gain`."""

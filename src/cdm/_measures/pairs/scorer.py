@@ -57,9 +57,11 @@ class QuadraticScorer(BilinearScorer):
         return both[:, :-1].copy(), both[:, -1].copy()
 
     def embedding(self, sizes: Indices) -> steps.Embedding | None:
-        features, depth = self.space.step(), self._head().width - 1
+        if not (features := self.space.step()):
+            return None
+        depth = self._head().width - 1
         biases = Taken(np.full(len(sizes), depth))
-        return features and steps.Embedding(Chain(features, self._head()), depth, biases)
+        return steps.Embedding(Chain(features, self._head()), depth, biases)
 
 
 def checked_features(space: GaussianSpace, rows: Array) -> Doubles:
