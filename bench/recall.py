@@ -167,9 +167,9 @@ def against_peers(
         searches |= {(peer.name, place): search for place, search in enumerate(settings)}
     report_speedup("building, in processor time", builds, SYMPHONY, least=targets.get("building"))
 
-    batch, found = race({key: partial(own, X) for key, own in searches.items()}, rounds=3)
+    batch, found = race({key: partial(own, X) for key, own in searches.items()}, rounds=2)
     some = X[:SINGLE_QUERIES]
-    single = race({key: partial(singly, own, some) for key, own in searches.items()}, rounds=3)[0]
+    single = race({key: partial(singly, own, some) for key, own in searches.items()}, rounds=2)[0]
     agree(np.array_equal(np.vstack(singly(ours(0.9), some)), found["cdm", 0.9][: len(some)]), title)
     shares, curves = {key: recall_of(own, exact) for key, own in found.items()}, {}
     for way, times, count in zip(WAYS, (batch, single), (len(X), len(some)), strict=True):

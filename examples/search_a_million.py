@@ -63,10 +63,10 @@ print(f"cdm    {exact_time:5.2f} ms a query, with {share_found(simple):.1%} of t
 # Ask for a recall
 # ----------------
 # ``partition`` groups similar entries, once. A search with ``recall=0.95`` then visits only enough
-# groups to find 95% of the exact answer, on average. The gallery works out how many that is.
+# groups to find at least 95% of the exact answer, on average. Each query works out when to stop.
 
 gallery.partition()
-gallery.search(queries[:1], recall=0.9)  # The first such search sorts the entries by group.
+gallery.search(queries[:1], recall=0.9)  # The first such search counts each group's entries.
 
 times = {"NumPy": simple_time, "cdm, exact": exact_time}
 for recall in (0.99, 0.95, 0.9):
@@ -92,9 +92,9 @@ print(np.array_equal(mapped.search(queries, k=10, recall=0.9).index, found.index
 # %%
 # When not to use cdm
 # -------------------
-# - Queries come one at a time, and each must take under a millisecond. Our speed comes from
-#   batches, and faiss's fast scan is several times quicker for a single query.
+# - The entries lie in tight clusters and never change, and every microsecond counts. A graph index
+#   is then quicker.
 # - The vectors must be compressed to fit. We keep every vector whole, so that scores are exact.
 # - You have a GPU. ``gallery.vectors()`` exports the entries for faiss or any other such index.
 #
-# The :doc:`benchmarks </benchmarks>` compare with faiss and ScaNN.
+# The :doc:`benchmarks </benchmarks>` compare with faiss, ScaNN, SymphonyQG and others.

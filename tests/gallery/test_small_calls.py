@@ -79,13 +79,15 @@ def test_a_few_rows_get_the_scores_of_a_batch(name, dtype):
 
 
 @pytest.mark.parametrize("variant", isa.available())
-@pytest.mark.parametrize("name", ["gaussian", "cosine", "blend"])
-def test_float32_scores_are_those_of_the_batch_to_the_bit(name, variant):
-    measure, rows = fitted(name), X[:80].astype("f4")
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize("name", ["gaussian", "cosine", "pair", "blend"])
+def test_the_scores_are_those_of_the_batch_to_the_bit(name, dtype, variant):
+    measure, rows = fitted(name), X[:100].astype(dtype)
     with Machine(variant).running():
-        gallery = cdm.Gallery(measure, rows)
-        assert np.array_equal(gallery.similarity(rows[:2]), gallery.similarity(rows)[:2])
         assert np.array_equal(measure.similarity(rows[:2]), measure.similarity(rows)[:2, :2])
+        for labels in (None, LABELS):
+            gallery = cdm.Gallery(measure, rows, labels, pool="set")
+            assert np.array_equal(gallery.similarity(rows[:2]), gallery.similarity(rows)[:2])
 
 
 def test_rows_of_any_layout():
@@ -145,7 +147,8 @@ def test_an_answer_that_a_change_overtook_is_not_given():
 
     def overtaken(*arguments):
         found = best(*arguments)
-        gallery.add(X[50:70], 4)
+        if len(gallery) == 9:
+            gallery.add(X[50:70], [4] * 19 + [9])
         return found
 
     with mock.patch.object(SmallCalls, "best", overtaken):

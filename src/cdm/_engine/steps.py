@@ -80,6 +80,8 @@ class Embedding:
         places = np.split(np.argsort(order), np.cumsum([own.features.width for own in parts])[:-1])
         each = (Chain(Taken(own), part.biases) for own, part in zip(places, parts, strict=True))
         count = parts[0].biases.width
-        mixed = projected(np.kron(weights, np.eye(count)))
-        biases = Chain(Joined(*each), mixed, scaled(np.full(count, -offset), 1.0))
+        # Multiplying and adding in separate steps rounds as NumPy does.
+        weighted = scaled(np.zeros(count * len(parts)), weights.repeat(count))
+        summed = projected(np.tile(np.eye(count), len(parts)))
+        biases = Chain(Joined(*each), weighted, summed, scaled(np.full(count, -offset), 1.0))
         return cls(features, sum(own.depth for own in parts), biases, rounds_first)

@@ -26,7 +26,7 @@ from cdm._engine.blocks import row_blocks
 from cdm._engine.compiled import compiled
 from cdm._engine.items import Items, sum_by_owner
 from cdm._engine.projection import centred, project, project_into, squares
-from cdm._engine.steps import Embedding, summed_squares
+from cdm._engine.steps import Embedding, features_of, summed_squares
 from cdm._measures.gaussian.model import GaussianModel, LowRankProjection
 from cdm._util.types import FLOAT64, Array, Doubles, Floats, FloatType, Indices
 
@@ -182,8 +182,8 @@ class GaussianSpace:
             # The same numbers on both sides make the matrix exactly symmetric.
             row_bias = queries["bias"][:, None]
         else:
-            row_bias = project(np.square(vectors, dtype=FLOAT64), tables.query_quadratic)
-            row_bias += tables.half_constant
+            biases = summed_squares(tables.query_quadratic, tables.half_constant)
+            row_bias = features_of(biases, vectors)
             if "extra" in queries.columns:
                 row_bias += queries["extra"][:, None]
         return Term(
