@@ -204,7 +204,7 @@ def sentences(folder: Path) -> None:
 def draw(title: str, curves: dict[str, dict[str, np.ndarray]]) -> None:
     import matplotlib.pyplot as plt
 
-    figure, grid = plt.subplots(1, 2, figsize=(9, 3.8), sharey=True, layout="constrained")
+    figure, grid = plt.subplots(1, 2, figsize=(9, 4.2), sharey=True, layout="constrained")
     for axes, (way, by_name) in zip(grid, curves.items(), strict=True):
         for name, curve in by_name.items():
             axes.plot(curve[:, 0].clip(max=0.999), 1 / curve[:, 1], "o-", label=name, ms=4)
@@ -213,7 +213,7 @@ def draw(title: str, curves: dict[str, dict[str, np.ndarray]]) -> None:
         axes.set_xticks([], minor=True)
     figure.supxlabel(f"share of the {K} nearest {title} found", fontsize=10)
     grid[0].set(ylabel="queries a second")
-    grid[1].legend(fontsize=8)
+    figure.legend(*grid[0].get_legend_handles_labels(), loc="outside upper center", ncols=6)
     figure.savefig(f"recall_{title}.png", dpi=110)
 
 

@@ -187,3 +187,13 @@ def test_a_curve_finds_the_piece_of_scores_at_every_edge(dtype):
     found = sinks.matrix(Bent(Compiled(Dense(inner), np.dtype(dtype)), knots, values, slopes))[0]
     assert_precise(found, [reference.curved(float(x), knots, 0.5, slopes) for x in inner.flat])
     assert (np.diff(found) >= 0).all()
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+def test_listed_pairs_that_are_sorted_into_patches(threads):
+    rng = np.random.default_rng(0)
+    # Rows so long that a patch holds only some of them.
+    queries, entries = rng.integers(-3, 4, (2, 300, 4096)).astype("f4")
+    pairs, out = rng.integers(300, size=(2000, 2)), np.empty(2000, "f4")
+    listed(Bilinear(queries, entries), pairs, out, threads)
+    assert np.array_equal(out, (queries @ entries.T)[*pairs.T])
