@@ -2,10 +2,10 @@
 
 cimport cython
 from cython.parallel cimport prange, threadid
-from libc.stdint cimport int64_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint64_t
 
 from cdm._core.forms.form cimport Form, Holder, Tile, first_bits, is_wide, next_line, write
-from cdm._core.isa cimport MR, NR
+from cdm._core.isa cimport MR, NR, prefetch_line
 from cdm._core.sinks.sink cimport Sink, Worker
 
 import numpy as np
@@ -25,7 +25,7 @@ cdef enum:
     # A patch of listed pairs has its queries in the second cache level, and its entries in the
     # third.
     PATCH_ROW_BYTES = 256 * 1024
-    PATCH_COLUMN_BYTES = 4096 * 1024
+    PATCH_COLUMN_BYTES = 6144 * 1024
     MOST_PATCHES = 16384
 
 
@@ -195,7 +195,7 @@ cdef inline bint covers(Form form, const int64_t* pair) noexcept nogil:
 
 
 cdef struct Trial:
-    int64_t row, column, place
+    int32_t row, column, place
 
 
 @cython.final
@@ -225,10 +225,11 @@ cdef class Listing(Holder):
         self.n_bands = (form.n_rows >> self.row_shift) + 1
         n_patches = int(self.n_bands) * int((form.n_columns >> self.column_shift) + 1)
         recur = count >= 2 * threads * max(form.n_rows, form.n_columns)
-        if recur and form.n_columns >> self.column_shift and n_patches <= MOST_PATCHES:
+        fit = max(count, form.first_row + form.n_rows, form.first_column + form.n_columns) < 2 ** 31
+        if recur and fit and form.n_columns >> self.column_shift and n_patches <= MOST_PATCHES:
             self.n_patches = n_patches
             self.starts = <int64_t*>self.make((threads, n_patches + 1), np.int64)
-            self.trials = <Trial*>self.hold(np.empty((count, 3), np.int64), np.int64, (count, 3))
+            self.trials = <Trial*>self.hold(np.empty((count, 3), np.int32), np.int32, (count, 3))
 
     cdef inline Py_ssize_t patch_of(self, const int64_t* pair) noexcept nogil:
         return (
@@ -251,26 +252,28 @@ cdef class Listing(Holder):
             self.trials[starts[patch]] = Trial(pair[0], pair[1], p)
             starts[patch] += 1
 
-    cdef inline Trial trial(self, Py_ssize_t p) noexcept nogil:
-        if self.n_patches:
-            return self.trials[p]
-        return Trial(self.pairs[2 * p], self.pairs[2 * p + 1], p)
-
     cdef bint run(self, int thread, Py_ssize_t first, Py_ssize_t stop) noexcept nogil:
         """False if some pair is outside the form."""
         cdef char* work = self.work + thread * self.form.work_bytes
+        cdef const int64_t* pair
+        cdef const Trial* own
         cdef Py_ssize_t p
-        cdef Trial own
         for p in range(first, stop):
             if not covers(self.form, self.pairs + 2 * p):
                 return False
-        if self.n_patches:
-            self.sort(thread, first, stop)
+        if not self.n_patches:
+            for p in range(first, stop):
+                pair = self.pairs + 2 * p
+                if p + LOOK_AHEAD < stop:
+                    self.form.expect(pair[2 * LOOK_AHEAD], pair[2 * LOOK_AHEAD + 1])
+                write(self.scores, p, self.wide, self.form.pair(work, pair[0], pair[1]))
+            return True
+        self.sort(thread, first, stop)
         for p in range(first, stop):
+            own = self.trials + p
             if p + LOOK_AHEAD < stop:
-                own = self.trial(p + LOOK_AHEAD)
-                self.form.expect(own.row, own.column)
-            own = self.trial(p)
+                self.form.expect(own[LOOK_AHEAD].row, own[LOOK_AHEAD].column)
+                prefetch_line(<char*>self.scores + own[LOOK_AHEAD].place * (8 if self.wide else 4))
             write(self.scores, own.place, self.wide, self.form.pair(work, own.row, own.column))
         return True
 

@@ -149,10 +149,11 @@ cdef class Bilinear(Form):
         return self.kernels.product_above(&job, floors, tile.hits)
 
     cdef double pair(self, char* work, Py_ssize_t row, Py_ssize_t column) noexcept nogil:
+        cdef const char* entry = self.entries + self.stored(column) * self.entry_bytes
+        if self.wide != self.wide_entries:
+            entry = self.entry_rows(work, column, 1)
         cdef double product = self.kernels.dot(
-            self.queries + row * self.depth * self.itemsize,
-            self.entry_rows(work, column, 1),
-            self.weights_of(column),
+            self.queries + row * self.depth * self.itemsize, entry, self.weights_of(column),
             self.depth,
         )
         if self.row_bias == NULL:
