@@ -10,9 +10,10 @@ at 8-bit codes first. ``form.pxd`` and ``sink.pxd`` give both contracts, ``kerne
 that of the C register kernels.
 
 The best k of a bilinear form have a loop of their own, ``sieve``, which puts off exact scoring.
+``walk`` takes one query through partitions, and ``desk`` answers a call of a few rows.
 
-Forms and sinks are made for one call and never shared between calls. They check the type and
-shape of every array they are given, so that no mistake in Python can reach memory.
+Forms and sinks serve one call at a time, and only a desk keeps them for the next. They check the
+type and shape of every array they are given, so that no mistake in Python can reach memory.
 """
 
 from importlib import import_module

@@ -243,8 +243,8 @@ class Gallery:
         among : labels, or a boolean mask of shape (len(gallery),), optional
             Look only at these entries.
         recall : float, optional
-            After `partition`, find on average this share of the exact answer, and so be faster.
-            The scores are still exact. Without it, or without partitions, so is the search.
+            After `partition`, find on average at least this share of the exact answer, and so be
+            faster. The scores are still exact. Without it, or without partitions, so is the search.
         """
         if recall is not None:
             self._prepare_for(recall)
