@@ -1,7 +1,7 @@
 """One query through the lists, the most promising first, until it has found enough."""
 
 cimport cython
-from libc.math cimport INFINITY, fabs, log, sqrt
+from libc.math cimport INFINITY, fabs, hypot, log, sqrt
 from libc.string cimport memcpy, memset
 
 from cdm._core.floors cimport replace_least
@@ -93,7 +93,7 @@ cdef class Walker(Holder):
 
     cdef void describe(self, Py_ssize_t k, double* clues) noexcept nogil:
         cdef const Leader* leaders = self.finalists.leaders
-        cdef double unit = 1 / max(self.finalists.length, 1e-100)
+        cdef double unit = 1 / max(hypot(self.finalists.length, self.lists.bias_length), 1e-100)
         cdef double following = self.promises[self.list_at(min(self.n_visited, self.n_lists - 1))]
         cdef double first = self.first_promise, scores = 0, promises = 0, ranks = 0
         cdef double share = self.n_met / <double>self.lists.n_listed

@@ -79,6 +79,12 @@ class Centres:
     def lengths(self) -> Floats:
         return np.asarray(np.linalg.norm(self.vectors.astype(np.float64), axis=1), FLOAT32)
 
+    @cached_property
+    def bias_length(self) -> float:
+        """That of a query whose products with the entries vary as much as their biases do."""
+        low, high = np.quantile(self.biases, [0.16, 0.84])
+        return float((high - low) / 2 * len(self.origin) ** 0.5 / self.radius)
+
     def offsets(self, term: Term, rows: Indices) -> Floats:
         """Some entries from the origin."""
         vectors = term.weighted_entries(rows)
