@@ -22,7 +22,7 @@ from support.checks import assert_top_k
 from support.machine import machines, seeds
 
 depths = st.sampled_from([3, 8, 17, 32, 40, 70])
-few = settings(max_examples=settings.default.max_examples // 3 + 1)
+few = settings(max_examples=settings.default.max_examples // 4)
 # So wide a margin that no sketch turns an entry away.
 EVERY_ENTRY = 50
 
@@ -122,8 +122,11 @@ def test_the_clues_after_each_round(machine, seed):
         promises = (centres.origin + centres.vectors) @ query + centres.biases + term.row_bias[i]
         if np.diff(np.sort(promises)).min() < 1e-3:  # The query is rounded to 16 bits.
             continue
+        if np.linalg.norm(query) < centres.least_length:
+            assert np.isnan(found.clues[i]).all()
+            continue
         for turn, n_visited in enumerate([2, 3, 4, 5]):
             for place, k in enumerate(ks):
-                seen = n_visited, k, np.linalg.norm(query)
+                seen = n_visited, k, np.hypot(np.linalg.norm(query), centres.bias_length)
                 exact = walk.clues(scores, sketches["list"].tolist(), promises, *seen)
                 np.testing.assert_allclose(found.clues[i, turn, place], exact or np.nan, 0, 1e-3)

@@ -47,7 +47,7 @@ def test_the_recall_is_reached(queries, k, recall):
     assert reached(partitioned(), QUERIES[queries], recall, k) >= recall - 0.005
 
 
-@pytest.mark.parametrize("factor", [0, 0.1, 0.3])
+@pytest.mark.parametrize("factor", [0, 0.2, 0.6])
 def test_the_recall_is_kept_near_the_mean(factor):
     queries = (MODEL[0] + factor * (QUERIES["unseen"][:300] - MODEL[0])).astype("f4")
     assert reached(partitioned(), queries, 0.9) >= 0.89

@@ -10,7 +10,7 @@ cdef class Lists(Holder):
     cdef readonly Py_ssize_t count, depth, n_columns
     cdef Py_ssize_t width, stages, n_filled, n_listed, n_loose
     cdef const double* origin
-    cdef double bias_length
+    cdef double bias_length, least_length
     cdef const float* flips
     cdef const uint8_t* centre_codes
     cdef const float* centre_steps

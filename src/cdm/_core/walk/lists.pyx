@@ -14,11 +14,11 @@ BLOCK = SKETCH_BLOCK
 cdef class Lists(Holder):
     """The columns of a form, each in a slot of a list or else ``loose``.
 
-    ``centres`` has the ``origin`` and ``bias_length``, and each centre's ``codes``, ``steps``,
-    ``lengths`` and ``biases``. ``blocks`` has the ``flips`` of the rotation, the block where a list
-    ``starts``, and the ``sketches``. ``columns`` gives the column of each slot, or -1, and
-    ``groups`` its group. ``sizes`` counts the columns of each list. A list of size 0 is
-    passed over.
+    ``centres`` has the ``origin``, ``bias_length`` and ``least_length``, and each centre's
+    ``codes``, ``steps``, ``lengths`` and ``biases``. ``blocks`` has the ``flips`` of the rotation,
+    the block at which each list ``starts``, and the ``sketches``. ``columns`` gives the column of
+    each slot, or -1, and ``groups`` its group. ``sizes`` counts the columns of each list. A list of
+    size 0 is passed over.
     """
 
     def __init__(
@@ -29,7 +29,7 @@ cdef class Lists(Holder):
         lists, slots = (count,), (n_blocks * SKETCH_BLOCK,)
         self.count, self.depth, self.n_columns = count, depth, n_columns
         self.origin = <const double*>self.hold(centres.origin, np.float64, (depth,))
-        self.bias_length = centres.bias_length
+        self.bias_length, self.least_length = centres.bias_length, centres.least_length
         self.centre_codes = <const uint8_t*>self.hold(
             centres.codes, np.uint8, (count, (depth + 7) // 8 * 8)
         )

@@ -69,7 +69,11 @@ cdef class Walker(Holder):
     cdef bint has_enough(self, Rule rule) noexcept nogil
 
     cdef inline bint can_describe(self, Py_ssize_t k) noexcept nogil:
-        return self.finalists.n_leaders >= k and self.n_met * self.n_lists >= self.lists.n_listed
+        return (
+            self.finalists.n_leaders >= k
+            and self.n_met * self.n_lists >= self.lists.n_listed
+            and self.finalists.length >= self.lists.least_length
+        )
 
 
 cdef inline Py_ssize_t after_next_round(Py_ssize_t n_visited) noexcept nogil:

@@ -85,6 +85,15 @@ class Centres:
         low, high = np.quantile(self.biases, [0.16, 0.84])
         return float((high - low) / 2 * len(self.origin) ** 0.5 / self.radius)
 
+    @property
+    def least_length(self) -> float:
+        """A shorter query visits every list.
+
+        Its best entries are those of the highest biases, which the lists do not keep together. No
+        query of a rehearsal is like that. Where the biases hardly vary, length does not matter.
+        """
+        return min(self.radius / 2, 5 * self.bias_length)
+
     def offsets(self, term: Term, rows: Indices) -> Floats:
         """Some entries from the origin."""
         vectors = term.weighted_entries(rows)

@@ -1,8 +1,7 @@
 """Sampled queries that visit every list, to show when each could have stopped.
 
-There are four kinds. *Entries* stand for queries like those that were enrolled. *Mixtures* of
-entries lie between the lists, as queries of unseen classes do. *Short* queries are entries drawn
-towards zero, where the biases decide more than the products. *Strangers* are entries whose own
+There are three kinds. *Entries* stand for queries like those that were enrolled. *Mixtures* of
+entries lie between the lists, as queries of unseen classes do. *Strangers* are entries whose own
 region of the gallery is hidden from them, as if they came from another domain.
 """
 
@@ -41,7 +40,7 @@ class Trace:
 def rehearsed(
     term: Term, dtype: FloatType, lists: Lists, own: Indices, advance: Advance
 ) -> list[tuple[Trace, ...]]:
-    """For each of `KS`: entries, mixtures, short queries, and strangers to regions of each size.
+    """For each of `KS`: entries, mixtures, and strangers to regions of each size.
 
     The queries of ``term`` are its columns ``own``.
     """
@@ -58,8 +57,6 @@ def rehearsed(
     kinds = [[run(term, lists, own)]]
     advance(1)
     kinds.append([run(_mixtures(term), lists, None)])
-    advance(1)
-    kinds.append([run(_shortened(term), lists, own[1::2].copy())])
     advance(1)
     for share in _REGIONS:
         regions = _regions(lists, own, share)
@@ -85,12 +82,6 @@ def _mixtures(term: Term) -> Term:
     count = len(half.queries)
     draws = (rng.choice(gaps, count) * rng.choice([-1, 1]) for _ in range(_ENTRIES_MIXED))
     return replace(half, queries=(mean + sum(draws) / _ENTRIES_MIXED**0.5).astype(vectors.dtype))
-
-
-def _shortened(term: Term) -> Term:
-    half = term.of_queries(np.arange(1, len(term.queries), 2))
-    factors = np.linspace(0, 1, len(half.queries) + 1, dtype=half.queries.dtype)[1:, None] ** 2
-    return replace(half, queries=half.queries * factors)
 
 
 def _regions(lists: Lists, own: Indices, share: float) -> list[tuple[Array, Lists]]:

@@ -77,13 +77,11 @@ class Rules:
         return Rule(np.maximum((ks * share).astype(np.int64), k), weights, deviations)
 
 
-def _for_one_k(
-    entries: Trace, mixtures: Trace, short: Trace, *strangers: Trace
-) -> tuple[Doubles, ...]:
-    weights = _regression([entries, mixtures, short, *strangers])
+def _for_one_k(entries: Trace, mixtures: Trace, *strangers: Trace) -> tuple[Doubles, ...]:
+    weights = _regression([entries, mixtures, *strangers])
     weights[_LOG_SHARE_VISITED] -= _THRIFT
     allowed = 1 - np.array(_RECALLS)
-    kinds = [(entries, allowed), (mixtures, allowed), (short, allowed)]
+    kinds = [(entries, allowed), (mixtures, allowed)]
     kinds += [(own, allowed**_STRANGERS_POWER) for own in strangers]
     limits = np.min(
         [_limits(own, weights, misses * (1 - _LOST_TO_SKETCHES)) for own, misses in kinds], axis=0
