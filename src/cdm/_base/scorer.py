@@ -16,9 +16,11 @@ from cdm._base.usual_rows import UsualRows
 from cdm._calibration.calibration import Calibration
 from cdm._engine.bilinear import BilinearScores, Term, plain_entries, with_codes
 from cdm._engine.blocks import row_blocks
+from cdm._engine.compiled import compiled
 from cdm._engine.discount import Discount
 from cdm._engine.items import Items
 from cdm._engine.scores import Bent, Scores
+from cdm._engine.steps import Embedding
 from cdm._engine.store import collected
 from cdm._graph.neighbours import Proposer
 from cdm._heldout.sampler import row_keys
@@ -126,6 +128,11 @@ class Scorer(_Frozen):
         """psi, if the items' ``vector`` holds the Fisher features of one Gaussian model."""
         return None
 
+    @property
+    def usual_of_rows(self) -> UsualRows | None:
+        """What judges the rows of a scorer that has an `embedding`."""
+        return self.usual
+
     def warn_if_unusual(self, rows: Rows, name: str, strictness: int = 0) -> None:
         if self.usual:
             self.usual.check(rows, name, strictness)
@@ -160,6 +167,21 @@ class Scorer(_Frozen):
         items, unusual = self.encode(rows, dtype), self.unusual_rows(rows)
         return items if unusual is None else items.extended(unusual=unusual.astype(FLOAT32))
 
+    def embedding(self, sizes: Indices) -> Embedding | None:
+        """`encode` as the core's steps, for queries against entries of these distinct sizes.
+
+        With one, a call of a few rows needs no Python on its way. The scores must be bilinear.
+        """
+        return None
+
+    @compiled
+    def embedding_for_rows(self) -> Embedding | None:
+        return self.embedding(np.ones(1, np.int64))
+
+    def as_single_rows(self, items: Items) -> Items:
+        """Queries that stand for entries: a set is taken for one row at its mean."""
+        return Items(items.columns)
+
     def enrol(self, items: Items) -> Items:
         """Add columns that pay only for entries that are searched again and again."""
         return items
@@ -171,7 +193,7 @@ class Scorer(_Frozen):
     def scores(self, queries: Items, entries: Items, dtype: FloatType) -> Scores:
         """The similarities: calibrated, and negative wherever an item is unusual."""
         scores = self.calibrated_scores(queries, entries, dtype)
-        rows, columns = _marked(queries), _marked(entries)
+        rows, columns = marked(queries), marked(entries)
         if rows is None and columns is None:
             return scores
         return Discount(
@@ -289,12 +311,12 @@ def pooled(pooling: Pooling, items: Items, owners: Indices, n_sets: int, dtype: 
     return sets.extended(unusual=(counts / sets.counts()).astype(FLOAT32))
 
 
-def _marked(items: Items) -> Mask | None:
+def marked(items: Items) -> Mask | None:
     """The items that are mostly of unusual rows, if there are any."""
 
     def compute() -> Mask | None:
-        marked = items["unusual"] > 0.5
-        return marked if marked.any() else None
+        marks = items["unusual"] > 0.5
+        return marks if marks.any() else None
 
     return items.remember("marked", compute) if "unusual" in items.columns else None
 
