@@ -169,3 +169,11 @@ def test_known_labels_teach_a_measure_that_is_fitted_here():
     rows, y = people()
     found = cdm.Clustering().fit(rows, known=np.where(y < 40, y, -1))
     assert f"{np.sum(y < 40)} labelled rows" in found.measure_.summary_
+
+
+def test_a_third_row_needs_more_evidence_where_all_classes_have_two():
+    wide, places = cdm.GaussianCDM.from_params([0], [[1e10]], [[1]]), 100.0 * np.arange(60)
+    rows = (places.repeat(sizes)[:, None] for sizes in (2, [2, 3] * 30))
+    pairs, triples = (cdm.Clustering(wide).fit(X + 1e-3 * np.arange(len(X))[:, None]) for X in rows)
+    queries = np.linspace(3, 7, 21)[:, None]
+    assert np.sum(pairs.predict(queries) == 0) < np.sum(triples.predict(queries) == 0) - 1

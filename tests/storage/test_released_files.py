@@ -94,7 +94,7 @@ def measures():
         "table": cdm.AutoCDM().fit(frame(X)),
         "records": cdm.RecordCDM().fit(table),
         "clustering": cdm.Clustering().fit(table, verdicts=[(0, 1, "no")]),
-        "self-taught": cdm.AutoCDM().fit(X + 30 * np.eye(3)[y % 3]),
+        "self-taught": cdm.AutoCDM().fit(0.3 * X + 3 * np.eye(3)[y % 3]),
         "wide": factored(cdm.GaussianCDM(**fixed), wide(X[4:7]), y[4:7]),
         "chunks": cdm.GaussianCDM().partial_fit(X, y),
         "feature": cdm.FeatureCDM().fit(frame(X), y % 3),

@@ -19,6 +19,8 @@ from cdm._util.types import Doubles, Floats, Indices
 # and all of them would turn away the rows of a large and varied class.
 _MEMBERS = 3
 _CLIP = 6.0
+# Clusters of each size that are taken to grow as single rows do. Fewer shut the largest clusters.
+_IMAGINED = 5
 
 
 @dataclass(frozen=True)
@@ -77,8 +79,20 @@ def claims_on(collection: Collection, labels: Indices, items: Items, advance: Ad
     best = np.arange(len(order)) - firsts[places] < _MEMBERS
     margins = _margins(collection, scores[order])
     means = np.bincount(places[best], margins[best]) / np.bincount(places[best])
+    means += _room(sizes)[claims % len(sizes)]
     means[np.bincount(places, scorer.rules_out(scores[order])) > 0] = -np.inf
     return Claims(*np.divmod(claims, len(sizes)), means, pairs, scores)
+
+
+def _room(sizes: Indices) -> Doubles:
+    """In nats up to 0: how much less often a cluster of each one's size has a further row.
+
+    That is beside a single row, and low for a pair where two catalogues were merged.
+    """
+    at_least = np.append(np.bincount(sizes)[::-1].cumsum()[::-1], 0)
+    usual = (at_least[2] + 1) / (at_least[1] + 2)
+    further = (at_least[sizes + 1] + _IMAGINED * usual) / (at_least[sizes] + _IMAGINED)
+    return np.asarray(np.log(further / usual).clip(max=0))
 
 
 def _margins(collection: Collection, scores: Floats) -> Doubles:
