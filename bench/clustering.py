@@ -121,8 +121,7 @@ def peer_methods():
 
         network = infomap.Infomap(silent=True, two_level=True)
         network.add_links(edges(rows))
-        network.run()
-        return pd.Series(network.get_modules()).sort_index().to_numpy()
+        return pd.Series(network.run().modules()).sort_index().to_numpy()
 
     def by_leiden(rows):
         import igraph
@@ -134,7 +133,8 @@ def peer_methods():
     def by_evoc(rows):
         import evoc
 
-        return evoc.EVoC(random_state=0).fit_predict(rows.astype("f4"))
+        wide = np.pad(rows, [(0, 0), (0, max(4 - rows.shape[1], 0))])  # It needs four columns.
+        return evoc.EVoC(random_state=0).fit_predict(wide.astype("f4"))
 
     optional = [("Infomap", "infomap", by_infomap), ("Leiden", "leidenalg", by_leiden)]
     optional.append(("EVoC", "evoc", by_evoc))

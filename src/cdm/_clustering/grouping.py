@@ -123,9 +123,7 @@ def _by_neighbours(
     sizes, level = np.bincount(labels[stand_ins]), procedure.level(labels)
     n_matches = float(sizes @ (sizes - 1.0)) / 2
     prior = settings.prior or (n_matches + 0.5) / (n_rows * (n_rows - 1) / 2 + 1)
-    sure = procedure.probabilities(
-        labels, chosen=settings.threshold is None and settings.fewest < settings.most
-    )
+    sure = procedure.probabilities(labels, chosen=settings.threshold is None)
     pairs, log_odds = kept[procedure.around.graph.pairs], procedure.log_odds(labels, sure)
     weighed = WeighedPairs(pairs, procedure.scores, log_odds, 0.0, level)
     return Grouping(labels[stand_ins], sure[stand_ins], prior, weighed)

@@ -221,7 +221,7 @@ class Procedure:
     def probabilities(self, labels: Indices, chosen: bool) -> Doubles:
         """That a row belongs in a cluster, that it is this one, and that the cut is right.
 
-        The last counts only if the labels were ``chosen`` here, and not by a threshold or a count.
+        The last counts only if the labels were ``chosen`` here, and not by a threshold.
         """
         sizes, known = np.bincount(labels)[labels], self.knowledge
         own, other = self._odds_of_a_match(labels, self.level(labels))
@@ -234,7 +234,7 @@ class Procedure:
         if chosen and np.array_equal(labels, self._best_cut):
             sure *= self._steadiness(labels)
         elif chosen and not np.array_equal(labels, self._free):
-            sure *= np.sqrt(self._steadiness(labels))  # A bound has settled part of the doubt.
+            sure *= self._steadiness(labels) ** 0.25  # A bound has settled most of the doubt.
         return np.where(
             (known.labels >= 0) | (np.bincount(known.units)[known.units] > 1), 1.0, sure
         )

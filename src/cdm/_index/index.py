@@ -110,7 +110,7 @@ class Index:
         """In blocks, so that memory-mapped rows are never read in whole."""
         n_rows, width = rows.shape[0], rows.shape[1] if len(rows.shape) > 1 else 1
         step = max(_BLOCK_VALUES // max(width, 1), 1024)
-        if not hasattr(rows, "dtype"):  # A table is in memory, and would be read anew in parts.
+        if getattr(rows, "encodes_at_once", False):
             step += n_rows
         for start in range(0, max(n_rows, 1), step):
             yield (items := self.scorer.items_of(rows[start : start + step], self.dtype))

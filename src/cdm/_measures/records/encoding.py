@@ -24,6 +24,8 @@ class RecordRows:
 
     cells: dict[str, Cells]
     shape: tuple[int, int]
+    # They are in memory, and each block would read its distinct values anew.
+    encodes_at_once = True
 
     @classmethod
     def of(cls, table: Table, name: str) -> Self:
