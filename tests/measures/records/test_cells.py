@@ -283,7 +283,7 @@ def test_mistakes_are_named_and_change_nothing(X, comparisons, message):
 
 def test_a_query_with_none_of_the_columns_is_an_error():
     with pytest.raises(ValueError, match="none of the columns"):
-        MEASURE.similarity({"Name": ["ada"]})
+        MEASURE.similarity({"title": ["ada"]})
     with pytest.raises(ValueError, match="has 1 features, but RecordCDM is expecting 5"):
         MEASURE.similarity(["ada"])
 
