@@ -108,6 +108,6 @@ if truth is not None:
 # When not to use cdm
 # -------------------
 # - An exact key, such as an e-mail address, already settles the question. Use ``groupby``.
-# - You have millions of clean records and know good blocking rules. Splink is then faster.
+# - You have millions of records, and have tuned Splink's rules for them. It is then faster.
 # - Different entities differ in one word, as editions of a product do, and you have no labels.
 # - Matches share no spelling, as with translations. Add a column of sentence embeddings first.
