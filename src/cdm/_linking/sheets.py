@@ -30,7 +30,9 @@ def check_sheet(verdicts: Any, left: Rows, right: Rows) -> None:
                         _words(as_texts(cells, name)),
                         _words(_texts(shown[title])[lines]),
                     )
-                    compared += (both := (ours != "") & (theirs != "") & np.not_equal(cells, None))
+                    compared += (
+                        both := (ours != "") & (theirs != "") & np.not_equal(cells, np.array(None))
+                    )
                     equal += both & (ours == theirs)
             # A few cells may have been corrected since.
             if 2 * len(foreign := lines[2 * equal < compared]) > np.count_nonzero(compared):
