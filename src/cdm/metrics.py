@@ -327,7 +327,7 @@ def der(reference: Any, found: Any, *, collar: float = 0.0, skip_overlap: bool =
 
     Parameters
     ----------
-    reference, found : (Segments, labels)
+    reference, found : tuple of Segments and array-like
         Turns and their speakers, as `cdm.kaldi.read_rttm` returns them. To score windows that
         overlap, write them with `cdm.kaldi.write_rttm` first, which makes turns of them.
     collar : float
