@@ -84,7 +84,7 @@ def by_dedupe(task):
     deduper.prepare_training(data)
     for _ in range(ROUNDS * A_ROUND):
         a, b = pair = deduper.uncertain_pairs().pop()
-        same = task.entities[a["row"]] == task.entities[b["row"]]
+        same = bool(task.entities[a["row"]] == task.entities[b["row"]])
         deduper.mark_pairs({"match": [pair] * same, "distinct": [pair] * (not same)})
     deduper.train()
     labels = np.empty(len(data), np.int64)
