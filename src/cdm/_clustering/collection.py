@@ -9,7 +9,7 @@ from cdm._engine.items import Items
 from cdm._engine.store import Store
 from cdm._graph.graph import Graph
 from cdm._graph.knowledge import Knowledge
-from cdm._graph.linkage import average_linkage
+from cdm._graph.linkage import CLIP, average_linkage
 from cdm._index.candidates import nearest_entries
 from cdm._index.index import Index
 from cdm._util.progress import Advance
@@ -18,7 +18,6 @@ from cdm._util.types import Doubles, Floats, Indices
 # A new row is judged by its best few pairs with a cluster. One alone would let clusters creep,
 # and all of them would turn away the rows of a large and varied class.
 _MEMBERS = 3
-_CLIP = 6.0
 # Clusters of each size that are taken to grow as single rows do. Fewer shut the largest clusters.
 _IMAGINED = 5
 
@@ -98,7 +97,7 @@ def _room(sizes: Indices) -> Doubles:
 def _margins(collection: Collection, scores: Floats) -> Doubles:
     margins = scores.astype(np.float64) - max(collection.threshold, -1e6)
     # Far from the threshold, a score only breaks ties.
-    return np.asarray(margins.clip(-_CLIP, _CLIP) + 1e-3 * np.arcsinh(margins))
+    return np.asarray(margins.clip(-CLIP, CLIP) + 1e-3 * np.arcsinh(margins))
 
 
 def grown(
@@ -155,7 +154,7 @@ def _with(collection: Collection, items: Items, pairs: Indices, scores: Floats) 
     assert index
     nothing = np.full(len(items), -1)
     if weighed:
-        likely = scores > collection.threshold - _CLIP
+        likely = scores > collection.threshold - CLIP
         weighed = replace(
             weighed,
             pairs=np.vstack([weighed.pairs, pairs[likely]]),

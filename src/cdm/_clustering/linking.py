@@ -12,6 +12,7 @@ from cdm._graph.linkage import average_linkage
 from cdm._graph.neighbours import NEIGHBOURS
 from cdm._util.types import Doubles
 
+# Of EM for the number of links. Each costs a pass of belief propagation over the pairs.
 _ROUNDS = 8
 
 

@@ -14,6 +14,7 @@ from cdm._graph.neighbourhood import Neighbourhood
 from cdm._graph.tree import held_marks
 from cdm._util.types import Doubles, Indices
 
+# Nearer to 1, staying would swallow brief turns. The rounds only bound the time.
 _MOST_STAY, _MOST_ROUNDS = 0.9, 6
 # A row considers the clusters that hold this share of its ties, and meets so many rows of each.
 _LEAST_VOTE, _MEMBERS_MET = 0.05, 12

@@ -137,7 +137,7 @@ def _answer_columns(table: Table) -> list[Array]:
             f"It lacks {lacking}, and has {titles[:8]}."
         )
     columns = (Cells.of(table.columns[titles.index(own)]) for own in ("left", "right", "same"))
-    return [np.array([*own.texts, ""], object)[own.codes] for own in columns]
+    return [own.row_texts() for own in columns]
 
 
 def read_verdicts(verdicts: Any, shape: tuple[int, int]) -> Verdicts:

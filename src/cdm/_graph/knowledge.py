@@ -8,6 +8,7 @@ import numpy as np
 import scipy
 
 from cdm._graph.graph import Graph
+from cdm._graph.linkage import components
 from cdm._util.types import Doubles, Indices, Mask
 
 
@@ -36,8 +37,7 @@ class Knowledge:
         first = np.r_[labelled, self.pairs[self.same, 0]]
         second = np.r_[n_rows + self.labels[labelled], self.pairs[self.same, 1]]
         size = n_rows + int(self.labels.max(initial=-1)) + 1
-        links = scipy.sparse.coo_array((np.ones(len(first), bool), (first, second)), (size, size))
-        parts = scipy.sparse.csgraph.connected_components(links, directed=False)[1][:n_rows]
+        parts = components(size, first, second)[:n_rows]
         return np.unique(parts, return_inverse=True)[1].astype(np.int64)
 
     @cached_property

@@ -9,7 +9,7 @@ from cdm._graph.graph import Graph
 from cdm._util.types import Array, Doubles, Floats, Indices
 
 # No one pair counts for more log odds than this, so that many outvote one.
-_CLIP = 6.0
+CLIP = 6.0
 # Two clusters of one class would have about this many listed pairs for each row of the smaller.
 # Each that they lack counts as these log odds. A higher count or lower odds split large classes.
 _EXPECTED, _ABSENT = 3, -4.0
@@ -28,7 +28,7 @@ def average_linkage(
     labels = np.arange(graph.n_rows) if units is None else units
     marks = with_sources(graph.sources, marks)
     first, second = labels[graph.left], labels[graph.right]
-    sums: Array = np.where(log_odds > -np.inf, np.clip(log_odds, -_CLIP, _CLIP), -np.inf).astype(
+    sums: Array = np.where(log_odds > -np.inf, np.clip(log_odds, -CLIP, CLIP), -np.inf).astype(
         float
     )
     counts: Array = np.ones(len(sums))
@@ -73,7 +73,7 @@ def mean_links(pairs: Indices, log_odds: Floats, labels: Indices) -> Doubles:
     n_rows, ends, clipped = (
         len(labels),
         np.sort(labels[pairs], axis=1),
-        log_odds.clip(-_CLIP, _CLIP),
+        log_odds.clip(-CLIP, CLIP),
     )
     together = ends[:, 0] == ends[:, 1]
     _, places, counts = np.unique(ends @ (n_rows, 1), return_inverse=True, return_counts=True)
@@ -84,7 +84,7 @@ def mean_links(pairs: Indices, log_odds: Floats, labels: Indices) -> Doubles:
     within = np.bincount(members, clipped[together].repeat(2), n_rows).astype(np.float64)
     within /= np.bincount(members, minlength=n_rows).clip(1)
     means = np.where(together, within[pairs].min(axis=1), between)
-    return np.where(np.abs(means) < _CLIP - 0.1, means, log_odds)
+    return np.where(np.abs(means) < CLIP - 0.1, means, log_odds)
 
 
 def _means(sums: Array, counts: Array, sizes: Indices, others: Indices) -> Doubles:

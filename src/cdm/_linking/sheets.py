@@ -21,14 +21,14 @@ def check_sheet(verdicts: Any, left: Rows, right: Rows) -> None:
         for side, X in [("left", left), ("right", right)]:
             if side not in shown or not any(name.endswith(f"_{side}") for name in shown):
                 continue
-            places = as_numbers(_texts(shown[side]).tolist(), ".")
+            places = as_numbers(shown[side].row_texts().tolist(), ".")
             lines = np.flatnonzero((places >= 0) & (places < count_records(X)))
             equal, compared = np.zeros((2, len(lines)))
             for name, cells in cells_of(X, places[lines].astype(np.int64), "X").items():
                 if (title := f"{name}_{side}") in shown:
                     ours, theirs = (
                         _words(as_texts(cells, name)),
-                        _words(_texts(shown[title])[lines]),
+                        _words(shown[title].row_texts(lines)),
                     )
                     compared += (
                         both := (ours != "") & (theirs != "") & np.not_equal(cells, np.array(None))
@@ -41,10 +41,6 @@ def check_sheet(verdicts: Any, left: Rows, right: Rows) -> None:
                     f"{places[foreign[0]]:.0f}, as do most of its rows. Pass the table in the "
                     "order that it had when the sheet was made."
                 )
-
-
-def _texts(cells: Cells) -> Array:
-    return np.asarray(np.array([*cells.texts, ""], object)[cells.codes])
 
 
 def _words(texts: Any) -> Array:

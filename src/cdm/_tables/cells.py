@@ -66,6 +66,10 @@ class Cells:
         """One for each value."""
         return as_texts(self.values, self.place)
 
+    def row_texts(self, rows: slice | Indices = slice(None)) -> Array:
+        """One for each of these rows, and an empty one for a gap."""
+        return np.asarray(np.array([*self.texts, ""], object)[self.codes[rows]])
+
     @cached_property
     def counts(self) -> Indices:
         return np.bincount(self.codes + 1, minlength=len(self.values) + 1)[1:]

@@ -14,7 +14,7 @@ def as_one(table: Mapping[str, Cells], names: Sequence[str]) -> Cells:
     if len(names) == 1:
         return table[names[0]]
     rows, codes = combinations([table[name].codes for name in names])
-    parts = [np.array([*table[n].texts, ""], object)[table[n].codes[rows]] for n in names]
+    parts = [table[name].row_texts(rows) for name in names]
     texts = [
         " ".join(own for own in cells if own not in ALWAYS_MISSING)
         for cells in zip(*parts, strict=True)

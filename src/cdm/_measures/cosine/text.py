@@ -84,5 +84,4 @@ def text_rows(X: Rows, name: str) -> Array:
             f"{name} has {table.shape[1]} columns, where strings are needed. Pass one column, or "
             "use RecordCDM for a table."
         )
-    cells = Cells.of(table.columns[0])
-    return np.asarray(np.array([*cells.texts, ""], object)[cells.codes])
+    return Cells.of(table.columns[0]).row_texts()
