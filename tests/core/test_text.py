@@ -11,7 +11,8 @@ from cdm._core.forms.levels import TRAITS, Levels, Weighing
 from cdm._core.rows.dependence import Evidence, together
 from cdm._core.rows.postings import Postings
 from cdm._core.text.comparators import Comparer
-from cdm._core.text.records import FLAGS, KINDS, Records, pack
+from cdm._core.text.packing import Packer
+from cdm._core.text.records import FLAGS, KINDS, Records
 from cdm._core.text.tokeniser import WORD, Texts
 from cdm._engine import sinks
 from cdm._engine.scores import Compiled
@@ -60,8 +61,19 @@ def test_some_records_have_the_values_of_their_rows(rows, data):
         count, codes = len(texts), np.arange(len(texts), dtype=np.int32)
         fields.append((*cut(list(texts)), np.ones(count, "f4"), np.empty((count, 0)), codes))
     some = np.array(data.draw(st.lists(st.integers(0, len(rows) - 1))), np.int64)
-    values = Records(*pack(fields, len(rows), 2), 2).take(some).values(np.array([1, 0]), 2)
-    assert values.tolist() == [[reference.cut(rows[i][f], "").value for i in some] for f in (1, 0)]
+    expected = [[reference.cut(rows[i][f], "").value for i in some] for f in (1, 0)]
+    words = [[own for text in row for own in reference.cut(text, "").words] for row in rows]
+    pairs = np.column_stack([some, some[::-1]])
+    shared = [reference.shared_words(words[a], words[b]) for a, b in pairs]
+    packer = Packer(fields, len(rows), 2)
+    for records in (Records(*packer.separate(), 2), packer.sharing()):
+        assert records.take(some).values(np.array([1, 0]), 2).tolist() == expected
+        assert records.shared_words(pairs, 2).tolist() == shared
+
+
+@given(st.lists(TEXTS, max_size=8))
+def test_hashes_of_whole_texts(texts):
+    assert in_the_core(texts).hashes().tolist() == list(map(reference.whole_hash, texts))
 
 
 @given(st.lists(TEXTS, max_size=8))
@@ -91,6 +103,10 @@ def numbers_for(kind, rng):
 
 
 def packed(rows):
+    return packer_of(rows).separate()
+
+
+def packer_of(rows):
     fields = []
     for column in zip(*rows, strict=True):
         values, word_starts, words, *letters = cut([text for text, _ in column])
@@ -103,7 +119,7 @@ def packed(rows):
         fields.append(
             (values, word_starts, words, *letters, chance_of(values).astype("f4"), numbers, codes)
         )
-    return pack(fields, len(rows), 2)
+    return Packer(fields, len(rows), 2)
 
 
 def model_for(rng, n):
@@ -135,7 +151,8 @@ def test_comparators_and_scores(texts, seed):
     texts = np.array([*texts, texts[0][1:], ""], object)
     rows = [[(rng.choice(texts), numbers_for(kind, rng)) for kind in KIND_NAMES] for _ in range(6)]
     rows[0] = [(text if f == 3 else "", numbers) for f, (text, numbers) in enumerate(rows[1])]
-    records, relevance = Records(*packed(rows), n), rng.random(n)
+    records = packer_of(rows).sharing() if seed % 2 else Records(*packed(rows), n)
+    relevance = rng.random(n)
     kinds = np.array([KINDS[kind] for kind in KIND_NAMES], np.int32)
     comparer, (agreement, overall) = (
         Comparer(records, records, kinds, STEPS, relevance, UNIT),

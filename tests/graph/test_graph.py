@@ -46,6 +46,18 @@ def test_one_pair_does_not_join_two_clusters():
     assert labels.tolist() == [0] * 4 + [1] * 4
 
 
+@pytest.mark.parametrize("size", [100, 3000])
+def test_a_class_stays_whole_however_thinly_its_pairs_are_spread(size):
+    rng, rows = np.random.default_rng(0), np.arange(2 * size)
+    others = rng.integers(size, size=(2 * size, 16))
+    others[size:] += size
+    others[:3, 0] = size + np.arange(3)  # A few pairs wrongly bridge the two classes.
+    graph = Graph.of(np.full(2 * size, -1), rows[:, None], others)
+    bridges = graph.left // size != graph.right // size
+    labels = average_linkage(graph, rng.normal(5.5, 0.2, len(graph)) - 3 * bridges)
+    assert adjusted_rand_score(rows // size, labels) > 0.99
+
+
 def test_a_source_and_a_veto_hold_through_a_third_row():
     assert average_linkage(graph_of([(0, 1), (1, 2)], [0, 1, 0]), np.array([6.0, 5])).tolist() == [
         0,

@@ -81,3 +81,20 @@ def discounted(score):
     with localcontext(prec=60):
         exact = Decimal(float(score))
         return float((exact - (exact**2 + Decimal("0.01")).sqrt()) / 2)
+
+
+def factorised(keys):
+    distinct = list(dict.fromkeys(keys))
+    return [distinct.index(key) for key in keys], [keys.index(key) for key in distinct]
+
+
+def places_in(listed, wanted):
+    return [listed.index(key) if key in listed else len(listed) for key in wanted]
+
+
+def components(count, links):
+    firsts = list(range(count))
+    for a, b in links:
+        low, high = sorted([firsts[a], firsts[b]])
+        firsts = [low if own == high else own for own in firsts]
+    return factorised(firsts)[0]

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections import Counter
 from dataclasses import dataclass
 
 EQUAL, SLIP, PART, FIRST_GRADE, CLASHING_SLIP, UNLIKE, MISSING = 0, 1, 2, 3, 7, 12, 13
@@ -42,8 +43,16 @@ def _mixed(points):
     return state ^ state >> 31
 
 
+def whole_hash(text):
+    return _mixed(map(ord, text))
+
+
 def hashed(text):
-    return _mixed(map(ord, text)) >> 32
+    return whole_hash(text) >> 32
+
+
+def shared_words(first, second):
+    return [(Counter(first) & Counter(second)).total(), max(len(first), len(second))]
 
 
 def _without_zeros(word):

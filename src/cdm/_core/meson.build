@@ -54,11 +54,11 @@ modules = {
   'sinks': ['sink', 'topk', 'threshold', 'softmax', 'histogram'],
   'rows': [
     'steps', 'projection', 'rowwise', 'probabilities', 'discriminant', 'beam', 'chain', 'pairloss',
-    'linkage', 'postings', 'dependence', 'agglomeration',
+    'linkage', 'postings', 'dependence', 'agglomeration', 'hashed',
   ],
   'walk': ['sketches', 'lists', 'finalists', 'walker', 'batch'],
   'desk': ['intake', 'desk', 'picking'],
-  'text': ['tokeniser', 'records', 'comparators'],
+  'text': ['tokeniser', 'records', 'packing', 'comparators'],
 }
 foreach folder, names : modules
   destination = folder == '.' ? 'cdm/_core' : 'cdm/_core' / folder

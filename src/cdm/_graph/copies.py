@@ -27,7 +27,7 @@ class Copies:
             own for own in (asked, knowledge.labels, knowledge.sources) if (own != own[:1]).any()
         ]
         keys = np.array([*told, contents.astype(np.int64)])
-        order = np.lexsort(keys)
+        order = _ordered(keys)
         stand_ins = np.empty(len(order), np.int64)
         compared = _ranks(keys[:, order]) <= (knowledge.sources[order] < 0)
         stand_ins[order] = np.cumsum(compared) - 1
@@ -55,7 +55,17 @@ class Copies:
         )
         order = np.lexsort(keys)
         turns[dealt[order]] = _ranks(keys[3:, order])
-        return np.unique(turns * len(labels) + own, return_inverse=True)[1]
+        return np.unique(turns * len(labels) + own, return_inverse=True)[1] if turns.any() else own
+
+
+def _ordered(keys: Array) -> Indices:
+    """As `lexsort`, and several times as fast where the last key seldom ties."""
+    order = np.argsort(keys[-1])
+    equal = np.diff(keys[-1][order]) == 0
+    tied = np.flatnonzero(np.r_[equal, False] | np.r_[False, equal])
+    rows = np.sort(order[tied])
+    order[tied] = rows[np.lexsort(keys[:, rows])]
+    return order
 
 
 def _ranks(keys: Array) -> Indices:

@@ -26,6 +26,8 @@ class Graph:
         low, high = np.minimum(first, second), np.maximum(first, second)
         keys = np.sort((low.astype(np.int64) * len(sources) + high)[(low >= 0) & (low < high)])
         left, right = np.divmod(keys[np.diff(keys, prepend=-1) > 0], max(len(sources), 1))
+        if sources.max(initial=-1) < 0:
+            return cls(sources, left, right)
         allowed = (sources[left] < 0) | (sources[left] != sources[right])
         return cls(sources, left[allowed], right[allowed])
 

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import scipy
 
+from cdm._core.rows.linkage import components
 from cdm._graph.graph import Graph
-from cdm._graph.linkage import components
 from cdm._util.types import Doubles, Indices, Mask
 
 
@@ -37,8 +37,7 @@ class Knowledge:
         first = np.r_[labelled, self.pairs[self.same, 0]]
         second = np.r_[n_rows + self.labels[labelled], self.pairs[self.same, 1]]
         size = n_rows + int(self.labels.max(initial=-1)) + 1
-        parts = components(size, first, second)[:n_rows]
-        return np.unique(parts, return_inverse=True)[1].astype(np.int64)
+        return components(size, first, second)[:n_rows]
 
     @cached_property
     def marks(self) -> Any:
@@ -54,6 +53,8 @@ class Knowledge:
 
     def answers_of(self, pairs: Indices) -> Doubles:
         """For each pair 1, 0, or NaN if it does not follow from what is known."""
+        if not len(self.pairs) and self.labels.max(initial=-1) < 0:
+            return np.where(pairs[:, 0] == pairs[:, 1], 1.0, np.nan)
         units, count = self.units, len(self.labels)
         first, second = units[pairs].T
         has_label = np.bincount(units, self.labels >= 0, 1) > 0

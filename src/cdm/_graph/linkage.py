@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import scipy
 
+from cdm._core.rows.linkage import components
 from cdm._graph.graph import Graph
 from cdm._util.types import Array, Doubles, Floats, Indices
 
@@ -13,6 +14,9 @@ CLIP = 6.0
 # Two clusters of one class would have about this many listed pairs for each row of the smaller.
 # Each that they lack counts as these log odds. A higher count or lower odds split large classes.
 _EXPECTED, _ABSENT = 3, -4.0
+# Clusters that each have this many likely pairs a row with others are parts of a class so large
+# that no two share many. They merge once nothing better is left. Fewer let similar classes merge.
+_OVERFLOWING = 8
 # A cluster of so many rows is little changed by one more, so several may join it in one round.
 _SETTLED = 8
 
@@ -26,27 +30,42 @@ def average_linkage(
     those of one source and those whose log odds are minus infinity.
     """
     labels = np.arange(graph.n_rows) if units is None else units
-    marks = with_sources(graph.sources, marks)
-    first, second = labels[graph.left], labels[graph.right]
-    sums: Array = np.where(log_odds > -np.inf, np.clip(log_odds, -CLIP, CLIP), -np.inf).astype(
-        float
-    )
-    counts: Array = np.ones(len(sums))
-    count = int(labels.max(initial=-1)) + 1
-    sizes, parents = np.bincount(labels, minlength=count), np.arange(count)
+    marks, count = with_sources(graph.sources, marks), int(labels.max(initial=-1)) + 1
+    sums = np.where(log_odds > -np.inf, np.clip(log_odds, -CLIP, CLIP), -np.inf).astype(float)
     one_at_a_time = marks.nnz > 0 or bool(np.isinf(sums).any())
-    held = members_of(labels, count) @ marks
     # Clusters that no chain of likely pairs joins will never merge.
+    first, second = labels[graph.left], labels[graph.right]
     parts = components(count, first[sums > 0], second[sums > 0])
     kept = parts[first] == parts[second]
+    # Among many rows most have no match, and the rounds need not pass over those.
+    is_open = np.bincount(parts)[parts] > 1
+    places, parents = np.cumsum(is_open) - 1, np.arange(count)
+    kept &= is_open[first]
+    opened, sizes = np.flatnonzero(is_open), np.bincount(labels, minlength=count)
+    held = (members_of(labels, count) @ marks)[opened] if marks.nnz else None
+    links = places[first[kept]], places[second[kept]], sums[kept]
+    parents[opened] = opened[_hosts(*links, sizes[opened], held, one_at_a_time)]
+    return np.asarray((np.cumsum(parents == np.arange(count)) - 1)[parents][labels])
+
+
+def _hosts(
+    first: Indices, second: Indices, sums: Array, sizes: Indices, held: Any, one_at_a_time: bool
+) -> Indices:
+    """For each cluster, the one that it ends in. ``held`` has their marks, if there are any."""
+    count, counts, kept = len(sizes), np.ones(len(sums)), np.ones(len(sums), bool)
+    parts, parents = components(count, first, second), np.arange(count)
     while (kept := kept & (first != second)).any():
         keys = np.minimum(first, second)[kept] * count + np.maximum(first, second)[kept]
         keys, places = np.unique(keys, return_inverse=True)
         sums, counts = np.bincount(places, sums[kept]), np.bincount(places, counts[kept])
         first, second = np.divmod(keys, count)
         means = _means(sums, counts, sizes[first], sizes[second])
+        likely_pairs = np.tile(counts * (sums > 0), 2)
+        overflows = np.bincount(np.r_[first, second], likely_pairs, count) >= _OVERFLOWING * sizes
+        last_resort = (means <= 0) & (sums > 0) & overflows[first] & overflows[second]
+        means[last_resort] = 1e-6 * np.log1p(sums[last_resort])
         likely = np.flatnonzero(means > 0)
-        if marks.nnz:
+        if held is not None:
             likely = likely[np.diff(held[first[likely]].multiply(held[second[likely]]).indptr) == 0]
         if not len(likely):
             break
@@ -57,12 +76,12 @@ def average_linkage(
         active[parts[hosts]] = True
         parents[movers] = hosts
         np.add.at(sizes, hosts, sizes[movers])
-        if marks.nnz:
+        if held is not None:
             held = members_of(parents, count) @ held
         first, second, kept = parents[first], parents[second], active[parts[first]]
     while (parents[parents] != parents).any():
         parents = parents[parents]
-    return np.unique(parents[labels], return_inverse=True)[1]
+    return parents
 
 
 def mean_links(pairs: Indices, log_odds: Floats, labels: Indices) -> Doubles:
@@ -97,10 +116,12 @@ def _merges(
 ) -> tuple[Indices, Indices]:
     """Clusters that move, each to its best partner, which stays."""
     own, other, means = np.r_[first, second], np.r_[second, first], np.r_[means, means]
-    order = np.lexsort((other, -means, own))
-    best = order[np.diff(own[order], prepend=-1) > 0]
-    clusters, partners, means = own[best], other[best], means[best]
-    theirs = clusters.searchsorted(partners)
+    highest, partners = np.zeros(len(sizes)), np.full(len(sizes), len(sizes))
+    np.maximum.at(highest, own, means)
+    np.minimum.at(partners, own[best := means == highest[own]], other[best])
+    clusters = np.flatnonzero(highest)
+    partners, means = partners[clusters], highest[clusters]
+    theirs = (np.cumsum(highest > 0) - 1)[partners]
     smaller = sizes[clusters] * len(sizes) + clusters < sizes[partners] * len(sizes) + partners
     moves = smaller & (partners[theirs] == clusters)
     if not one_at_a_time:
@@ -108,11 +129,6 @@ def _merges(
         moves |= ~moves[theirs] & nearly_best & (sizes[partners] >= _SETTLED * sizes[clusters])
         moves &= ~moves[theirs]
     return clusters[moves], partners[moves]
-
-
-def components(count: int, first: Indices, second: Indices) -> Indices:
-    links = scipy.sparse.coo_array((np.ones(len(first), bool), (first, second)), (count, count))
-    return np.asarray(scipy.sparse.csgraph.connected_components(links, directed=False)[1])
 
 
 def members_of(labels: Indices, count: int) -> Any:

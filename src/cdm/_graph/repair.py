@@ -4,9 +4,10 @@ import numpy as np
 import scipy
 
 from cdm._core.rows.agglomeration import agglomerate
+from cdm._core.rows.linkage import components
 from cdm._graph.graph import Graph
 from cdm._graph.knowledge import Knowledge
-from cdm._graph.linkage import components, members_of
+from cdm._graph.linkage import members_of
 from cdm._graph.tree import compressed, held_marks
 from cdm._util.types import Doubles, Indices
 

@@ -7,11 +7,11 @@ from importlib.resources import files
 import numpy as np
 from scipy.special import expit, logit
 
+from cdm._core.rows.linkage import components
 from cdm._graph import scope
 from cdm._graph.exclusion import exclusive
 from cdm._graph.graph import Graph
 from cdm._graph.knowledge import Knowledge
-from cdm._graph.linkage import components
 from cdm._graph.neighbours import NEIGHBOURS
 from cdm._util.types import Doubles, Floats
 

@@ -9,10 +9,10 @@ from scipy.special import expit
 
 from cdm._base.measure import Measure, scorer_of
 from cdm._base.parts import fitted_for
+from cdm._core.rows.linkage import components
 from cdm._graph.arguments import read_verdicts
 from cdm._graph.doubts import doubtful
 from cdm._graph.knowledge import Knowledge
-from cdm._graph.linkage import components
 from cdm._index.index import Index
 from cdm._linking.alignment import Groups, stacked
 from cdm._linking.links import Links

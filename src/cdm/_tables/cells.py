@@ -1,16 +1,15 @@
 """A column as its distinct values, so that each is interpreted only once."""
 
-import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import repeat
 from typing import Any, Self
 
 import numpy as np
 
-from cdm._tables.column import Column, distinct
-from cdm._tables.text import as_objects, as_texts, holds_lists
+from cdm._core.rows.hashed import factorised
+from cdm._tables.column import Column
+from cdm._tables.text import as_objects, as_texts, for_the_core, holds_lists
 from cdm._util.types import Array, Indices
 
 # Enough rows to tell what most of a column is like, to about a hundredth.
@@ -26,7 +25,6 @@ class Cells:
     """Each row's int32 position in `values`, or -1 for a gap."""
     place: str
     """How an error refers to them."""
-    are_distinct: bool = True
     kept: dict[Any, Any] = field(default_factory=dict, init=False, compare=False, repr=False)
     """What readers have made of them."""
 
@@ -49,13 +47,11 @@ class Cells:
         if first.values.dtype != second.values.dtype:
             both = as_objects(first.values), as_objects(second.values)
         later = np.where(second.codes < 0, -1, second.codes + np.int32(len(first.values)))
-        return cls(np.concatenate(both), np.concatenate([first.codes, later]), first.place, False)
+        return cls(np.concatenate(both), np.concatenate([first.codes, later]), first.place)
 
     def __getitem__(self, rows: slice | Indices) -> "Cells":
         used, codes = np.unique(np.append(self.codes[rows], -1), return_inverse=True)
-        return Cells(
-            self.values[used[1:]], (codes[:-1] - 1).astype(np.int32), self.place, self.are_distinct
-        )
+        return Cells(self.values[used[1:]], (codes[:-1] - 1).astype(np.int32), self.place)
 
     @cached_property
     def holds_lists(self) -> bool:
@@ -76,22 +72,15 @@ class Cells:
 
     @cached_property
     def text_counts(self) -> tuple[Array, Indices]:
-        """The distinct texts but the empty one, and the rows that have each."""
-        if (
-            self.values.dtype.kind == "O"
-            and self.texts == self.values.tolist()
-            and self.are_distinct
-        ):
-            return self.values[given := self.values != ""], self.counts[given]
-        texts, codes = distinct(["", *self.texts])
-        counts = np.bincount(codes[1:], self.counts, len(texts)).astype(np.int64)
-        return np.fromiter(texts, object, len(texts))[1:], counts[1:]
+        """The distinct texts but the empty one, and the rows that have each.
 
-    @cached_property
-    def _scrambled(self) -> Indices:
-        """An order of those that follows from the texts alone, and is far quicker than sorting."""
-        encoded = map(str.encode, self.text_counts[0].tolist(), repeat("utf-8"), repeat("replace"))
-        return np.argsort(np.fromiter(map(zlib.crc32, encoded), np.uint32))
+        They are in order of hash, which follows from the texts alone and is quicker than sorting.
+        """
+        hashes = for_the_core(["", *self.texts]).hashes()
+        codes, firsts = factorised(hashes)
+        order = 1 + np.argsort(hashes[firsts[1:]])
+        counts = np.bincount(codes[1:], self.counts, len(firsts)).astype(np.int64)
+        return np.fromiter(self.texts, object, len(self.texts))[firsts[order] - 1], counts[order]
 
 
 def combinations(codes: Sequence[Array]) -> tuple[Indices, Array]:
@@ -106,7 +95,7 @@ def combinations(codes: Sequence[Array]) -> tuple[Indices, Array]:
 def sample_of(cells: Cells, left_out: Sequence[str] = ()) -> list[str]:
     """The texts of some rows that have one. It does not depend on the order of the rows."""
     texts, counts = cells.text_counts
-    order = cells._scrambled if len(texts) > _MOST_SORTED else np.argsort(texts)
+    order = np.arange(len(texts)) if len(texts) > _MOST_SORTED else np.argsort(texts)
     for text in left_out:
         counts = counts * (texts != text)
     ends = np.cumsum(counts[order])

@@ -19,7 +19,7 @@ def as_one(table: Mapping[str, Cells], names: Sequence[str]) -> Cells:
         " ".join(own for own in cells if own not in ALWAYS_MISSING)
         for cells in zip(*parts, strict=True)
     ]
-    return Cells(np.array(texts, object), codes, table[names[0]].place, False)
+    return Cells(np.array(texts, object), codes, table[names[0]].place)
 
 
 def plain_name(name: str) -> str:

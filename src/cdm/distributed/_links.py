@@ -7,9 +7,9 @@ from typing import Self
 import numpy as np
 
 from cdm._base.scorer import Scorer
+from cdm._core.rows.linkage import components
 from cdm._engine.items import Items
 from cdm._graph.blocking import pairs_of_blocks
-from cdm._graph.linkage import components
 from cdm._index.candidates import contents_of
 from cdm._measures.records.scorer import RecordScorer
 from cdm._util.types import Array, Doubles, FloatType, Indices

@@ -6,6 +6,7 @@ from libc.math cimport asinh, exp, log1p
 from libc.stdint cimport uint8_t, uint64_t
 
 from cdm._core.forms.form cimport Form, Holder, whole_lines
+from cdm._core.isa cimport prefetch_line
 from cdm._core.rows.dependence cimport Evidence
 from cdm._core.text.comparators cimport (
     FIRST_GRADE,
@@ -23,6 +24,7 @@ from cdm._core.text.comparators cimport (
     Comparer,
     Outcome,
 )
+from cdm._core.text.records cimport head_of
 
 import numpy as np
 
@@ -200,3 +202,7 @@ cdef class Levels(Form):
         self.comparer.compare(row, column, <uint64_t*>work, &outcome)
         self.evidence.nats(outcome.levels, outcome.chances, nats)
         return self.weighing.score(&outcome, nats, traits)
+
+    cdef void expect(self, Py_ssize_t row, Py_ssize_t column) noexcept nogil:
+        prefetch_line(head_of(self.comparer.queries, row))
+        prefetch_line(head_of(self.comparer.entries, column))

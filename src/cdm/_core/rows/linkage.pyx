@@ -1,4 +1,4 @@
-"""Average linkage within each of many small groups."""
+"""Connected groups, and average linkage within each of many small ones."""
 
 from cython.parallel cimport prange
 from libc.math cimport INFINITY
@@ -7,6 +7,38 @@ from libc.stdint cimport int64_t
 from cdm._core.forms.form cimport Holder
 
 import numpy as np
+
+
+cdef inline int64_t root_of(int64_t* parents, int64_t node) noexcept nogil:
+    while parents[node] != node:
+        parents[node] = parents[parents[node]]
+        node = parents[node]
+    return node
+
+
+def components(Py_ssize_t count, first, second):
+    """For each node, its set under these links. Sets are numbered in order of their first nodes."""
+    cdef Holder holder = Holder()
+    cdef Py_ssize_t i, n = len(first), n_sets = 0
+    cdef int64_t a, b
+    first, second = np.ascontiguousarray(first, np.int64), np.ascontiguousarray(second, np.int64)
+    cdef const int64_t* left = <const int64_t*>holder.hold(first, np.int64, (n,))
+    cdef const int64_t* right = <const int64_t*>holder.hold(second, np.int64, (n,))
+    if n and not (min(first.min(), second.min()) >= 0 and max(first.max(), second.max()) < count):
+        raise ValueError("A link is to no node.")
+    sets = np.arange(count, dtype=np.int64)
+    cdef int64_t* parents = <int64_t*>holder.hold(sets, np.int64, (count,), True)
+    with nogil:
+        for i in range(n):
+            a, b = root_of(parents, left[i]), root_of(parents, right[i])
+            parents[max(a, b)] = min(a, b)
+        # A parent comes before its child, and so already holds the number of their set.
+        for i in range(count):
+            if parents[i] == i:
+                parents[i], n_sets = n_sets, n_sets + 1
+            else:
+                parents[i] = parents[parents[i]]
+    return sets
 
 
 cdef void link(double* means, Py_ssize_t n, int64_t* leaders, int64_t* work) noexcept nogil:

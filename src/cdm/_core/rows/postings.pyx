@@ -8,6 +8,7 @@ from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
 from libc.stdlib cimport qsort
 
 from cdm._core.forms.form cimport Holder
+from cdm._core.isa cimport prefetch_line
 
 import numpy as np
 
@@ -19,12 +20,10 @@ cdef enum:
     # Between two looks for Ctrl-C; and how far before its use a list is fetched.
     KEYS_A_SLAB = 4194304
     AHEAD = 64
+    # The keys that a thread picks out for itself before it deals them.
+    HAND = 2048
     # Lists up to this length have their worth in a table.
     TABULATED = 1024
-
-
-cdef extern from *:
-    void prefetch "__builtin_prefetch"(const void* address) noexcept nogil
 
 
 cdef struct Keys:
@@ -132,22 +131,37 @@ cdef class Postings(Holder):
         """Count the rows into one part of the lists, or place them there from the ends back."""
         cdef uint32_t lowest = (self.mask + 1) * part // n_parts
         cdef uint32_t key, width = (self.mask + 1) * (part + 1) // n_parts - lowest
-        cdef Py_ssize_t row, place
+        cdef Py_ssize_t row, place, n = 0
+        cdef uint32_t hand[HAND]
+        cdef int32_t owners[HAND]
         for row in range(min(start + count, self.count) - 1, start - 1, -1):
             for place in range(self.keys.starts[row], self.keys.starts[row + 1]):
-                prefetch(self.firsts + (self.keys.hashes[max(place - AHEAD, 0)] & self.mask))
                 key = self.keys.hashes[place] & self.mask
-                if key - lowest >= width:
-                    continue
-                self.firsts[key] += -1 if placing else 1
-                if placing:
-                    self.rows[self.firsts[key]] = row
+                hand[n], owners[n] = key, row
+                n += key - lowest < width
+                if n == HAND:
+                    self.deal_hand(hand, owners, n, placing)
+                    n = 0
+        self.deal_hand(hand, owners, n, placing)
+
+    cdef void deal_hand(
+        self, uint32_t* keys, const int32_t* owners, Py_ssize_t n, bint placing
+    ) noexcept nogil:
+        """Each loop waits for one kind of scattered memory, which it fetches ahead."""
+        cdef Py_ssize_t i
+        for i in range(n):
+            prefetch_line(self.firsts + keys[min(i + AHEAD, n - 1)])
+            self.firsts[keys[i]] += -1 if placing else 1
+            keys[i] = self.firsts[keys[i]]
+        for i in range(n if placing else 0):
+            prefetch_line(self.rows + keys[min(i + AHEAD, n - 1)])
+            self.rows[keys[i]] = owners[i]
 
     cdef float scale_of(self, Py_ssize_t row) noexcept nogil:
         cdef Py_ssize_t place, last = self.keys.starts[self.count] - 1
         cdef double squares = 1e-9
         for place in range(self.keys.starts[row], self.keys.starts[row + 1]):
-            prefetch(self.firsts + (self.keys.hashes[min(place + AHEAD, last)] & self.mask))
+            prefetch_line(self.firsts + (self.keys.hashes[min(place + AHEAD, last)] & self.mask))
             squares += self.keys.weights[place] * self.worth(self.keys.hashes[place])
         return 1 / sqrt(squares)
 
@@ -221,7 +235,7 @@ cdef class Postings(Holder):
             # Rows read different parts of a list that is too long, so that all of it is linked.
             at = turn % (length - budget + 1) if length > budget else 0
             for step in range(at, at + min(length, budget) if worth > 0 else 0):
-                prefetch(room.sums + rows[min(step + 16, length - 1)])
+                prefetch_line(room.sums + rows[min(step + 16, length - 1)])
                 room.seen[n_seen] = rows[step]
                 n_seen += room.sums[rows[step]] == 0
                 room.sums[rows[step]] += worth
@@ -241,7 +255,7 @@ cdef class Postings(Holder):
         cdef float total
         cdef Py_ssize_t n_seen = self.walk(hashes, weights, n_keys, budget, room)
         for i in range(n_seen):
-            prefetch(self.scales + room.seen[min(i + 16, n_seen - 1)])
+            prefetch_line(self.scales + room.seen[min(i + 16, n_seen - 1)])
             row = room.seen[i]
             total, room.sums[row] = room.sums[row] * self.scales[row], 0
             if (n_listed < SHORTLISTED * k or total >= room.shortlist[n_listed - 1].score) and (
@@ -250,8 +264,8 @@ cdef class Postings(Holder):
                 n_listed = rank(room.shortlist, n_listed, SHORTLISTED * k, Ranked(total, row))
         for i in range(n_listed):
             place = self.keys.starts[room.shortlist[i].row]
-            prefetch(self.keys.hashes + place)
-            prefetch(self.keys.weights + place)
+            prefetch_line(self.keys.hashes + place)
+            prefetch_line(self.keys.weights + place)
         for i in range(n_keys):
             slot = room.slots + hashes[i] % SLOTS
             slot[0] = Slot(hashes[i], sqrt(weights[i]) * self.worth(hashes[i]))

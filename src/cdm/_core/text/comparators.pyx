@@ -19,6 +19,7 @@ from cdm._core.text.records cimport (
     Cell,
     Word,
     cell_of,
+    expect_cells,
     head_of,
     holds_word,
     letters_of,
@@ -292,6 +293,8 @@ cdef class Comparer(Holder):
         cdef int kind, level, side, k
         cdef double likeness, weight
         cdef double sums[2][N_SUMS]
+        expect_cells(left, self.n_fields)
+        expect_cells(right, self.n_fields)
         memset(out.sums, 0, sizeof(sums))
         for f in range(self.n_fields):
             a, b, kind = cell_of(left, f), cell_of(right, f), self.kinds[f]

@@ -4,12 +4,16 @@
 #   uint32  the hashes of its words, ascending
 #   cells   each a `Cell`, its numbers, its words in order of hash, and its letters
 #
-# A record with no units has no cells. A letter is one byte, so it stands for several characters
-# of the large scripts. Only closeness is judged by letters; equality is judged by hashes.
+# While a measure is fitted, the records of a table share their cells, which then lie behind all the
+# heads. A record with no units has no cells.
+#
+# A letter is one byte, so it stands for several characters of the large scripts. Only closeness is
+# judged by letters; equality is judged by hashes.
 
 from libc.stdint cimport int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 
 from cdm._core.forms.form cimport Holder
+from cdm._core.isa cimport prefetch_line
 
 cdef enum:
     MOST_WORDS = 96
@@ -52,6 +56,16 @@ cdef class Records(Holder):
     cdef readonly Py_ssize_t count, n_fields
 
 
+cdef inline Py_ssize_t units_of(Py_ssize_t n_bytes) noexcept nogil:
+    return (n_bytes + 7) // 8
+
+
+cdef inline Py_ssize_t size_of(const Cell* cell) noexcept nogil:
+    return units_of(
+        sizeof(Cell) + 8 * cell.n_numbers + sizeof(Word) * cell.n_words + cell.n_letters
+    )
+
+
 cdef inline const uint32_t* head_of(Records records, Py_ssize_t row) noexcept nogil:
     if records.starts[row] < 0:
         return NULL
@@ -62,6 +76,13 @@ cdef inline const Cell* cell_of(const uint32_t* head, Py_ssize_t field) noexcept
     if head == NULL or not head[1 + field]:
         return NULL
     return <const Cell*>(<const uint64_t*>head + head[1 + field])
+
+
+cdef inline void expect_cells(const uint32_t* head, Py_ssize_t n_fields) noexcept nogil:
+    cdef Py_ssize_t f
+    for f in range(0 if head == NULL else n_fields):
+        prefetch_line(<const uint64_t*>head + head[1 + f])
+        prefetch_line(<const uint64_t*>head + head[1 + f] + 6)
 
 
 cdef inline const double* numbers_of(const Cell* cell) noexcept nogil:

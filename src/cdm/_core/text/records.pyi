@@ -1,4 +1,4 @@
-from typing import Any, final
+from typing import final
 
 import numpy as np
 from numpy.typing import NDArray
@@ -7,10 +7,6 @@ from cdm._core.forms.form import Holder
 
 KINDS: dict[str, int]
 FLAGS: dict[str, int]
-
-def pack(
-    fields: list[tuple[Any, ...]], n_rows: int, threads: int
-) -> tuple[NDArray[np.int64], NDArray[np.uint64]]: ...
 
 @final
 class Records(Holder):
@@ -23,6 +19,7 @@ class Records(Holder):
     ) -> None: ...
     def take(self, rows: NDArray[np.int64] | slice) -> Records: ...
     def values(self, fields: NDArray[np.int64], threads: int) -> NDArray[np.uint64]: ...
+    def shared_words(self, pairs: NDArray[np.int64], threads: int) -> NDArray[np.int32]: ...
     def mean_size(self) -> float: ...
     def numbers(self, field: int, width: int) -> NDArray[np.float32]: ...
     def keys(

@@ -1,12 +1,11 @@
-"""Packing cells into records, whose layout is in ``records.pxd``, and the keys that find them."""
+"""Records, whose layout is in ``records.pxd``, and the keys that find them."""
 
 cimport cython
 from cython.parallel cimport prange
 from libc.math cimport floor, sqrt
 from libc.stdint cimport int32_t
-from libc.stdlib cimport qsort
-from libc.string cimport memcpy
 
+from cdm._core.isa cimport prefetch_line
 from cdm._core.text.words cimport extended, finished, new_hash
 
 import numpy as np
@@ -20,162 +19,7 @@ FLAGS = {"digit": HAS_DIGIT, "dense": DENSE, "rare": RARE}
 cdef enum:
     # Of a longer text only whole words are keys: it has enough of them to survive a slip.
     MOST_WORDS_IN_PARTS = 24
-    FEW_TO_SORT = 48
     AHEAD = 4
-
-
-cdef extern from *:
-    void prefetch "__builtin_prefetch"(const void* address) noexcept nogil
-
-
-cdef struct Values:
-    const uint64_t* hashes
-    const float* chances
-    const int64_t* word_starts
-    const Word* words
-    const int64_t* letter_starts
-    const uint8_t* letters
-    const double* numbers
-    Py_ssize_t n_numbers
-    const int32_t* codes
-
-
-cdef inline Py_ssize_t units_of(Py_ssize_t n_bytes) noexcept nogil:
-    return (n_bytes + 7) // 8
-
-
-cdef inline Py_ssize_t size_of(const Cell* cell) noexcept nogil:
-    return units_of(
-        sizeof(Cell) + 8 * cell.n_numbers + sizeof(Word) * cell.n_words + cell.n_letters
-    )
-
-
-cdef inline bint look_up(const Values* field, Py_ssize_t row, Cell* cell) noexcept nogil:
-    cdef int32_t code = field.codes[row]
-    if code < 0 or not field.hashes[code]:
-        return False
-    cell[0] = Cell(
-        field.hashes[code], field.chances[code],
-        field.word_starts[code + 1] - field.word_starts[code],
-        field.letter_starts[code + 1] - field.letter_starts[code], field.n_numbers,
-    )
-    return True
-
-
-cdef int ascending(const void* a, const void* b) noexcept nogil:
-    cdef uint32_t first = (<const uint32_t*>a)[0], second = (<const uint32_t*>b)[0]
-    return (first > second) - (first < second)
-
-
-cdef void sort(uint32_t* hashes, Py_ssize_t count) noexcept nogil:
-    cdef Py_ssize_t i, j
-    cdef uint32_t moving
-    if count > FEW_TO_SORT:
-        qsort(hashes, count, 4, ascending)
-        return
-    for i in range(1, count):
-        moving, j = hashes[i], i
-        while j and hashes[j - 1] > moving:
-            hashes[j], j = hashes[j - 1], j - 1
-        hashes[j] = moving
-
-
-cdef inline void fetch(
-    const Values* fields, Py_ssize_t n_fields, Py_ssize_t row, Py_ssize_t last
-) noexcept nogil:
-    """The values of the coming rows, which lie scattered: first their places, then their words."""
-    cdef const Values* field
-    cdef Py_ssize_t f, code
-    for f in range(n_fields):
-        field = fields + f
-        code = max(field.codes[min(row + 2 * AHEAD, last)], 0)
-        prefetch(field.hashes + code)
-        prefetch(field.chances + code)
-        prefetch(field.word_starts + code)
-        prefetch(field.letter_starts + code)
-        code = max(field.codes[min(row + AHEAD, last)], 0)
-        prefetch(field.words + field.word_starts[code])
-        prefetch(field.letters + field.letter_starts[code])
-
-
-cdef Py_ssize_t pack_row(
-    const Values* fields, Py_ssize_t n_fields, Py_ssize_t row, uint64_t* out
-) noexcept nogil:
-    """Its size. It is written too, if ``out`` is zeroed memory and not null."""
-    cdef Py_ssize_t f, w, code, n_words = 0, size = 0
-    cdef Cell cell
-    cdef Cell* placed
-    cdef const Values* field
-    for f in range(n_fields):
-        if look_up(fields + f, row, &cell):
-            n_words += cell.n_words
-            size += size_of(&cell)
-    if not size:
-        return 0
-    cdef Py_ssize_t at = units_of(4 * (1 + n_fields + n_words))
-    if out == NULL:
-        return at + size
-    cdef uint32_t* head = <uint32_t*>out
-    for f in range(n_fields):
-        field, placed = fields + f, <Cell*>(out + at)
-        if not look_up(field, row, placed):
-            continue
-        code, head[1 + f] = field.codes[row], at
-        at += size_of(placed)
-        memcpy(
-            <void*>numbers_of(placed), field.numbers + code * field.n_numbers, 8 * field.n_numbers
-        )
-        memcpy(
-            <void*>words_of(placed), field.words + field.word_starts[code],
-            sizeof(Word) * placed.n_words,
-        )
-        memcpy(
-            <void*>letters_of(placed), field.letters + field.letter_starts[code], placed.n_letters
-        )
-        for w in range(placed.n_words):
-            head[1 + n_fields + head[0]] = words_of(placed)[w].hash
-            head[0] += 1
-    sort(head + 1 + n_fields, n_words)
-    return at
-
-
-def pack(list fields, Py_ssize_t n_rows, int threads):
-    """The starts and units of records.
-
-    A field is its distinct values, as `Texts.words` gives them; their chances; their numbers; and
-    each row's position among them, or -1.
-    """
-    cdef Holder holder = Holder()
-    cdef Py_ssize_t row, f, n, n_fields = len(fields)
-    cdef Values* own = <Values*>holder.make((n_fields + 1, sizeof(Values)), np.uint8)
-    for f in range(n_fields):
-        hashes, word_starts, words, letter_starts, letters, chances, numbers, codes = fields[f]
-        n = len(hashes)
-        too_wide = numbers.shape[1] >= 2**16
-        if codes.max(initial=-1) >= n or too_wide or words.itemsize != sizeof(Word):
-            raise ValueError("A field's codes, numbers or words do not fit its values.")
-        own[f] = Values(
-            <const uint64_t*>holder.hold(hashes, np.uint64, (n,)),
-            <const float*>holder.hold(chances, np.float32, (n,)),
-            <const int64_t*>holder.hold(word_starts, np.int64, (n + 1,)),
-            <const Word*>holder.hold(words, words.dtype, (word_starts[n],)),
-            <const int64_t*>holder.hold(letter_starts, np.int64, (n + 1,)),
-            <const uint8_t*>holder.hold(letters, np.uint8, (letter_starts[n],)),
-            <const double*>holder.hold(numbers, np.float64, (n, numbers.shape[1])),
-            numbers.shape[1],
-            <const int32_t*>holder.hold(codes, np.int32, (n_rows,)),
-        )
-    ends = np.zeros(n_rows + 1, np.int64)
-    cdef int64_t* starts = <int64_t*>holder.hold(ends, np.int64, ends.shape, True)
-    for row in prange(n_rows, nogil=True, num_threads=max(threads, 1), schedule="static"):
-        fetch(own, n_fields, row, n_rows - 1)
-        starts[row + 1] = pack_row(own, n_fields, row, NULL)
-    units = np.zeros(np.cumsum(ends, out=ends)[n_rows], np.uint64)
-    cdef uint64_t* out = <uint64_t*>holder.hold(units, np.uint64, units.shape, True)
-    for row in prange(n_rows, nogil=True, num_threads=max(threads, 1), schedule="static"):
-        fetch(own, n_fields, row, n_rows - 1)
-        pack_row(own, n_fields, row, out + starts[row])
-    return ends, units
 
 
 cdef bint is_sound(const uint32_t* head, int64_t size, Py_ssize_t n_fields) noexcept nogil:
@@ -196,6 +40,21 @@ cdef bint is_sound(const uint32_t* head, int64_t size, Py_ssize_t n_fields) noex
             if not 0 < words_of(cell)[w].length <= cell.n_letters - words_of(cell)[w].start:
                 return False
     return True
+
+
+cdef inline void expect_rows(Records records, Py_ssize_t row) noexcept nogil:
+    """Those that follow this one: first their heads, and then their cells."""
+    prefetch_line(head_of(records, min(row + 2 * AHEAD, records.count - 1)))
+    expect_cells(head_of(records, min(row + AHEAD, records.count - 1)), records.n_fields)
+
+
+cdef Py_ssize_t n_shared(const uint32_t* a, const uint32_t* b, Py_ssize_t n_fields) noexcept nogil:
+    cdef Py_ssize_t i = 0, j = 0, count = 0
+    cdef uint32_t own, other
+    while a != NULL and b != NULL and i < a[0] and j < b[0]:
+        own, other = a[1 + n_fields + i], b[1 + n_fields + j]
+        i, j, count = i + (own <= other), j + (other <= own), count + (own == other)
+    return count
 
 
 cdef struct Keys:
@@ -308,10 +167,29 @@ cdef class Records(Holder):
         hashes = np.empty((width, self.count), np.uint64)
         cdef uint64_t* out = <uint64_t*>holder.hold(hashes, np.uint64, hashes.shape, True)
         for row in prange(self.count, nogil=True, num_threads=max(threads, 1), schedule="static"):
+            expect_rows(self, row)
             for f in range(width):
                 cell = cell_of(head_of(self, row), chosen[f])
                 out[f * self.count + row] = 0 if cell == NULL else cell.value
         return hashes
+
+    def shared_words(self, pairs, int threads):
+        """``(pairs, 2)``: how many words both records have, and how many the longer one has."""
+        cdef Holder holder = Holder()
+        cdef Py_ssize_t p, count = len(pairs)
+        cdef const int64_t* rows = <const int64_t*>holder.hold(pairs, np.int64, (count, 2))
+        if count and not 0 <= pairs.min() <= pairs.max() < self.count:
+            raise ValueError("A pair is out of range.")
+        counts = np.empty((count, 2), np.int32)
+        cdef int32_t* out = <int32_t*>holder.hold(counts, np.int32, counts.shape, True)
+        cdef const uint32_t* a
+        cdef const uint32_t* b
+        for p in prange(count, nogil=True, num_threads=max(threads, 1), schedule="static"):
+            prefetch_line(head_of(self, rows[2 * min(p + AHEAD, count - 1) + 1]))
+            a, b = head_of(self, rows[2 * p]), head_of(self, rows[2 * p + 1])
+            out[2 * p] = n_shared(a, b, self.n_fields)
+            out[2 * p + 1] = max(0 if a == NULL else a[0], 0 if b == NULL else b[0])
+        return counts
 
     def numbers(self, Py_ssize_t field, Py_ssize_t width):
         """One field's numbers as float32 rows, with zeros where it has none."""
@@ -354,6 +232,7 @@ cdef Py_ssize_t keys_of(
     cdef Keys keys = Keys(0, hashes, weights, 0)
     cdef const Cell* cell
     cdef Py_ssize_t f
+    expect_rows(records, row)
     for f in range(records.n_fields):
         cell = cell_of(head_of(records, row), f)
         if cell != NULL and field_weights[f] > 0:

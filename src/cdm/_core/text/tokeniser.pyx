@@ -142,6 +142,19 @@ cdef class Texts(Holder):
                 letters_out = <uint8_t*>self.hold(letters, np.uint8, letters.shape, True)
         return values, ends[0], words, ends[1], letters
 
+    def hashes(self):
+        """Of each text, exactly as it is written."""
+        cdef Py_ssize_t i, at
+        cdef uint64_t state
+        found = np.empty(self.count, np.uint64)
+        cdef uint64_t* out = <uint64_t*>self.hold(found, np.uint64, found.shape, True)
+        for i in prange(self.count, nogil=True, num_threads=self.threads, schedule="static"):
+            state = new_hash()
+            for at in range(self.starts[i], self.starts[i + 1]):
+                state = extended(state, self.points[at])
+            out[i] = finished(state)
+        return found
+
     def grams(self):
         """Starts and hashes: each word, and each run of three characters of it between spaces.
 

@@ -9,9 +9,8 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
-from scipy import sparse
-from scipy.sparse.csgraph import connected_components
 
+from cdm._core.rows.linkage import components
 from cdm._engine.blocks import row_blocks
 from cdm._heldout.sampler import Sampler, positions_in_class, row_keys, rows_a_class
 from cdm._measures.gaussian.statistics import class_sums
@@ -186,13 +185,13 @@ class PairLesson(_ListedLesson):
         contents = rows.view(np.dtype((np.void, rows.itemsize * rows.shape[1])))[:, 0]
         _, distinct, items = np.unique(contents, return_index=True, return_inverse=True)
         ends = items.reshape(2, -1).T
-        codes = _components(ends[same], len(distinct))
+        codes = components(len(distinct), *ends[same].T)
         clashes = np.where(same, ends[:, 0] == ends[:, 1], codes[ends[:, 0]] == codes[ends[:, 1]])
         if max(clashes[same].mean(), clashes[~same].mean()) < _MOST_CLASHES:
             rows = rows[distinct]
         else:  # Equal rows are a coincidence of coarse features, or matches do not chain.
             ends = np.arange(len(rows)).reshape(2, -1).T
-            codes = _components(ends[same], len(rows))
+            codes = components(len(rows), *ends[same].T)
         return cls(rows, codes, seed, ListedPairs(ends, same))
 
     @property
@@ -214,7 +213,7 @@ class PairLesson(_ListedLesson):
 
     def _units(self) -> Indices:
         """Rows that any pairs join, which wastes no pair; or classes, if those are too large."""
-        joined = _components(self.pairs.rows, len(self.codes))
+        joined = components(len(self.codes), *self.pairs.rows.T)
         return joined if 10 * np.bincount(joined).max() <= len(joined) else self.codes
 
     def _strata(self) -> Indices:
@@ -225,8 +224,3 @@ class PairLesson(_ListedLesson):
 def _pairs_within(groups: Indices) -> float:
     sizes = np.bincount(groups)
     return float(sizes @ (sizes - 1.0) / 2)
-
-
-def _components(edges: Indices, n_rows: int) -> Indices:
-    graph = sparse.coo_array((np.ones(len(edges)), edges.T), (n_rows, n_rows))
-    return np.asarray(connected_components(graph, directed=False)[1], np.int64)

@@ -1,13 +1,14 @@
 """From a table's cells to the packed records that the core compares."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 
 from cdm._core.text.comparators import Comparer
-from cdm._core.text.records import KINDS, Records, pack
+from cdm._core.text.packing import Packer
+from cdm._core.text.records import KINDS, Records
 from cdm._engine.threads import in_threads, threads_for
 from cdm._measures.records.fields import Field, Values
 from cdm._measures.records.rarity import Rarity
@@ -49,18 +50,18 @@ def column_names(table: Table) -> list[str]:
     return [str(i if own.name is None else own.name) for i, own in enumerate(table.columns)]
 
 
-def packed(
-    values: Sequence[Values], rarities: Sequence[Rarity], n_rows: int
-) -> tuple[Array, Array]:
+def packer(values: Sequence[Values], rarities: Sequence[Rarity], n_rows: int) -> Packer:
     fields = list(in_threads(lambda f: rarities[f].weighed(values[f]), range(len(values)), n_rows))
-    return pack(fields, n_rows, threads_for(300 * n_rows * len(fields)))
+    return Packer(fields, n_rows, threads_for(300 * n_rows * len(fields)))
 
 
 def contents(values: Sequence[Values], n_rows: int) -> Array:
     """A hash of each row."""
     hashes = np.zeros(n_rows, np.uint64)
     for own in values:
-        hashes = (hashes ^ hashes >> np.uint64(29)) * np.uint64(0x9E3779B97F4A7C15) + own.row_hashes
+        hashes ^= hashes >> np.uint64(29)
+        hashes *= np.uint64(0x9E3779B97F4A7C15)
+        hashes += own.row_hashes
     return hashes
 
 
@@ -88,9 +89,9 @@ class Encoder:
         """One a row. Those that are not needed are left empty."""
         values, n_rows = self.values, len(self.values[0].codes)
         if needed is not None:
-            wanted = np.bincount(needed.ravel(), minlength=n_rows) > 0
-            values = [replace(own, codes=np.where(wanted, own.codes, -1)) for own in values]
-        return Records(*packed(values, self.rarities, n_rows), len(self.fields))
+            rows = np.flatnonzero(np.bincount(needed.ravel()))
+            values = list(in_threads(lambda own: own.only(rows), values, len(rows)))
+        return packer(values, self.rarities, n_rows).sharing()
 
     def comparer(self, records: Records, relevance: Doubles) -> Comparer:
         return comparer((records, records), self.fields, relevance, self.unit)

@@ -19,6 +19,7 @@ from cdm._measures.records.summary import summary_of
 from cdm._tables.reading import read_records
 from cdm._util.columns import Columns
 from cdm._util.progress import progress, silent
+from cdm._util.thread_pools import one_blas_thread
 from cdm._util.types import FLOAT64, Doubles, Labels, Rows
 from cdm._util.validation import check_pairs, check_seed, check_training_shape
 
@@ -125,7 +126,8 @@ class RecordCDM(RatioMeasure[RecordScorer]):
     ) -> Self:
         columns = Columns(type(self).__name__, rows.shape[1], names)
         seed = check_seed(self.random_state)
-        with progress(self.verbose, "fitting", None, "pair") as advance:
+        # BLAS has little to do here, and its idle threads would spin against the core's.
+        with progress(self.verbose, "fitting", None, "pair") as advance, one_blas_thread():
             fit = fit_records(rows, self.comparisons, knowledge, columns, seed, advance, excerpt)
         kinds = {own.sources: own.kind for own in fit.scorer.fields}
         chosen: dict[Any, str | None] = {}

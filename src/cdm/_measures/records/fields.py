@@ -5,6 +5,7 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
+from functools import cached_property
 from operator import is_not
 from typing import Any
 
@@ -37,15 +38,37 @@ class Values:
     letters: Array
     numbers: Doubles
     codes: Array
-    """Each row's value, or -1."""
+    """Each row's value, or -1 if it is missing."""
     are_vectors: bool = False
 
     @property
     def row_hashes(self) -> Array:
         return np.asarray(np.append(self.hashes, np.uint64(0))[self.codes])
 
+    @cached_property
+    def counts(self) -> Indices:
+        """The rows that have each."""
+        return np.bincount(self.codes + 1, minlength=len(self.hashes) + 1)[1:]
+
     def of_rows(self, rows: Indices) -> "Values":
         return replace(self, codes=self.codes[rows])
+
+    def only(self, rows: Indices) -> "Values":
+        """With the values of these rows alone. The other rows have gaps."""
+        used, places = np.unique(np.append(self.codes[rows], -1), return_inverse=True)
+        codes, used = np.full(len(self.codes), -1, np.int32), used[1:]
+        codes[rows] = places[:-1] - 1
+        words = _runs(self.word_starts, self.words, used)
+        letters = _runs(self.letter_starts, self.letters, used)
+        return Values(
+            self.hashes[used], *words, *letters, self.numbers[used], codes, self.are_vectors
+        )
+
+
+def _runs(starts: Indices, members: Array, chosen: Indices) -> tuple[Indices, Array]:
+    sizes = starts[chosen + 1] - starts[chosen]
+    ends = np.append(0, sizes.cumsum())
+    return ends, members[np.arange(ends[-1]) + (starts[chosen] - ends[:-1]).repeat(sizes)]
 
 
 @dataclass(frozen=True)
@@ -227,4 +250,7 @@ def _tokenised(
     skips = np.zeros(len(texts) + 1, np.int64), np.empty(0, WORD)
     if skipped is not None:
         skips = for_the_core(skipped).words(*skips)[1:3]
-    return Values(*for_the_core(texts).words(*skips), np.ascontiguousarray(numbers), codes)
+    cut = for_the_core(texts).words(*skips)
+    if not cut[0].all():
+        codes = np.where(np.append(cut[0], np.uint64(0))[codes] > 0, codes, np.int32(-1))
+    return Values(*cut, np.ascontiguousarray(numbers), codes)

@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 import scipy
 
+from cdm._core.rows.hashed import factorised, places_in
 from cdm._core.text.records import FLAGS
 from cdm._engine.threads import in_threads
 from cdm._measures.records.fields import Values
@@ -37,30 +38,20 @@ class Frequencies:
 
     @classmethod
     def of(cls, hashes: Array, counts: Indices, n_classes: int) -> Self:
-        """``hashes`` are ascending."""
-        common = counts >= LEAST_CLASSES
-        rare = counts[~common].astype(np.float64)
+        common = np.flatnonzero(counts >= LEAST_CLASSES)
+        common = common[np.argsort(hashes[common])]
+        rare = counts[counts < LEAST_CLASSES].astype(np.float64)
         others = float(rare @ (rare - 1) / (rare.sum() + 1))
         return cls(hashes[common], counts[common].astype(np.int32), others, n_classes)
 
-    @property
-    def _sieve(self) -> Mask:
-        """By their last bits, the hashes that may be common. Most are not, and a search is slow."""
-        sieve = np.zeros(2 ** (8 * len(self.hashes)).bit_length(), bool)
-        sieve[self.hashes & self.hashes.dtype.type(len(sieve) - 1)] = True
-        return sieve
-
     def chances(self, hashes: Array, lengths: Array) -> tuple[Doubles, Mask]:
         """That another class has each hash, and which are rare. A short one recurs more easily."""
-        places = np.full(len(hashes), len(self.hashes), np.int32)
-        sieve = self._sieve
-        maybe = np.flatnonzero(sieve[hashes & hashes.dtype.type(len(sieve) - 1)])
-        places[maybe] = np.searchsorted(self.hashes, hashes[maybe])
-        rare = np.append(self.hashes, self.hashes.dtype.type(0))[places] != hashes
-        others = np.where(rare, self.others, np.append(self.counts, 1)[places] - 1)
+        places = places_in(self.hashes, hashes)
         n_classes = self.n_classes + IMAGINED_CLASSES
         unseen = (3.0 ** -np.arange(256.0)).clip(_RAREST / max(n_classes, _WORLD), 0.5 / n_classes)
-        return others / n_classes + unseen[lengths], rare
+        chances = (np.append(self.counts - 1, self.others) / n_classes).take(places)
+        chances += unseen.take(lengths)
+        return chances, places == len(self.hashes)
 
     def within(self, other: Self) -> Self:
         """Without the hashes that are rare there."""
@@ -122,7 +113,7 @@ class Census:
     def _by_class(self, classes: Indices) -> tuple[Array, Any, int]:
         """For each value, the classes of one row that have it; which of the other classes have
         which value; and how many classes have any."""
-        rows = np.flatnonzero(self.values.row_hashes)
+        rows = np.flatnonzero(self.values.codes >= 0)
         own, codes, count = classes[rows], self.values.codes[rows], len(self.values.hashes)
         sizes = np.bincount(own, minlength=1)
         shared = sizes[own] > 1
@@ -135,15 +126,6 @@ class Census:
     def of_values(self, classes: Indices) -> Frequencies:
         return _frequencies(self._distinct_values, self._by_class(classes))
 
-    def words_of_rows(self, rows: Indices) -> Any:
-        """Sparse: which of the distinct words each has."""
-        words, codes = self._words[1], self.values.codes[rows]
-        given = np.flatnonzero(codes >= 0)
-        held: Any = scipy.sparse.csr_array(
-            (np.ones(len(given), np.float32), (given, codes[given])), (len(rows), words.shape[0])
-        )
-        return (held @ words).sorted_indices()
-
     def rarity(self, classes: Indices) -> Rarity:
         held = self._by_class(classes)
         return Rarity(_frequencies(self._distinct_values, held), _frequencies(self._words, held))
@@ -155,9 +137,9 @@ def rarities_of(censuses: Sequence[Census], classes: Indices) -> list[Rarity]:
 
 def _incidence(hashes: Array, starts: Array) -> tuple[Array, Any]:
     """The distinct hashes, and which of them each run has."""
-    distinct, places = np.unique(hashes, return_inverse=True)
+    places, firsts = factorised(hashes)
     parts = np.ones(len(places), np.float32), places.astype(np.int32), starts.astype(np.int32)
-    return distinct, scipy.sparse.csr_array(parts, (len(starts) - 1, len(distinct)))
+    return hashes[firsts], scipy.sparse.csr_array(parts, (len(starts) - 1, len(firsts)))
 
 
 def _frequencies(incidence: tuple[Array, Any], by_class: tuple[Array, Any, int]) -> Frequencies:

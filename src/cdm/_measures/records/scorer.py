@@ -15,7 +15,7 @@ from cdm._engine.scores import Compiled, Scores
 from cdm._graph.blocking import Blocking
 from cdm._measures.records.agreement import Agreement, Compared
 from cdm._measures.records.candidates import Finder
-from cdm._measures.records.encoding import RecordRows, column_names, comparer, contents, packed
+from cdm._measures.records.encoding import RecordRows, column_names, comparer, contents, packer
 from cdm._measures.records.fields import Field, Values
 from cdm._measures.records.levels import differ
 from cdm._measures.records.overall import Overall
@@ -100,7 +100,7 @@ class RecordScorer(Scorer):
 
     def encode(self, rows: RecordRows, dtype: FloatType) -> Items:
         values, n_rows = self._values(rows), rows.shape[0]
-        starts, units = packed(values, self.rarities, n_rows)
+        starts, units = packer(values, self.rarities, n_rows).separate()
         kind = np.int32 if len(units) < _WIDTH else np.int64
         # Each unit's place in its record, by a running sum that needs no second array.
         places, bounds = np.ones(len(units), kind), starts[np.diff(starts, prepend=-1) > 0]

@@ -9,6 +9,7 @@ import numpy as np
 from scipy.special import expit
 
 from cdm._core.forms.levels import TRAITS, Levels
+from cdm._core.rows.hashed import factorised
 from cdm._core.text.comparators import SUMS
 from cdm._core.text.records import Records
 from cdm._engine.scores import Compiled
@@ -87,7 +88,7 @@ class Survey:
         """Twice: how rare a word is depends on the classes, which depend on the words."""
         censuses, n_rows = [Census(own) for own in values], len(knowledge.labels)
         hashes = contents(values, n_rows)
-        copies = np.unique(hashes, return_inverse=True)[1]
+        copies = factorised(hashes)[0]
         alone = np.bincount(knowledge.units)[knowledge.units] == 1
         classes = np.where(alone & (knowledge.labels < 0), n_rows + copies, knowledge.units)
         brevity = 1 / (1 + (_mean_words(fields, values) / _PROSE) ** 2)
@@ -133,8 +134,8 @@ class Survey:
         return final, overview or final._overview(brevity)
 
     def _overview(self, search_weights: Doubles) -> Overview:
-        classes = self.classes(self.log_odds, BENEFIT_OF_THE_DOUBT)
-        classes = private_classes(classes, self.graph, self.censuses, self.knowledge.labels)
+        classes, records = self.classes(self.log_odds, BENEFIT_OF_THE_DOUBT), self.encoder.records()
+        classes = private_classes(classes, self.graph, records, self.knowledge.labels)
         return Overview(classes, search_weights, self._blocking(), None)
 
     def _overview_by_blocking(self, finder: Finder, advance: Advance) -> Overview:
@@ -150,7 +151,7 @@ class Survey:
         margins += self.overall.prior_log_odds + BENEFIT_OF_THE_DOUBT
         stage(advance, "linking")
         classes = average_linkage(graph, margins, known.units, known.marks)
-        classes = private_classes(classes, graph, self.censuses, known.labels)
+        classes = private_classes(classes, graph, finder.entries, known.labels)
         return Overview(classes, finder.relevance, blocking, missed)
 
     def _blocking(self) -> Blocking:
@@ -164,9 +165,7 @@ class Survey:
             np.isnan(self.mixture.answers), expit(self.log_odds), self.mixture.answers
         )
         kept, chances = drawn(likely + 0.02, _PAIRS_FOR_BLOCKING, rng)
-        present = np.array(
-            [np.mean(own.values.row_hashes[scope.seeds] > 0) for own in self.censuses]
-        )
+        present = np.array([np.mean(own.values.codes[scope.seeds] >= 0) for own in self.censuses])
         imagined = rng.random((_IMAGINED, len(same))) < same * present**2
         pairs = Agreeing(
             np.vstack([listed.levels[kept] == EQUAL, imagined]),
@@ -246,9 +245,9 @@ class Survey:
         for place, (census, rarity) in enumerate(
             zip(self.censuses, self.encoder.rarities, strict=True)
         ):
-            codes = census.values.codes[census.values.row_hashes != 0]
-            totals[place] = -np.log(value_chances(rarity.of_values, census.values))[codes].sum()
-            counts[place] = len(codes)
+            chances = value_chances(rarity.of_values, census.values)
+            totals[place] = -np.log(chances) @ census.values.counts
+            counts[place] = census.values.counts.sum()
         totals = np.maximum(totals, 0) * self.relevance
         return totals / self.graph.n_rows, totals / np.maximum(counts, 1)
 
@@ -287,6 +286,6 @@ class Survey:
 def _mean_words(fields: Sequence[Field], values: Sequence[Values]) -> Doubles:
     words = np.ones(len(fields))
     for place, (field, own) in enumerate(zip(fields, values, strict=True)):
-        if field.kind == "text" and len(codes := own.codes[own.row_hashes != 0]):
-            words[place] = np.diff(own.word_starts)[codes].mean()
+        if field.kind == "text" and own.counts.any():
+            words[place] = np.average(np.diff(own.word_starts), weights=own.counts)
     return words
