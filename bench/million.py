@@ -15,7 +15,16 @@ import cdm
 
 import made_up
 from harness import extra_memory, main, race, report, report_speedup
-from record_peers import BLOCKS, GENERATED_BLOCKS, by_edits, for_households, splink_groups
+from record_peers import (
+    BLOCKS,
+    DEMO_BLOCKS,
+    DEMO_OPTIONS,
+    GENERATED_BLOCKS,
+    as_in_its_demo,
+    by_edits,
+    for_households,
+    splink_groups,
+)
 from record_tasks import pair_f1, read_tasks
 
 # Set CDM_BENCH_ROWS to try the jobs on fewer rows.
@@ -39,10 +48,10 @@ def timed(call):
     return seconds["cdm"], outputs["cdm"]
 
 
-def beside_splink(name, frame, entities, blocks, comparisons, slack):
+def beside_splink(name, frame, entities, blocks, comparisons, slack, **options):
     contenders = {
         "cdm": partial(groups, frame),
-        "Splink": lambda: splink_groups(frame, entities, blocks, comparisons()),
+        "Splink": lambda: splink_groups(frame, entities, blocks, comparisons(), **options),
     }
     seconds, found = race(contenders, rounds=2)
     report_speedup(f"{name}, against Splink", seconds, "Splink", least=1)
@@ -58,9 +67,10 @@ def generated(folder: Path) -> None:
 
 def real(folder: Path) -> None:
     tasks = read_tasks(folder)
-    for name in ("historical_50k", "pseudopeople_census"):
-        rows, entities = tasks[name].rows, tasks[name].entities
-        beside_splink(name, rows, entities, BLOCKS[name], partial(by_edits, rows), 0)
+    task = tasks[name := "historical_50k"]
+    beside_splink(name, task.rows, task.entities, DEMO_BLOCKS, as_in_its_demo, 0, **DEMO_OPTIONS)
+    task = tasks[name := "pseudopeople_census"]
+    beside_splink(name, task.rows, task.entities, BLOCKS[name], partial(by_edits, task.rows), 0)
 
 
 def growth(folder: Path) -> None:

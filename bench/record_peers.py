@@ -11,7 +11,7 @@ from sparse_dot_topn import sp_matmul_topn
 from harness import THREADS
 from record_tasks import pair_f1
 
-# The tables of people, each with the columns on which Splink blocks. It trains on the first two.
+# The tables of people, each with the columns on which Splink blocks.
 BLOCKS = {
     "fake_1000": [("first_name", "surname"), ("dob",), ("first_name",), ("surname",), ("email",)],
     "febrl2": [("soc_sec_id",), ("given_name", "surname"), ("date_of_birth",), ("postcode",)],
@@ -76,8 +76,40 @@ def for_households():
     ]
 
 
-def splink_linker(frame, entities, blocks, comparisons):
-    """It is told the true share of matches."""
+def as_in_its_demo():
+    """The comparisons of Splink's demo for `historical_50k`."""
+    from splink import comparison_library as library
+
+    return [
+        library.ForenameSurnameComparison(
+            "first_name", "surname", forename_surname_concat_col_name="first_and_surname"
+        ),
+        library.DateOfBirthComparison("dob", input_is_string=True),
+        library.PostcodeComparison("postcode_fake"),
+        *(
+            library.ExactMatch(name).configure(term_frequency_adjustments=True)
+            for name in ("birth_place", "occupation")
+        ),
+    ]
+
+
+def _start(name, length):
+    return f"substr({name}, 1, {length})"
+
+
+# And that demo's other settings, as `splink_groups` takes them.
+DEMO_BLOCKS = [
+    (_start("first_name", 3), _start("surname", 4)),
+    (_start("first_name", 2), _start("surname", 2), _start("dob", 4)),
+    *(("dob", other) for other in ("first_name", "surname", "birth_place")),
+    *(("postcode_fake", other) for other in ("first_name", "surname")),
+    *((_start("postcode_fake", 3), other) for other in ("first_name", "surname", "dob")),
+]
+DEMO_OPTIONS = {"training": [("first_name", "surname"), ("dob",)], "sampled": 1e7, "cut": 0.95}
+
+
+def splink_linker(frame, entities, blocks, comparisons, training=None, sampled=1e6):
+    """It is told the true share of matches. By default it trains on the first two blocks."""
     import splink
 
     sizes, n_rows = np.bincount(entities), len(frame)
@@ -93,17 +125,18 @@ def splink_linker(frame, entities, blocks, comparisons):
     table = backend.register(frame.assign(unique_id=np.arange(n_rows)))
     linker = splink.Linker(table, settings, log_level=None)
     with warnings.catch_warnings(action="ignore"):
-        linker.training.estimate_u_using_random_sampling(max_pairs=1e6)
-        for key in blocks[:2]:
-            rule = splink.block_on(*key)
-            linker.training.estimate_parameters_using_expectation_maximisation(rule)
+        linker.training.estimate_u_using_random_sampling(max_pairs=sampled)
+        for key in training or blocks[:2]:
+            linker.training.estimate_parameters_using_expectation_maximisation(
+                splink.block_on(*key), estimate_without_term_frequencies=True
+            )
     return linker
 
 
-def splink_groups(*arguments):
-    linker = splink_linker(*arguments)
-    pairs = linker.inference.predict(0.5)
-    found = linker.clustering.cluster_pairwise_predictions_at_threshold(pairs, 0.5)
+def splink_groups(*arguments, cut=0.5, **options):
+    linker = splink_linker(*arguments, **options)
+    pairs = linker.inference.predict(cut)
+    found = linker.clustering.cluster_pairwise_predictions_at_threshold(pairs, cut)
     return found.as_pandas_dataframe().sort_values("unique_id")["cluster_id"].to_numpy()
 
 

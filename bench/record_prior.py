@@ -76,7 +76,7 @@ class Lesson:
         values = [own.of_rows(kept) for own in values]
         known = nothing.of_rows(kept)
         survey = surveys.Survey.of(
-            own_fields, values, known, Scope.of(known, np.arange(len(kept))), 0, silent
+            own_fields, values, known, Scope.of(known, np.arange(len(kept))), (), 0, silent
         )[0]
         graph, some = survey.graph, np.arange(0, len(survey.sample), 10)
         compared = surveys.Compared.stacked([survey.mixture.listed, survey.sampled[some]])
