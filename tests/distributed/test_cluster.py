@@ -14,7 +14,9 @@ from sklearn.metrics import adjusted_rand_score
 
 import cdm
 from cdm._graph import scope
-from cdm.distributed import _exchange, _pilot, _tasks
+from cdm._measures.records.rarity import Census
+from cdm.distributed import _census, _cluster, _exchange, _pilot, _tasks
+from cdm.distributed._chunks import Chunks
 
 from support.records import people
 
@@ -61,6 +63,30 @@ def test_a_fitted_measure_gives_the_groups_of_one_process():
     )
     labels = cdm.distributed.cluster(with_a_gap, measure).compute()
     assert adjusted_rand_score(cdm.Clustering(measure).fit_predict(rows), labels) > 0.998
+
+
+def test_values_are_counted_over_all_the_chunks():
+    scorer, left_out = cdm.RecordCDM().fit(FRAME)._fitted_scorer(), np.r_[:440, 700:1300:3]
+    chunks = Chunks.of(dd.from_pandas(FRAME, npartitions=3), "X", None)
+    found = _census.counted(scorer, _pilot.Source(chunks, [None] * 3, None, False), left_out)
+    cells = scorer.check(rest := FRAME.drop(left_out), "X").cells
+    assert any(len(own.of_words.hashes) for own in found)
+    for field, rarity in zip(scorer.fields, found, strict=True):
+        whole = Census(field.read(cells)).rarity(np.arange(len(rest)))
+        for own, expected in zip(vars(rarity).values(), vars(whole).values(), strict=True):
+            assert own.n_classes == expected.n_classes
+            assert np.array_equal([own.hashes, own.counts], [expected.hashes, expected.counts])
+            assert own.others == pytest.approx(expected.others, rel=0.3, abs=0.02)
+
+
+def test_the_sets_are_grouped_by_how_common_values_are_in_the_whole_table(monkeypatch):
+    seen, grouped = [], _cluster.grouped
+    monkeypatch.setattr(_pilot, "_OF_A_RECORD", 1)
+    monkeypatch.setattr(
+        _cluster, "grouped", lambda rows, *rest: seen.append(rows.scorer) or grouped(rows, *rest)
+    )
+    cdm.distributed.cluster(dd.from_pandas(FRAME, npartitions=3))
+    assert seen[0].rarities[0].of_values.n_classes == pytest.approx(900, rel=0.05)
 
 
 def test_strings_need_no_rules():

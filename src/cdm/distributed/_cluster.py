@@ -1,6 +1,5 @@
 """The groups of rows that no one process holds."""
 
-import pickle
 from typing import Any
 
 import numpy as np
@@ -8,6 +7,7 @@ from scipy.special import logit
 from sklearn.exceptions import NotFittedError
 
 from cdm._base.measure import Measure, scorer_of
+from cdm._base.scorer import Scorer
 from cdm._clustering.estimator import Clustering
 from cdm._clustering.grouping import Settings, grouped
 from cdm._engine.items import Items
@@ -19,10 +19,11 @@ from cdm._index.index import Index
 from cdm._measures.auto.estimator import AutoCDM
 from cdm._measures.records.scorer import RecordScorer
 from cdm._util.progress import Advance, progress, stage
-from cdm._util.types import Indices, Labels, Rows
+from cdm._util.types import FloatType, Indices, Labels, Rows
 from cdm.distributed import _pilot, _tasks
+from cdm.distributed._census import counted
 from cdm.distributed._chunks import Chunks
-from cdm.distributed._encoded import encoded, source_codes
+from cdm.distributed._encoded import encoded, items_of, source_codes
 from cdm.distributed._exchange import Mail, addressed, exchanged, opened
 from cdm.distributed._links import Linker, Sets, by_blocking
 
@@ -78,7 +79,7 @@ def cluster(
         return _tasks.array([labels[start:stop] for start, stop in chunks.spans], sizes)
     with progress(verbose, "clustering", None, "step") as advance:
         stage(advance, "fitting")
-        later, firsts = _later_rows(_fitted(measure, source), source, advance)
+        later, firsts = _later_rows(*_fitted(measure, source), source, advance)
     numbers, ends = firsts - later.searchsorted(firsts), later.searchsorted(chunks.starts)
     return _tasks.array(
         [
@@ -91,26 +92,53 @@ def cluster(
     )
 
 
-def _fitted(measure: Measure | None, source: _pilot.Source) -> Measure:
-    measure = AutoCDM() if measure is None else measure
+def _fitted(measure: Measure | None, source: _pilot.Source) -> tuple[Measure, _pilot.Refit | None]:
+    measure, refit = AutoCDM() if measure is None else measure, None
     try:
-        kind = scorer_of(measure).kind
+        scorer_of(measure)
     except NotFittedError:
-        kind = scorer_of(measure := _pilot.fitted(measure, source)).kind
-    if kind != "ratio":
+        measure, refit = _pilot.fitted(measure, source)
+    if scorer_of(measure).kind != "ratio":
         raise TypeError(
             f"cluster weighs log ratios, which a {type(measure).__name__} does not give. Use a "
             "ratio measure, or recalibrate this one."
         )
-    return measure
+    return measure, refit
 
 
 def _later_rows(
-    measure: Measure, source: _pilot.Source, advance: Advance
+    measure: Measure, refit: _pilot.Refit | None, source: _pilot.Source, advance: Advance
 ) -> tuple[Indices, Indices]:
     """Ascending, the rows that are not the first of their cluster; and the first of each."""
     scorer, parts, n_rows = scorer_of(measure), source.parts(), len(source.chunks)
     dtype = scorer.dtype(scorer.check(source.gathered(np.zeros(1, np.int64))[0], "X"))
+    linked, prior = _linked(scorer, dtype, source, advance), None
+    if not len(linked.rows):
+        return linked.rows, linked.rows
+    if isinstance(scorer, RecordScorer) and refit:
+        stage(advance, "counting values")
+        rarities = counted(scorer, source, linked.rows[linked.rows != linked.firsts])
+        stage(advance, "fitting again")
+        prior = (scorer := scorer_of(refit(rarities))).prior
+    elif isinstance(scorer, RecordScorer):  # Only there are all the likely pairs listed.
+        n_possible, expected = n_rows * (n_rows - 1.0) / 2, scorer.matches_a_row * n_rows
+        prior = share_of_matches(Sets.scores(), n_possible, expected, linked.counts)
+
+    stage(advance, "grouping")
+    largest, shared = int(np.diff(source.chunks.starts).max()), _tasks.shared(scorer)
+    n_places = len(linked.rows) // max(largest, _pilot.ROWS_AT_HAND) + 1
+    rows = source.dealt(linked.rows)
+    places = np.split(linked.firsts % n_places, np.cumsum([len(own) for own in rows])[:-1])
+    each = zip(parts, rows, places, strict=True)
+    mails = [_tasks.task(_by_set, shared, *part, *own) for part, *own in each]
+    jobs = [_tasks.task(_grouped, shared, dtype, own, prior) for own in exchanged(mails, n_places)]
+    found = np.vstack(source.compute(jobs))
+    later, firsts = found[np.argsort(found[:, 0])].T
+    return later, firsts
+
+
+def _linked(scorer: Scorer, dtype: FloatType, source: _pilot.Source, advance: Advance) -> Sets:
+    parts, n_rows = source.parts(), len(source.chunks)
     least = max(min(np.log(n_rows), -logit(scorer.prior or 0.5)) + HOPELESS, 0)
     starts = np.array([start for *_, start in parts])
     linker, shared = _tasks.shared(Linker(scorer, dtype, starts, least)), _tasks.shared(scorer)
@@ -133,38 +161,24 @@ def _later_rows(
         asked = [unserved[place][1] for place in np.flatnonzero(batches == batch)]
         sets += [_tasks.task(Linker.of_search, linker, asked, chunk) for chunk in chunks]
     linked: Sets = source.compute(_tasks.merged(sets, Sets.merged))
-    if not len(linked.rows):
-        return linked.rows, linked.rows
-
-    stage(advance, "grouping")
-    prior = None
-    if isinstance(scorer, RecordScorer):  # Only there are all the likely pairs listed.
-        n_possible, expected = n_rows * (n_rows - 1.0) / 2, scorer.matches_a_row * n_rows
-        prior = share_of_matches(Sets.scores(), n_possible, expected, linked.counts)
-    n_places = len(linked.rows) // max(largest, _pilot.ROWS_AT_HAND) + 1
-    each = np.split(
-        np.column_stack([linked.rows, linked.firsts % n_places]),
-        linked.rows.searchsorted(starts[1:]),
-    )
-    mails = [_tasks.task(_by_set, *own) for own in zip(chunks, each, strict=True)]
-    jobs = [_tasks.task(_grouped, linker, own, prior) for own in exchanged(mails, n_places)]
-    found = np.vstack(source.compute(jobs))
-    later, firsts = found[np.argsort(found[:, 0])].T
-    return later, firsts
+    return linked
 
 
-def _by_set(chunk: bytes, rows_and_places: Indices) -> Mail:
-    items, (rows, places) = pickle.loads(chunk), rows_and_places.T
-    return addressed(places, lambda own: items.take(rows[own] - items["row"][0]))
+def _by_set(
+    scorer: Scorer, X: Rows, apart: Labels, start: int, rows: Indices, places: Indices
+) -> Mail:
+    if not len(rows):
+        return {}
+    return addressed(places, items_of(scorer, X, apart, start, rows - start).take)
 
 
-def _grouped(linker: Linker, mail: Mail, prior: float | None) -> Indices:
+def _grouped(scorer: Scorer, dtype: FloatType, mail: Mail, prior: float | None) -> Indices:
     """Each later row of whole sets, with the first of its cluster."""
     if not mail:
         return np.empty((0, 2), np.int64)
     columns = dict(Items.stacked(opened(mail)).columns)
     rows, sources = columns.pop("row"), source_codes(columns.pop("source"))
-    index = Index(linker.scorer, linker.dtype, Store(Items(columns)))
+    index = Index(scorer, dtype, Store(Items(columns)))
     settings = Settings(1, len(rows), prior, None, ordered=False, verbose=False)
     labels = grouped(index, Knowledge(np.full(len(rows), -1), sources), settings).labels
     firsts = np.full(labels.max() + 1, rows.max())

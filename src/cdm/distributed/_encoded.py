@@ -12,7 +12,7 @@ from cdm._index.candidates import nearest_entries
 from cdm._index.index import Index
 from cdm._util.progress import silent
 from cdm._util.types import FLOAT64, Doubles, FloatType, Indices, Labels, Rows
-from cdm._util.validation import count_rows
+from cdm._util.validation import count_rows, take_rows
 
 # From each chunk. A group needs only enough links to hold together, since it is grouped anew.
 _NEAREST = 4
@@ -37,13 +37,21 @@ def source_codes(hashes: Indices) -> Indices:
     return np.unique(np.append(hashes, -1), return_inverse=True)[1][:-1] - 1
 
 
+def items_of(
+    scorer: Scorer, X: Rows, apart: Labels, start: int, chosen: Indices | None = None
+) -> Items:
+    """Of some rows of a chunk, or of all."""
+    places = np.arange(count_rows(X)) if chosen is None else chosen
+    rows = scorer.check(
+        X if chosen is None else take_rows(X, chosen), f"X[{start}:]" if start else "X"
+    )
+    sources = source_hashes(apart, count_rows(X))[places]
+    return Index.of(scorer, rows).table.items.extended(row=start + places, source=sources)
+
+
 def encoded(scorer: Scorer, X: Rows, apart: Labels, start: int) -> bytes:
     """Pickled, so that Dask knows its size, and no task leaves an index on it."""
-    rows, count = scorer.check(X, f"X[{start}:]" if start else "X"), count_rows(X)
-    items = Index.of(scorer, rows).table.items
-    return pickle.dumps(
-        items.extended(row=start + np.arange(count), source=source_hashes(apart, count))
-    )
+    return pickle.dumps(items_of(scorer, X, apart, start))
 
 
 def scored(

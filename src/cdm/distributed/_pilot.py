@@ -1,7 +1,8 @@
 """A measure for rows in many chunks, fitted on an excerpt that keeps duplicates together."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 import narwhals as nw
 import numpy as np
@@ -14,12 +15,16 @@ from cdm._graph.knowledge import Knowledge
 from cdm._measures.records.encoding import RecordRows
 from cdm._measures.records.estimator import RecordCDM
 from cdm._measures.records.fitting import Excerpt
+from cdm._measures.records.rarity import Rarity
 from cdm._tables.reading import read_records
 from cdm._util.types import Doubles, Indices, Labels, Rows
 from cdm._util.validation import count_rows, take_rows
 from cdm.distributed import _tasks
 from cdm.distributed._chunks import Chunks
 from cdm.distributed._encoded import encoded, searched, source_codes, source_hashes
+
+# Fits a measure of records again, given how common the values of the whole table are.
+Refit: TypeAlias = Callable[[tuple[Rarity, ...]], Measure]
 
 # So many rows are no burden to one process.
 ROWS_AT_HAND = 60_000
@@ -46,18 +51,21 @@ class Source:
     def compute(self, job: Any) -> Any:
         return _tasks.compute(job, self.client, self.verbose)
 
+    def dealt(self, rows: Indices) -> list[Indices]:
+        """Ascending rows, by the part that has them."""
+        return np.split(rows, rows.searchsorted([start for *_, start in self.parts()[1:]]))
+
     def gathered(self, rows: Indices) -> tuple[Rows, Knowledge]:
         """These ascending rows, here."""
-        parts = self.parts()
-        each = np.split(rows, rows.searchsorted([start for *_, start in parts[1:]]))
-        jobs = [_tasks.task(_some, *part, own) for part, own in zip(parts, each, strict=True)]
+        each = zip(self.parts(), self.dealt(rows), strict=True)
+        jobs = [_tasks.task(_some, *part, own) for part, own in each]
         tables, sources = zip(*self.compute(jobs), strict=True)
         return _stacked(tables), Knowledge(
             np.full(len(rows), -1), source_codes(np.concatenate(sources))
         )
 
 
-def fitted(measure: Measure, source: Source) -> Measure:
+def fitted(measure: Measure, source: Source) -> tuple[Measure, Refit | None]:
     """A copy of an unfitted measure."""
     n_rows, rng = len(source.chunks), np.random.default_rng(0)
     drawn = rng.choice(n_rows, min(ROWS_AT_HAND, n_rows), replace=False)
@@ -65,16 +73,21 @@ def fitted(measure: Measure, source: Source) -> Measure:
     first: Any = fitted_for(measure, *source.gathered(seeds))
     if not isinstance(records := getattr(first, "measure_", first), RecordCDM):
         if first.prior_ * len(seeds) >= _ENOUGH_MATCHES:
-            return first  # type: ignore[no-any-return]
+            return first, None
         seeds = np.sort(drawn[: scope.SEEDS // 4])
         rows = np.union1d(seeds, _nearest(first, source, seeds, _OF_A_VECTOR))
-        return fitted_for(measure, *source.gathered(rows))  # type: ignore[no-any-return]
+        return fitted_for(measure, *source.gathered(rows)), None
     # The other drawn rows show how common the values are.
     rows = np.union1d(drawn, _nearest(first, source, seeds, _OF_A_RECORD))
     X, knowledge = source.gathered(rows)
-    table, excerpt = read_records(X, "X"), Excerpt(rows.searchsorted(seeds), n_rows)
-    copy: RecordCDM = clone(records)
-    return copy._fit(RecordRows.of(table, "X"), table.names, knowledge, excerpt)
+    table = read_records(X, "X")
+
+    def refit(rarities: tuple[Rarity, ...]) -> Measure:
+        copy: RecordCDM = clone(records)
+        excerpt = Excerpt(rows.searchsorted(seeds), n_rows, rarities)
+        return copy._fit(RecordRows.of(table, "X"), table.names, knowledge, excerpt)
+
+    return refit(()), refit
 
 
 def _nearest(measure: Measure, source: Source, seeds: Indices, k: int) -> Indices:

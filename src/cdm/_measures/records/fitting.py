@@ -44,6 +44,8 @@ class Excerpt:
 
     seeds: Indices
     population: int
+    rarities: tuple[Rarity, ...] = ()
+    """Of each field in the whole table, once those have been counted."""
 
 
 @dataclass(frozen=True)
@@ -71,7 +73,8 @@ class _Study:
         scope = Scope.of(known)
         if excerpt:
             scope = Scope.of(known, np.unique(copies.stand_ins[excerpt.seeds]), excerpt.population)
-        survey, overview = Survey.of(fields, values, known, scope, seed, advance)
+        given = excerpt.rarities if excerpt else ()
+        survey, overview = Survey.of(fields, values, known, scope, given, seed, advance)
         rarities = survey.encoder.rarities
         if scope.is_whole:
             strict = rarities_of(survey.censuses, overview.classes)

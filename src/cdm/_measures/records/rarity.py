@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 import scipy
@@ -13,6 +13,9 @@ from cdm._core.text.records import FLAGS
 from cdm._engine.threads import in_threads
 from cdm._measures.records.fields import Values
 from cdm._util.types import Array, Doubles, Indices, Mask
+
+# Distinct hashes, the classes that have each, and the classes that have any.
+Tally: TypeAlias = tuple[Array, Indices, int]
 
 # A file holds nothing that fewer classes share.
 LEAST_CLASSES = 5
@@ -43,6 +46,15 @@ class Frequencies:
         rare = counts[counts < LEAST_CLASSES].astype(np.float64)
         others = float(rare @ (rare - 1) / (rare.sum() + 1))
         return cls(hashes[common], counts[common].astype(np.int32), others, n_classes)
+
+    @classmethod
+    def joined(cls, parts: Sequence[Self], n_classes: int) -> Self:
+        """Of parts that the hashes were dealt to at random."""
+        hashes, counts = (
+            np.concatenate([getattr(own, name) for own in parts]) for name in ("hashes", "counts")
+        )
+        order, others = np.argsort(hashes), float(np.mean([own.others for own in parts]))
+        return cls(hashes[order], counts[order], others, n_classes)
 
     def chances(self, hashes: Array, lengths: Array) -> tuple[Doubles, Mask]:
         """That another class has each hash, and which are rare. A short one recurs more easily."""
@@ -124,11 +136,15 @@ class Census:
         return np.bincount(codes[~shared], minlength=count), held, int(np.count_nonzero(sizes))
 
     def of_values(self, classes: Indices) -> Frequencies:
-        return _frequencies(self._distinct_values, self._by_class(classes))
+        return Frequencies.of(*_tally(self._distinct_values, self._by_class(classes)))
+
+    def tallies(self, classes: Indices) -> list[Tally]:
+        """Of the values, and of the words."""
+        held = self._by_class(classes)
+        return [_tally(own, held) for own in (self._distinct_values, self._words)]
 
     def rarity(self, classes: Indices) -> Rarity:
-        held = self._by_class(classes)
-        return Rarity(_frequencies(self._distinct_values, held), _frequencies(self._words, held))
+        return Rarity(*(Frequencies.of(*own) for own in self.tallies(classes)))
 
 
 def rarities_of(censuses: Sequence[Census], classes: Indices) -> list[Rarity]:
@@ -142,8 +158,8 @@ def _incidence(hashes: Array, starts: Array) -> tuple[Array, Any]:
     return hashes[firsts], scipy.sparse.csr_array(parts, (len(starts) - 1, len(firsts)))
 
 
-def _frequencies(incidence: tuple[Array, Any], by_class: tuple[Array, Any, int]) -> Frequencies:
+def _tally(incidence: tuple[Array, Any], by_class: tuple[Array, Any, int]) -> Tally:
     (hashes, of_values), (alone, held, n_classes) = incidence, by_class
     counts = np.bincount((held @ of_values).indices, minlength=len(hashes))
     counts += (alone @ of_values).astype(np.int64)
-    return Frequencies.of(hashes, counts, n_classes)
+    return hashes, counts, n_classes

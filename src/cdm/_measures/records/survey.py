@@ -28,7 +28,7 @@ from cdm._measures.records.fields import Field, Values
 from cdm._measures.records.levels import EQUAL, MISSING, N_LEVELS, UNLIKE
 from cdm._measures.records.overall import Overall
 from cdm._measures.records.privacy import BENEFIT_OF_THE_DOUBT, private_classes
-from cdm._measures.records.rarity import Census, rarities_of, value_chances
+from cdm._measures.records.rarity import Census, Rarity, rarities_of, value_chances
 from cdm._measures.records.task_prior import described, match_rates, task_prior
 from cdm._util.progress import Advance, silent, stage
 from cdm._util.types import FLOAT64, Doubles, Floats, Indices
@@ -82,10 +82,14 @@ class Survey:
         values: Sequence[Values],
         knowledge: Knowledge,
         scope: Scope,
+        rarities: Sequence[Rarity],
         seed: int,
         advance: Advance,
     ) -> tuple["Survey", Overview]:
-        """Twice: how rare a word is depends on the classes, which depend on the words."""
+        """Twice: how rare a word is depends on the classes, which depend on the words.
+
+        Any ``rarities`` that are given are not counted again.
+        """
         censuses, n_rows = [Census(own) for own in values], len(knowledge.labels)
         hashes = contents(values, n_rows)
         copies = factorised(hashes)[0]
@@ -97,8 +101,9 @@ class Survey:
         def counted(classes: Indices) -> Encoder:
             stage(advance, "counting values")
             n_classes = int(np.count_nonzero(np.bincount(classes)))
+            n_classes = max((own.of_values.n_classes for own in rarities), default=n_classes)
             unit = float(np.log(2 * max(n_classes, _LEAST_CLASSES_FOR_THE_UNIT)))
-            return Encoder(fields, values, rarities_of(censuses, classes), unit)
+            return Encoder(fields, values, rarities or rarities_of(censuses, classes), unit)
 
         def looked_at(
             graph: Graph, encoder: Encoder, relevance: Doubles, records: Records | None
