@@ -196,16 +196,12 @@ def test_levels_that_come_together(seed):
         np.testing.assert_allclose(found, expected, rtol=1e-6)
 
 
-@given(
-    st.lists(
-        st.dictionaries(st.integers(0, 20), st.floats(0.25, 1, width=32)), min_size=1, max_size=9
-    )
-)
+@given(st.lists(st.dictionaries(st.integers(0, 20), st.integers(1, 255)), min_size=1, max_size=9))
 def test_postings_find_the_closest_by_their_keys(rows):
     keys = (
         np.cumsum([0, *map(len, rows)]),
         np.array([key for row in rows for key in row], np.uint32),
-        np.array([weight for row in rows for weight in row.values()], np.float32),
+        np.array([weight for row in rows for weight in row.values()], np.uint8),
     )
     everyone, found = np.arange(len(rows)), np.empty((len(rows), 3), np.int32)
     Postings(*keys, 8, 2).nearest(*keys, everyone, everyone, everyone, 1000, found, 2)

@@ -363,7 +363,7 @@ def closeness_by_keys(query, entries):
         )
 
     return [
-        sum(math.sqrt(query[key] * own[key]) * worth(key) for key in own if key in query)
-        / math.sqrt(1e-9 + sum(weight * worth(key) for key, weight in own.items()))
+        sum(query[key] * own[key] * worth(key) for key in own if key in query)
+        / math.sqrt(1e-9 + sum(weight**2 * worth(key) for key, weight in own.items()))
         for own in entries
     ]

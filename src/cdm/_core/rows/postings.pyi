@@ -13,7 +13,7 @@ class Postings(Holder):
         self,
         starts: NDArray[np.int64],
         hashes: NDArray[np.uint32],
-        weights: NDArray[np.float32],
+        weights: NDArray[np.uint8],
         bits: int,
         threads: int,
     ) -> None: ...
@@ -21,7 +21,7 @@ class Postings(Holder):
         self,
         starts: NDArray[np.int64],
         hashes: NDArray[np.uint32],
-        weights: NDArray[np.float32],
+        weights: NDArray[np.uint8],
         query_groups: NDArray[np.int64],
         entry_groups: NDArray[np.int64],
         chosen: NDArray[np.int64],

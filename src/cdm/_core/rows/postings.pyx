@@ -4,7 +4,7 @@ cimport cython
 from cpython.exc cimport PyErr_CheckSignals
 from cython.parallel cimport prange, threadid
 from libc.math cimport log, sqrt
-from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
 from libc.stdlib cimport qsort
 
 from cdm._core.forms.form cimport Holder
@@ -29,7 +29,7 @@ cdef enum:
 cdef struct Keys:
     const int64_t* starts
     const uint32_t* hashes
-    const float* weights
+    const uint8_t* weights
 
 
 cdef struct Ranked:
@@ -79,7 +79,7 @@ cdef Keys held(Holder holder, starts, hashes, weights) except *:
     return Keys(
         <const int64_t*>holder.hold(starts, np.int64, (len(starts),)),
         <const uint32_t*>holder.hold(hashes, np.uint32, (len(hashes),)),
-        <const float*>holder.hold(weights, np.float32, (len(hashes),)),
+        <const uint8_t*>holder.hold(weights, np.uint8, (len(hashes),)),
     )
 
 
@@ -159,10 +159,11 @@ cdef class Postings(Holder):
 
     cdef float scale_of(self, Py_ssize_t row) noexcept nogil:
         cdef Py_ssize_t place, last = self.keys.starts[self.count] - 1
-        cdef double squares = 1e-9
+        cdef double weight, squares = 1e-9
         for place in range(self.keys.starts[row], self.keys.starts[row + 1]):
             prefetch_line(self.firsts + (self.keys.hashes[min(place + AHEAD, last)] & self.mask))
-            squares += self.keys.weights[place] * self.worth(self.keys.hashes[place])
+            weight = self.keys.weights[place]
+            squares += weight * weight * self.worth(self.keys.hashes[place])
         return 1 / sqrt(squares)
 
     cdef inline uint32_t length_of(self, uint32_t hash) noexcept nogil:
@@ -214,7 +215,7 @@ cdef class Postings(Holder):
             )
 
     cdef Py_ssize_t walk(
-        self, const uint32_t* hashes, const float* weights, Py_ssize_t n_keys, Py_ssize_t budget,
+        self, const uint32_t* hashes, const uint8_t* weights, Py_ssize_t n_keys, Py_ssize_t budget,
         Room* room,
     ) noexcept nogil:
         """Add up the worth of the shared keys, and count the entries that were met."""
@@ -231,7 +232,7 @@ cdef class Postings(Holder):
             if budget <= 0:
                 break
             rows = self.rows + self.firsts[hashes[key] & self.mask]
-            worth = weights[key] * self.worth(hashes[key])
+            worth = weights[key] * weights[key] * self.worth(hashes[key])
             # Rows read different parts of a list that is too long, so that all of it is linked.
             at = turn % (length - budget + 1) if length > budget else 0
             for step in range(at, at + min(length, budget) if worth > 0 else 0):
@@ -247,7 +248,7 @@ cdef class Postings(Holder):
         Room* room, Py_ssize_t k, int32_t* out,
     ) noexcept nogil:
         cdef const uint32_t* hashes = queries.hashes + queries.starts[query]
-        cdef const float* weights = queries.weights + queries.starts[query]
+        cdef const uint8_t* weights = queries.weights + queries.starts[query]
         cdef Py_ssize_t i, place, n_keys = queries.starts[query + 1] - queries.starts[query]
         cdef Py_ssize_t n_listed = 0, n_best = 0
         cdef int32_t row
@@ -268,13 +269,13 @@ cdef class Postings(Holder):
             prefetch_line(self.keys.weights + place)
         for i in range(n_keys):
             slot = room.slots + hashes[i] % SLOTS
-            slot[0] = Slot(hashes[i], sqrt(weights[i]) * self.worth(hashes[i]))
+            slot[0] = Slot(hashes[i], weights[i] * self.worth(hashes[i]))
         for i in range(n_listed):
             row, total = room.shortlist[i].row, 0
             for place in range(self.keys.starts[row], self.keys.starts[row + 1]):
                 slot = room.slots + self.keys.hashes[place] % SLOTS
                 if slot.hash == self.keys.hashes[place]:
-                    total += slot.weight * sqrt(self.keys.weights[place])
+                    total += slot.weight * self.keys.weights[place]
             n_best = rank(room.best, n_best, k, Ranked(total * self.scales[row], row))
         for i in range(n_keys):
             room.slots[hashes[i] % SLOTS].weight = 0

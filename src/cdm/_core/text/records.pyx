@@ -4,6 +4,7 @@ cimport cython
 from cython.parallel cimport prange
 from libc.math cimport floor, sqrt
 from libc.stdint cimport int32_t
+from libc.string cimport memcpy
 
 from cdm._core.isa cimport prefetch_line
 from cdm._core.text.words cimport extended, finished, new_hash
@@ -60,8 +61,8 @@ cdef Py_ssize_t n_shared(const uint32_t* a, const uint32_t* b, Py_ssize_t n_fiel
 cdef struct Keys:
     Py_ssize_t count
     uint32_t* hashes   # null to count only
-    float* weights
-    float weight
+    uint8_t* weights
+    uint8_t weight
 
 
 cdef inline void put(Keys* keys, uint64_t state) noexcept nogil:
@@ -71,10 +72,12 @@ cdef inline void put(Keys* keys, uint64_t state) noexcept nogil:
 
 
 cdef inline void put_run(Keys* keys, const uint8_t* letters, Py_ssize_t length) noexcept nogil:
-    cdef uint64_t state = new_hash()
-    cdef Py_ssize_t i
-    for i in range(length):
-        state = extended(state, letters[i])
+    """Eight letters at a time, from the end. What is read before the run is of the same cell."""
+    cdef uint64_t eight, state = new_hash()
+    while keys.hashes != NULL and length > 0:
+        memcpy(&eight, letters + length - 8, 8)
+        state = finished(state ^ eight >> 8 * max(8 - length, 0))
+        length -= 8
     put(keys, state)
 
 
@@ -207,7 +210,10 @@ cdef class Records(Holder):
         return rows
 
     def keys(self, kinds, weights, int threads):
-        """Starts, hashes and weights of what a record is likely to share with its duplicates."""
+        """Starts, hashes and weights of what a record is likely to share with its duplicates.
+
+        A field's weight is from 0 to 1. A key's is the root of that, from 1 to 255.
+        """
         cdef Holder holder = Holder()
         cdef Py_ssize_t row
         cdef const int32_t* kind = <const int32_t*>holder.hold(kinds, np.int32, (self.n_fields,))
@@ -217,9 +223,9 @@ cdef class Records(Holder):
         for row in prange(self.count, nogil=True, num_threads=max(threads, 1), schedule="static"):
             starts[row + 1] = keys_of(self, row, kind, own, NULL, NULL)
         total = np.cumsum(ends, out=ends)[self.count]
-        hashes, values = np.empty(total, np.uint32), np.empty(total, np.float32)
+        hashes, values = np.empty(total, np.uint32), np.empty(total, np.uint8)
         cdef uint32_t* hashes_out = <uint32_t*>holder.hold(hashes, np.uint32, (total,), True)
-        cdef float* values_out = <float*>holder.hold(values, np.float32, (total,), True)
+        cdef uint8_t* values_out = <uint8_t*>holder.hold(values, np.uint8, (total,), True)
         for row in prange(self.count, nogil=True, num_threads=max(threads, 1), schedule="static"):
             keys_of(self, row, kind, own, hashes_out + starts[row], values_out + starts[row])
         return ends, hashes, values
@@ -227,16 +233,18 @@ cdef class Records(Holder):
 
 cdef Py_ssize_t keys_of(
     Records records, Py_ssize_t row, const int32_t* kinds, const double* field_weights,
-    uint32_t* hashes, float* weights,
+    uint32_t* hashes, uint8_t* weights,
 ) noexcept nogil:
     cdef Keys keys = Keys(0, hashes, weights, 0)
     cdef const Cell* cell
     cdef Py_ssize_t f
+    cdef double weight
     expect_rows(records, row)
     for f in range(records.n_fields):
         cell = cell_of(head_of(records, row), f)
         if cell != NULL and field_weights[f] > 0:
             # A long text saturates, so that notes do not drown the other fields.
-            keys.weight = field_weights[f] / sqrt(1 + (cell.n_words / 10.0) ** 2)
+            weight = field_weights[f] / sqrt(1 + cell.n_words * cell.n_words / 100.0)
+            keys.weight = <uint8_t>min(1.5 + 254 * sqrt(weight), 255)
             put_cell(&keys, cell, kinds[f], f)
     return keys.count

@@ -30,13 +30,15 @@ class Compared:
     @classmethod
     def of(cls, comparer: Comparer, pairs: Indices, advance: Advance) -> Self:
         step = _CELLS_A_SLAB // (comparer.n_fields + 1) + 1
-        slabs = []
-        for start in range(0, max(len(pairs), 1), step):
+        shapes = comparer.outcomes(pairs[:0], 1)
+        whole = [np.empty((len(pairs), *own.shape[1:]), own.dtype) for own in shapes]
+        for start in range(0, len(pairs), step):
             some = pairs[start : start + step]
             threads = threads_for(2000 * len(some) * comparer.n_fields)
-            slabs.append(cls(*comparer.outcomes(some, threads)))
+            for own, part in zip(whole, comparer.outcomes(some, threads), strict=True):
+                own[start : start + step] = part
             advance(len(some))
-        return cls.stacked(slabs)
+        return cls(*whole)
 
     def __getitem__(self, which: Indices) -> "Compared":
         return Compared(*(own[which] for own in vars(self).values()))
