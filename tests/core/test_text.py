@@ -30,8 +30,7 @@ STEPS, UNIT = np.array([1, 1, 1, 1, 0.8, 1.4, 1.2, 0.2]), 3.0
 
 
 def in_the_core(texts, threads=2):
-    points = np.frombuffer("".join(texts).encode("utf-32-le", "surrogatepass"), np.uint32)
-    return Texts(points, np.cumsum([0, *map(len, texts)]), threads)
+    return Texts(list(texts), threads)
 
 
 def cut(texts, skipped=None):

@@ -129,8 +129,15 @@ cdef extern from "kernels.h" nogil:
 
 
 cdef extern from * nogil:
+    """
+    /* Without the assembly, GCC drops a function that does nothing but prefetch. */
+    static inline void prefetch_line(const void *address) {
+        __builtin_prefetch(address);
+        __asm__ volatile("");
+    }
+    """
     int lowest_bit "__builtin_ctzll"(uint64_t bits)
-    void prefetch_line "__builtin_prefetch"(const void* address)
+    void prefetch_line(const void* address)
 
 
 cdef const Kernels* active() noexcept nogil

@@ -2,7 +2,6 @@
 
 import math
 import unicodedata
-from collections.abc import Sequence
 from datetime import date, datetime
 from decimal import Decimal
 from numbers import Integral, Real
@@ -108,8 +107,5 @@ def _spelt(value: Any, place: str) -> str:
     return value.isoformat() if isinstance(value, date) else str(value)
 
 
-def for_the_core(texts: Sequence[str]) -> Texts:
-    points = np.frombuffer("".join(texts).encode("utf-32-le", "surrogatepass"), np.uint32)
-    starts = np.zeros(len(texts) + 1, np.int64)
-    np.cumsum(np.fromiter(map(len, texts), np.int64, len(texts)), out=starts[1:])
-    return Texts(points, starts, threads_for(200 * len(points)))
+def for_the_core(texts: list[str]) -> Texts:
+    return Texts(texts, threads_for(4000 * len(texts)))

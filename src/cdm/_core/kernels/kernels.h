@@ -133,7 +133,7 @@ typedef struct {
  * Each half of a sketch's byte picks one of 16 numbers, at most TABLE_LIMIT, from a table of its
  * own. With their sum, which must fit 16 bits, a slot's bound is
  * (sum * step + margin) * scale + lean * product + bias + level. */
-enum { SKETCH_BLOCK = 32, TABLE_LIMIT = 31, VISITS_AHEAD = 3 };
+enum { SKETCH_BLOCK = 32, TABLE_LIMIT = 31, VISITS_AHEAD = 5 };
 
 typedef struct {
     const uint8_t *blocks;

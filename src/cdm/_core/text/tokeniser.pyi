@@ -9,9 +9,7 @@ WORD: np.dtype[np.void]
 
 @final
 class Texts(Holder):
-    def __init__(
-        self, points: NDArray[np.uint32], starts: NDArray[np.int64], threads: int
-    ) -> None: ...
+    def __init__(self, texts: list[str], threads: int) -> None: ...
     def words(
         self, skipped_starts: NDArray[np.int64], skipped: NDArray[Any]
     ) -> tuple[

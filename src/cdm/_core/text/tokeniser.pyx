@@ -22,6 +22,11 @@ from cdm._core.text.words cimport (
 
 import numpy as np
 
+
+cdef extern from "Python.h":
+    Py_UCS4* PyUnicode_AsUCS4(object text, Py_UCS4* out, Py_ssize_t room, bint ended) except NULL
+
+
 WORD = np.dtype([
     ("hash", np.uint32), ("weight", np.float32), ("start", np.uint8), ("length", np.uint8),
     ("flags", np.uint16),
@@ -83,20 +88,25 @@ cdef void cut_text(
 
 @cython.final
 cdef class Texts(Holder):
-    cdef const uint32_t* points
-    cdef const int64_t* starts
+    cdef uint32_t* points
+    cdef int64_t* starts
     cdef uint32_t* room
     cdef Py_ssize_t count, longest
     cdef int threads
 
-    def __init__(self, points, starts, int threads):
-        lengths = np.diff(starts)
-        if starts[0] or starts[len(lengths)] != len(points) or (lengths < 0).any():
-            raise ValueError("The texts do not cover the code points.")
-        self.count, self.threads = len(lengths), max(threads, 1)
-        self.longest = lengths.max(initial=0) + 16
-        self.points = <const uint32_t*>self.hold(points, np.uint32, (len(points),))
-        self.starts = <const int64_t*>self.hold(starts, np.int64, (self.count + 1,))
+    def __init__(self, list texts not None, int threads):
+        cdef Py_ssize_t i, length
+        self.count, self.threads = len(texts), max(threads, 1)
+        self.starts = <int64_t*>self.make((self.count + 1,), np.int64)
+        for i in range(self.count):
+            length = len(<str?>texts[i])
+            self.starts[i + 1] = self.starts[i] + length
+            self.longest = max(self.longest, length)
+        self.longest += 16
+        self.points = <uint32_t*>self.make((self.starts[self.count] + 1,), np.uint32)
+        for i in range(self.count):
+            length = self.starts[i + 1] - self.starts[i]
+            PyUnicode_AsUCS4(texts[i], <Py_UCS4*>self.points + self.starts[i], length, False)
         self.room = <uint32_t*>self.make((self.threads, self.longest), np.uint32)
 
     def words(self, skipped_starts, skipped):

@@ -49,7 +49,7 @@ cdef class Finalists(Holder):
     cdef Candidate candidates[BATCH]
     cdef int64_t picks[BATCH]
     cdef uint32_t products[BATCH]
-    cdef float heap[3 * MOST_LEADERS]
+    cdef float bounds[2 * BATCH]
 
     # Begin on the best `k` of a row, and with a sink on all that reach its floor too. `own` is a
     # column to pass over.

@@ -11,7 +11,7 @@ cimport cython
 from libc.math cimport INFINITY, sqrt
 from libc.stdlib cimport abs
 
-from cdm._core.floors cimport lowered, replace_least
+from cdm._core.floors cimport lowered
 from cdm._core.forms.form cimport Tile, next_line, read, write
 from cdm._core.isa cimport prefetch_line
 from cdm._core.sinks.sink cimport Worker
@@ -20,10 +20,28 @@ import numpy as np
 
 cdef enum:
     LOOK_AHEAD = 3
+    MOST_HALVINGS = 12
     ENTRY_ZERO = 128
 
 MOST_K = MOST_LEADERS
 cdef double ROUNDER = 6755399441055744.0
+
+
+cdef float about_the_kth(const float* values, Py_ssize_t count, Py_ssize_t k) noexcept nogil:
+    """A level that a few more than k reach. Counting takes no branches, as a heap would."""
+    cdef float middle, low = INFINITY, high = -INFINITY
+    cdef Py_ssize_t i, _halving
+    cdef int reaching
+    for i in range(count):
+        low, high = min(low, values[i]), max(high, values[i])
+    for _halving in range(MOST_HALVINGS):
+        middle, reaching = low / 2 + high / 2, 0
+        for i in range(count):
+            reaching += values[i] >= middle
+        if k <= reaching <= k + LOOK_AHEAD:
+            return middle
+        low, high = (middle, high) if reaching > k else (low, middle)
+    return low
 
 
 @cython.final
@@ -93,13 +111,11 @@ cdef class Finalists(Holder):
         cdef Py_ssize_t i, lead = 0
         if count <= k + LOOK_AHEAD:
             return count
-        for i in range(k):
-            self.heap[i] = -INFINITY
         for i in range(count):
-            if some[i].bound > self.heap[0]:
-                replace_least(self.heap, k, some[i].bound)
+            self.bounds[i] = some[i].bound
+        cdef float cut = about_the_kth(self.bounds, count, k)
         for i in range(count):
-            if some[i].bound >= self.heap[0]:
+            if self.bounds[i] >= cut:
                 some[lead], some[i] = some[i], some[lead]
                 lead += 1
         return lead

@@ -35,14 +35,14 @@ cdef class Walker(Holder):
     cdef float* products           # with each centre
     cdef float* promises           # each list's typical score, less what all scores share
     cdef int32_t* order            # the first `n_sorted` lists
-    cdef int32_t* rest             # the others
+    cdef float* unsorted           # the promises of the others, and NaN for these
     cdef float* midway             # by rank, the entries met halfway through that list
     # That of the list which completes a usual list's worth of entries. The centre of a list that is
     # nearly empty says little about those that are left in it.
     cdef float first_promise
     cdef int32_t* taken
     cdef int32_t* buckets
-    cdef Py_ssize_t n_lists, n_sorted, n_visited, n_met
+    cdef Py_ssize_t n_lists, n_sorted, n_sampled, n_visited, n_met
 
     cdef Visit visits[MOST_VISITS + VISITS_AHEAD]
     cdef int n_visits

@@ -1,11 +1,12 @@
 """One query through the lists, the most promising first, until it has found enough."""
 
 cimport cython
-from libc.math cimport INFINITY, fabs, hypot, log, sqrt
-from libc.string cimport memcpy, memset
+from libc.math cimport INFINITY, NAN, fabs, hypot, log, sqrt
+from libc.stdint cimport uint64_t
+from libc.string cimport memset
 
 from cdm._core.floors cimport replace_least
-from cdm._core.isa cimport SKETCH_BLOCK, TABLE_LIMIT, prefetch_line
+from cdm._core.isa cimport NR, SKETCH_BLOCK, TABLE_LIMIT, lowest_bit, prefetch_line
 from cdm._core.walk.finalists cimport BATCH, MOST_LEADERS, Leader
 from cdm._core.walk.sketches cimport turn
 
@@ -66,7 +67,7 @@ cdef class Walker(Holder):
         self.promises = <float*>self.make((lists.count,), np.float32)
         self.buckets = <int32_t*>self.make((lists.count,), np.int32)
         self.midway = <float*>self.make((lists.count,), np.float32)
-        self.rest = <int32_t*>self.make((lists.count,), np.int32)
+        self.unsorted = <float*>self.make((lists.count + NR,), np.float32, NAN)
         self.taken = <int32_t*>self.make((lists.count,), np.int32)
         self.order = <int32_t*>self.make((lists.count,), np.int32)
 
@@ -128,8 +129,7 @@ cdef class Walker(Holder):
             self.best_bias = max(self.best_bias, self.finalists.form.row_bias[i])
         self.fill_tables()
         self.score_centres()
-        self.n_lists, self.n_sorted = self.lists.n_filled, 0
-        memcpy(self.rest, self.lists.filled, self.n_lists * sizeof(int32_t))
+        self.n_lists, self.n_sorted, self.n_sampled = self.lists.n_filled, 0, 0
         self.n_visited = self.n_met = self.n_candidates = self.n_waiting = 0
         self.finalists.take_columns(self.lists.loose, 0, self.lists.n_loose)
 
@@ -169,7 +169,7 @@ cdef class Walker(Holder):
         self.table_noise = <double>self.job.step * self.job.step * (width // 4) / 12
 
     cdef void score_centres(self) noexcept nogil:
-        cdef Py_ssize_t j, count = self.lists.count
+        cdef Py_ssize_t j, own, count = self.lists.count
         cdef const float* steps = self.lists.centre_steps
         cdef const float* biases = self.lists.centre_biases
         cdef const uint32_t* of_codes = self.code_products
@@ -184,6 +184,9 @@ cdef class Walker(Holder):
         for j in range(count):
             products[j] = <int32_t>(of_codes[j] - offset) * step * steps[j]
             promises[j] = products[j] + biases[j]
+        for j in range(self.lists.n_filled):
+            own = self.lists.filled[j]
+            self.unsorted[own] = promises[own] if promises[own] > -INFINITY else -INFINITY
         self.finalists.spent += count * self.finalists.width
 
     cdef int32_t list_at(self, Py_ssize_t rank) noexcept nogil:
@@ -192,28 +195,27 @@ cdef class Walker(Holder):
         return self.order[rank]
 
     cdef void sort_more(self) noexcept nogil:
-        """Those of the rest that reach a sampled promise. Most queries need only a few lists."""
+        """The lists that reach a sampled promise. Most queries need only a few."""
         cdef const float* promises = self.promises
-        cdef int32_t* rest = self.rest
-        cdef Py_ssize_t i, count = 0, kept = 0, n_rest = self.n_lists - self.n_sorted
-        cdef Py_ssize_t wanted = 2 * self.n_sorted + FIRST_LISTS
-        cdef Py_ssize_t n_higher = min(SAMPLED_LISTS * wanted // n_rest + 1, SAMPLED_LISTS)
+        cdef Py_ssize_t i, tile, first, count = 0, n_lists = self.n_lists
+        self.n_sampled = 3 * self.n_sampled + SAMPLED_LISTS * FIRST_LISTS // n_lists + 1
+        self.n_sampled = min(self.n_sampled, SAMPLED_LISTS)
         cdef float higher[SAMPLED_LISTS]
-        cdef float cut
-        cdef int32_t own
-        cdef bint is_taken
-        for i in range(n_higher):
+        cdef float promise
+        cdef uint64_t hits
+        for i in range(self.n_sampled):
             higher[i] = -INFINITY
-        for i in range(SAMPLED_LISTS if n_higher < SAMPLED_LISTS else 0):
-            cut = promises[rest[i * n_rest // SAMPLED_LISTS]]
-            if cut > higher[0]:
-                replace_least(higher, n_higher, cut)
-        cut = higher[0]
-        for i in range(n_rest):
-            own = rest[i]
-            is_taken = not promises[own] < cut
-            rest[kept] = self.taken[count] = own
-            count, kept = count + is_taken, kept + (not is_taken)
+        for i in range(SAMPLED_LISTS if self.n_sampled < SAMPLED_LISTS else 0):
+            promise = promises[self.lists.filled[i * n_lists // SAMPLED_LISTS]]
+            if promise > higher[0]:
+                replace_least(higher, self.n_sampled, promise)
+        cdef double cut = higher[0]
+        for tile in range((self.lists.count + NR - 1) // NR):
+            first = tile * NR
+            self.finalists.form.variant.real[False].above(self.unsorted + first, 1, &cut, &hits)
+            while hits:
+                self.taken[count] = i = first + lowest_bit(hits)
+                self.unsorted[i], hits, count = NAN, hits & (hits - 1), count + 1
         sort_into(self.order + self.n_sorted, self.taken, count, promises, self.buckets)
         self.n_sorted += count
 
@@ -314,9 +316,10 @@ cdef class Walker(Holder):
         cdef const int32_t* columns = self.lists.columns
         cdef Py_ssize_t i, kept = 0
         for i in range(count):
-            some[kept] = some[i]
-            some[kept].place = columns[some[kept].place]
-            kept += some[kept].place >= 0
+            some[i].place = columns[some[i].place]
+        for i in range(count):
+            if some[i].place >= 0:
+                some[kept], kept = some[i], kept + 1
         if kept:
             self.finalists.take(some, kept, False)
 

@@ -143,7 +143,9 @@ class Field:
             texts = [_members(value, cells.place) for value in cells.values]
         else:
             texts = cells.texts
-        chosen: list[str] = np.array([*texts, ""], object)[picks].tolist()
+        chosen = texts
+        if not np.array_equal(picks, np.arange(len(texts))):
+            chosen = np.array([*texts, ""], object)[picks].tolist()
         missing = ALWAYS_MISSING.union(placeholders).intersection(chosen)
         return ["" if text in missing else text for text in chosen] if missing else chosen
 
