@@ -229,15 +229,14 @@ def meeting(folder):
 
 
 def scale(folder):
-    """In process time, so run it on one thread."""
     rng, seconds = np.random.default_rng(0), []
     for n_rows in (N_ROWS // 10, N_ROWS):
         y = rng.permutation(n_rows) // 20
         X = rng.standard_normal((y.max() + 1, 128), np.float32)[y]
         X += 0.7 * rng.standard_normal(X.shape, np.float32)
-        before, start = harness.settled_memory(), time.process_time()
+        before, start = harness.settled_memory(), time.perf_counter()
         extra, found = harness.extra_memory(lambda X=X: grouped(X))
-        seconds.append(time.process_time() - start)
+        seconds.append(time.perf_counter() - start)
         agreement = adjusted_rand_score(y, found.labels_)
         harness.agree(agreement > 0.99, "the clusters are not the classes")
         note = f"{seconds[-1]:.1f} s, adjusted Rand {agreement:.4f}"
@@ -245,9 +244,9 @@ def scale(folder):
     report("time for ten times the rows", seconds[1] / seconds[0], most=15)
     if by_evoc := peer_methods().get("EVoC"):
         by_evoc(normalize(X[:2000]))  # It compiles on first use.
-        start = time.process_time()
+        start = time.perf_counter()
         labels = by_evoc(normalize(X))
-        theirs = time.process_time() - start
+        theirs = time.perf_counter() - start
         note = f"{theirs:.1f} s, adjusted Rand {adjusted_rand_score(y, labels):.4f}"
         report("time over EVoC's", seconds[1] / theirs, most=1, note=note)
 

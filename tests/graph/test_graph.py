@@ -13,6 +13,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import adjusted_rand_score
 
 import cdm
+from cdm._graph.descent import descended
 from cdm._graph.doubts import doubtful
 from cdm._graph.exclusion import exclusive
 from cdm._graph.graph import Graph
@@ -143,3 +144,15 @@ def test_answers_give_a_logistic_regression_that_a_wrong_one_hardly_moves():
     wild = design.copy()
     wild[same.argmax()] = -30, 10
     assert fitted(wild, 0.01)[0] > 0.9 * expected[0] > fitted(wild, 0)[0]
+
+
+def test_a_round_of_descent_finds_the_neighbours_that_a_rough_list_lacks():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(40, 30)).repeat(12, axis=0) + 0.3 * rng.normal(size=(480, 30))
+    scores = -np.square(X[:, None] - X).sum(axis=2)
+    ranked = np.argsort(-scores, axis=1)[:, 1:]
+    rough = np.hstack([ranked[:, 0:11:3], ranked[:, 100:107]])
+    better = descended(rough, lambda pairs: scores[*pairs.T])
+    assert (better == ranked[:, :11]).mean() > 0.9
+    assert (np.take_along_axis(scores, better, 1) >= np.take_along_axis(scores, rough, 1)).all()
+    assert all(len({row, *own}) == 12 for row, own in enumerate(better.tolist()))

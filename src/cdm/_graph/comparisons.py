@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Self
 
 import numpy as np
@@ -15,13 +15,14 @@ from cdm._engine.items import Items
 from cdm._engine.partitions.partitions import Partitions
 from cdm._engine.partitions.probed import Goal
 from cdm._engine.scores import Compiled, Diagonal, Scores
+from cdm._graph.descent import descended
 from cdm._util.progress import Advance, silent
 from cdm._util.types import Array, Doubles, Floats, Indices, Rows
 from cdm._util.validation import is_sparse
 
-# From so many rows on, neighbours come from partitions, at this recall. Those that are missed are
-# mostly the furthest, which weigh least.
-_LEAST_ROWS_TO_PARTITION, _RECALL = 100_000, 0.75
+# From so many rows on, neighbours come from partitions at this recall, and then from a round of
+# descent. Together those find 84 to 98% of them, and the adjusted Rand index can fall by 0.015.
+_LEAST_ROWS_TO_PARTITION, _RECALL = 150_000, 0.7
 _QUERIES_AT_ONCE = 16_320
 
 
@@ -134,7 +135,7 @@ class OfItems(Comparisons):
         def score(queries: Items) -> Scores:
             return self.raw_score(queries, self.items)
 
-        partitions = Partitions.of(score, self.items, rows, silent)
+        partitions = Partitions.of(score, self.items, rows, silent, for_itself=True)
         goal = partitions and Goal(partitions, partitions.lists(rows), 1, _RECALL)
 
         def of(some: Indices) -> Indices:
@@ -142,9 +143,9 @@ class OfItems(Comparisons):
             scores = goal.applied(scores) if goal else scores
             return sinks.top_k(scores, k, Diagonal(some), self.advance)[1]
 
-        return np.vstack(
-            [of(some) for some in np.array_split(rows, len(rows) // _QUERIES_AT_ONCE + 1)]
-        )
+        nearest = np.vstack(list(map(of, np.array_split(rows, len(rows) // _QUERIES_AT_ONCE + 1))))
+        listed = partial(self._raw_scores.at, advance=self.advance)
+        return descended(nearest, listed) if goal else nearest
 
     def between(self, rows: Indices, others: Indices, k: int) -> Indices:
         scores = self.raw_score(self.items.take(rows), self.items.take(others))

@@ -9,6 +9,7 @@ import numpy as np
 import scipy
 
 from cdm._core.rows.agglomeration import row_products
+from cdm._core.rows.hashed import places_in
 from cdm._graph.graph import Graph
 from cdm._graph.tree import compressed
 from cdm._util.types import Doubles, Indices, Mask
@@ -72,9 +73,8 @@ class Neighbourhood:
         """Shaped as `nearest`; infinite within a source."""
         n_rows, rows = len(self.nearest), np.arange(len(self.nearest))[:, None]
         keys = np.minimum(rows, self.nearest) * n_rows + np.maximum(rows, self.nearest)
-        places = self.graph.keys.searchsorted(keys)
-        listed = np.append(self.graph.keys, -1)[places] == keys
-        return np.where(listed, np.append(self.distances, 0)[places], np.inf)
+        places = places_in(self.graph.keys, keys.ravel()).reshape(keys.shape)
+        return np.asarray(np.append(self.distances, np.inf)[places])
 
     @property
     def dimension(self) -> float:

@@ -65,9 +65,18 @@ class Partitions:
 
     @classmethod
     def of(
-        cls, score: Score, entries: Items, live: Indices, advance: Advance = silent
+        cls,
+        score: Score,
+        entries: Items,
+        live: Indices,
+        advance: Advance = silent,
+        *,
+        for_itself: bool = False,
     ) -> Self | None:
-        """None if the entries are too few, or their scores cannot be screened."""
+        """None if the entries are too few, or their scores cannot be screened.
+
+        If they are ``for_itself``, the recall holds only for queries that are entries.
+        """
         own = Entries(score, entries, live)
         if len(live) < LEAST_ENTRIES or not (term := own.term(live[:1])):
             return None
@@ -80,7 +89,7 @@ class Partitions:
         centres = centres.refitted(term, rows[is_seen], lists[is_seen])
         sketches = sketches_of(term, rows, lists, centres, flips, advance)
         blocks = Blocks.of(sketches, len(centres), flips)
-        rules = _learnt_rules(own, centres, blocks, advance)
+        rules = _learnt_rules(own, centres, blocks, advance, for_itself)
         return cls(centres, blocks, rules, len(entries), len(live)) if rules else None
 
     def fit(self, n_entries: int) -> bool:
@@ -162,7 +171,7 @@ def _shuffled(count: int) -> Indices:
 
 
 def _learnt_rules(
-    entries: Entries, centres: Centres, blocks: Blocks, advance: Advance
+    entries: Entries, centres: Centres, blocks: Blocks, advance: Advance, for_itself: bool = False
 ) -> Rules | None:
     """For blocks that hold all the live entries."""
     live = entries.live
@@ -171,4 +180,5 @@ def _learnt_rules(
         return None
     lists = Lists.of(centres, blocks, len(entries.stored), live[:0], live)
     term = replace(term, selection=Selection(live))
-    return Rules.learnt(rehearsed(term, term.entries["vector"].dtype, lists, own, advance))
+    dtype = term.entries["vector"].dtype
+    return Rules.learnt(rehearsed(term, dtype, lists, own, for_itself, advance))

@@ -38,11 +38,12 @@ class Trace:
 
 
 def rehearsed(
-    term: Term, dtype: FloatType, lists: Lists, own: Indices, advance: Advance
+    term: Term, dtype: FloatType, lists: Lists, own: Indices, for_itself: bool, advance: Advance
 ) -> list[tuple[Trace, ...]]:
     """For each of `KS`: entries, mixtures, and strangers to regions of each size.
 
-    The queries of ``term`` are its columns ``own``.
+    The queries of ``term`` are its columns ``own``. A collection that is searched ``for_itself``
+    needs only the first kind.
     """
     rule = Rule(np.array(KS), np.zeros((len(KS), N_CLUES)), _DEVIATIONS)
 
@@ -56,6 +57,8 @@ def rehearsed(
 
     kinds = [[run(term, lists, own)]]
     advance(1)
+    if for_itself:
+        return list(zip(_traces(kinds[0]), strict=True))
     kinds.append([run(_mixtures(term), lists, None)])
     advance(1)
     for share in _REGIONS:

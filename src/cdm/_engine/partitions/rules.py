@@ -77,12 +77,13 @@ class Rules:
         return Rule(np.maximum((ks * share).astype(np.int64), k), weights, deviations)
 
 
-def _for_one_k(entries: Trace, mixtures: Trace, *strangers: Trace) -> tuple[Doubles, ...]:
-    weights = _regression([entries, mixtures, *strangers])
+def _for_one_k(entries: Trace, *others: Trace) -> tuple[Doubles, ...]:
+    """The first of any others is mixtures, and the rest are strangers."""
+    weights = _regression([entries, *others])
     weights[_LOG_SHARE_VISITED] -= _THRIFT
     allowed = 1 - np.array(_RECALLS)
-    kinds = [(entries, allowed), (mixtures, allowed)]
-    kinds += [(own, allowed**_STRANGERS_POWER) for own in strangers]
+    kinds = [(own, allowed) for own in (entries, *others[:1])]
+    kinds += [(own, allowed**_STRANGERS_POWER) for own in others[1:]]
     limits = np.min(
         [_limits(own, weights, misses * (1 - _LOST_TO_SKETCHES)) for own, misses in kinds], axis=0
     )
