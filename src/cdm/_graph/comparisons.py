@@ -152,10 +152,14 @@ class OfItems(Comparisons):
         return others[sinks.top_k(scores, k, None, self.advance)[1]]
 
     def contents(self) -> Array:
-        hashes = np.zeros(len(self), np.uint64)
-        for column in self.items.columns.values():
-            hashes = hashes * np.uint64(0x9E3779B97F4A7C15) + row_hashes(column)
-        return hashes
+        return item_hashes(self.items)
+
+
+def item_hashes(items: Items) -> Array:
+    hashes = np.zeros(len(items), np.uint64)
+    for column in items.columns.values():
+        hashes = hashes * np.uint64(0x9E3779B97F4A7C15) + row_hashes(column)
+    return hashes
 
 
 def row_hashes(rows: Rows) -> Array:

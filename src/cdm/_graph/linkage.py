@@ -52,7 +52,8 @@ def _hosts(
     first: Indices, second: Indices, sums: Array, sizes: Indices, held: Any, one_at_a_time: bool
 ) -> Indices:
     """For each cluster, the one that it ends in. ``held`` has their marks, if there are any."""
-    count, counts, kept = len(sizes), np.ones(len(sums)), np.ones(len(sums), bool)
+    count, kept = len(sizes), np.ones(len(sums), bool)
+    counts: Array = np.ones(len(sums))
     parts, parents = components(count, first, second), np.arange(count)
     while (kept := kept & (first != second)).any():
         keys = np.minimum(first, second)[kept] * count + np.maximum(first, second)[kept]

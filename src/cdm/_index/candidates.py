@@ -1,6 +1,5 @@
 """Searching only the entries that a scorer proposes, as widely as a recall demands."""
 
-import hashlib
 from collections.abc import Callable, Iterator
 
 import numpy as np
@@ -10,6 +9,7 @@ from cdm._core.forms.form import Form
 from cdm._engine import sinks
 from cdm._engine.items import Items
 from cdm._engine.scores import Best, Diagonal, Pairs, Scores, best_of
+from cdm._graph.comparisons import item_hashes
 from cdm._graph.neighbours import NEIGHBOURS
 from cdm._util.progress import Advance, silent
 from cdm._util.types import Array, Floats, FloatType, Indices, Mask
@@ -39,18 +39,8 @@ def nearest_entries(
 
 def contents_of(scorer: Scorer, items: Items) -> Array:
     """For each item, a hash that its exact copies share."""
-    if neighbours := scorer.neighbours(items, items):
-        return neighbours.contents
-    digests = [hashlib.blake2b(digest_size=8) for _ in range(len(items))]
-    for column in items.columns.values():
-        for row, digest in enumerate(digests):
-            if isinstance(column, np.ndarray):
-                own = column[row : row + 1]
-                digest.update(repr(own.tolist()).encode() if own.dtype == object else own.tobytes())
-            else:
-                span = slice(*column.indptr[row : row + 2])
-                digest.update(column.indices[span].tobytes() + column.data[span].tobytes())
-    return np.frombuffer(b"".join(own.digest() for own in digests), np.uint64)
+    neighbours = scorer.neighbours(items, items)
+    return neighbours.contents if neighbours else item_hashes(items)
 
 
 class Proposed(Scores):

@@ -13,7 +13,9 @@ from cdm._engine.items import Items, sum_by_owner
 from cdm._util.progress import Advance, silent
 from cdm._util.types import FLOAT32, Array, Doubles, Floats, Indices
 
+# Of k-means, and the sampled entries that it sees. Each adds its share to the time of building.
 _ROUNDS, ROWS_A_LIST = 8, 50
+# Entries are read so many at a time, which bounds the memory and the wait for Ctrl-C.
 BLOCK_ROWS = 8160
 # In typical lengths. A farther entry counts as if it lay here, and so drags no centre away.
 _FARTHEST = 4.0
@@ -21,7 +23,10 @@ _ROWS_FOR_THE_ORIGIN = 2000
 
 
 def count_for(n_entries: int) -> int:
-    """More lists mean fewer entries to visit, and more centres to score."""
+    """More lists mean fewer entries to visit, and more centres to score.
+
+    A search takes about as long with a factor of 1.8 or 4.
+    """
     return TILE_COLUMNS * max(round(2.5 * n_entries**0.5 / TILE_COLUMNS), 1)
 
 

@@ -20,7 +20,9 @@ from cdm._util.types import Indices
 # Some entries as queries, each taken for a single row, against all the stored entries.
 Score: TypeAlias = Callable[[Items], Scores]
 
+# Among fewer, an exact search is about as quick.
 LEAST_ENTRIES = 4096
+# Of a rehearsal. Fewer leave the rules less sure, and so more cautious.
 _QUERIES = 1000
 # New entries wait outside the lists, where every query reads their codes, until they are this
 # share. A smaller one makes searches quicker, and lays the blocks out again more often.

@@ -31,11 +31,12 @@ class Compared:
     def of(cls, comparer: Comparer, pairs: Indices, advance: Advance) -> Self:
         step = _CELLS_A_SLAB // (comparer.n_fields + 1) + 1
         shapes = comparer.outcomes(pairs[:0], 1)
-        whole = [np.empty((len(pairs), *own.shape[1:]), own.dtype) for own in shapes]
+        whole: list[Array] = [np.empty((len(pairs), *own.shape[1:]), own.dtype) for own in shapes]
         for start in range(0, len(pairs), step):
             some = pairs[start : start + step]
             threads = threads_for(2000 * len(some) * comparer.n_fields)
-            for own, part in zip(whole, comparer.outcomes(some, threads), strict=True):
+            parts: tuple[Array, ...] = comparer.outcomes(some, threads)
+            for own, part in zip(whole, parts, strict=True):
                 own[start : start + step] = part
             advance(len(some))
         return cls(*whole)
