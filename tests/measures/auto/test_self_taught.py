@@ -162,3 +162,14 @@ def test_next_to_no_rows(X):
     found = grouped(X)
     assert np.isfinite(found.measure.similarity(X)).all()
     assert found.n_clusters_ == len(np.unique(X, axis=0))
+
+
+@pytest.mark.parametrize(("n_columns", "noise"), [(8, 0.1), (16, 0.2)])
+@pytest.mark.parametrize("n_copies", [0, 20, 150])
+def test_a_few_near_copies_are_found_also_in_few_columns(n_columns, noise, n_copies):
+    rng, y = np.random.default_rng(0), np.r_[:1500, :n_copies]
+    X = rng.normal(size=(1500, n_columns))[y] + noise * rng.normal(size=(len(y), n_columns))
+    labels = cdm.Clustering().fit_predict(X)
+    found = np.sum(labels[:n_copies] == labels[1500:])
+    assert found >= 0.5 * n_copies
+    assert len(y) - len(set(labels)) - found <= 0.1 * n_copies + 1

@@ -6,6 +6,7 @@ from typing import Self
 
 import numpy as np
 import scipy
+from scipy.special import digamma, logsumexp
 
 from cdm._base.scorer import Scorer
 from cdm._calibration.calibration import Calibration, Curve
@@ -25,6 +26,8 @@ _STRAY = 1.8
 # Guessed classes are purer than real ones. So this share of the matches is taken to be far less
 # alike: their log ratio has only the second share of the slope.
 _UNTYPICAL, _UNTYPICAL_SLOPE = 0.1, 0.25
+# Of the rows that count as near copies, the share that chance may bring. Less misses rough copies.
+_SHARE_BY_CHANCE = 0.03
 # Of the distance, in which the log ratio may be linear. Few columns need a low one.
 _POWERS = (0.1, 0.4, 0.7, 1.0)
 # The distances at which the curve has a knot. They stop where float32 cosines do.
@@ -107,7 +110,7 @@ def _on_classes(compared: OfItems, classes: Indices, around: Neighbourhood) -> C
     fits = [(*_line(-(middles**power), same, different, len(classes)), power) for power in _POWERS]
     _, slope, offset, power = min(fits)
     line, of_knots = (offset - slope * own**power for own in (middles, _KNOTS))
-    scale = scipy.special.logsumexp(_UNTYPICAL_SLOPE * line, b=different / different.sum())
+    scale = logsumexp(_UNTYPICAL_SLOPE * line, b=different / different.sum())
     untypical = _UNTYPICAL_SLOPE * of_knots - scale + np.log(_UNTYPICAL)
     return _through(np.logaddexp(of_knots + np.log1p(-_UNTYPICAL), untypical))
 
@@ -117,14 +120,33 @@ def _without_classes(compared: OfItems, around: Neighbourhood | None) -> Calibra
 
     One class and no classes look alike, so nothing more can be said.
     """
-    n_rows, near, ordinary = len(compared), 1.0, 1.0
+    n_rows, ordinary, copy = len(compared), 1.0, 1 / 3
     if around:
-        firsts = np.column_stack([np.arange(n_rows), around.nearest[:, 0]])
-        near, ordinary = np.quantile(1 - compared.raw(firsts), [0.25, 0.5]).clip(1e-6)
-    # In few columns some rows are close by chance, and the nearest distances then vary widely.
-    copy = max(near * (near / ordinary) ** 12 / 3, _KNOTS[-1] * 2)
+        k = around.nearest.shape[1]
+        first, middle, last = (
+            (1 - compared.raw(np.column_stack([np.arange(n_rows), own]))).clip(1e-6)
+            for own in around.nearest.T[[0, k // 2, -1]]
+        )
+        near, ordinary = np.quantile(first, [0.25, 0.5])
+        copy = max(min(_beyond_chance(first, middle, last, k), near / 3), _KNOTS[-1] * 2)
     rise = np.log(max(ordinary, 2 * copy) / _KNOTS) / np.log(max(ordinary / copy, 2))
     return _through(np.log(25 * n_rows) * rise.clip(0) ** 2 - 0.3 - 0.05 * _KNOTS)
+
+
+def _beyond_chance(first: Doubles, middle: Doubles, last: Doubles, k: int) -> float:
+    """The greatest distance within which far more rows have a neighbour than chance would give.
+
+    The arguments are each row's distances to some of its ``k`` nearest. By chance, the rows within
+    a distance grow as a power of it, which the further ones show (Levina and Bickel 2004).
+    """
+    if (growth := np.log(last / middle).mean()) <= 0:
+        return np.inf
+    power = (digamma(k) - digamma(k // 2 + 1)) / growth
+    # A clump of copies would pass for a place where chance alone brings rows together.
+    density = logsumexp(-power * np.log(last.clip(np.quantile(last, 0.05)))) + np.log(k - 1)
+    seen = (np.arange(len(first)) - 1.0).clip(1)
+    limits = np.exp((np.log(_SHARE_BY_CHANCE * seen) - density) / power)
+    return float(limits[np.sort(first) <= limits].max(initial=limits[0]))
 
 
 def _line(x: Doubles, same: Doubles, different: Doubles, n_rows: int) -> tuple[float, float, float]:
