@@ -3,6 +3,7 @@
 import os
 import pickle
 import signal
+from dataclasses import replace
 
 import dask
 import dask.array as da
@@ -14,6 +15,7 @@ from sklearn.metrics import adjusted_rand_score
 
 import cdm
 from cdm._graph import scope
+from cdm._graph.blocking import Blocking
 from cdm._measures.records.rarity import Census
 from cdm.distributed import _census, _cluster, _exchange, _pilot, _tasks
 from cdm.distributed._chunks import Chunks
@@ -87,6 +89,17 @@ def test_the_sets_are_grouped_by_how_common_values_are_in_the_whole_table(monkey
     )
     cdm.distributed.cluster(dd.from_pandas(FRAME, npartitions=3))
     assert seen[0].rarities[0].of_values.n_classes == pytest.approx(900, rel=0.05)
+
+
+def test_a_row_of_a_large_class_is_not_lost_for_a_slip_that_makes_it_rare():
+    rng, y = np.random.default_rng(0), np.arange(20).repeat(100)
+    rows = people(20, 0)[0].iloc[y].reset_index(drop=True)
+    rows["name"] += ["".join(rng.choice([*"qxzjkwvb"], 2)) * (rng.random() < 0.03) for _ in y]
+    scorer = (measure := cdm.RecordCDM().fit(FRAME))._fitted_scorer()
+    by_name = Blocking(np.eye(len(scorer.fields), dtype=bool)[:1], np.array([1]), np.ones(1))
+    measure._adopt(replace(scorer, blocking=by_name))
+    labels = cdm.distributed.cluster(dd.from_pandas(rows, npartitions=2), measure).compute()
+    assert adjusted_rand_score(y, labels) > 0.995
 
 
 def test_strings_need_no_rules():

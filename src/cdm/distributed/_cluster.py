@@ -155,12 +155,21 @@ def _linked(scorer: Scorer, dtype: FloatType, source: _pilot.Source, advance: Ad
         source.compute([own[0] for own in unserved]),
         int(np.diff([*starts, n_rows]).max()),
     )
+    batches = np.cumsum(counts) // (largest + 1)
+
+    def with_searches(sets: list[_tasks.Task], inside: _tasks.Task) -> Sets:
+        for batch in np.unique(batches[np.array(counts) > 0]):
+            asked = [unserved[place][1] for place in np.flatnonzero(batches == batch)]
+            sets += [_tasks.task(Linker.of_search, linker, asked, own, inside) for own in chunks]
+        linked: Sets = source.compute(_tasks.merged(sets, Sets.merged))
+        return linked
+
     stage(advance, "searching for the rest")
-    sets, batches = [merged, *(own[2] for own in unserved)], np.cumsum(counts) // (largest + 1)
-    for batch in np.unique(batches[np.array(counts) > 0]):
-        asked = [unserved[place][1] for place in np.flatnonzero(batches == batch)]
-        sets += [_tasks.task(Linker.of_search, linker, asked, chunk) for chunk in chunks]
-    linked: Sets = source.compute(_tasks.merged(sets, Sets.merged))
+    linked = with_searches([merged, *(own[2] for own in unserved)], None)
+    if isinstance(scorer, RecordScorer) and len(inside := linked.of_large_sets()):
+        # A row whose slips make it rare is served by the rules, and so only its class can find it.
+        stage(advance, "searching beyond the large sets")
+        return with_searches([_tasks.shared(linked)], _tasks.shared(inside))
     return linked
 
 

@@ -15,7 +15,7 @@ from cdm._util.types import FLOAT64, Doubles, FloatType, Indices, Labels, Rows
 from cdm._util.validation import count_rows, take_rows
 
 # From each chunk. A group needs only enough links to hold together, since it is grouped anew.
-_NEAREST = 4
+NEAREST = 4
 
 
 def source_hashes(apart: Labels, n_rows: int) -> Indices:
@@ -34,7 +34,7 @@ def source_hashes(apart: Labels, n_rows: int) -> Indices:
 
 
 def source_codes(hashes: Indices) -> Indices:
-    return np.unique(np.append(hashes, -1), return_inverse=True)[1][:-1] - 1
+    return np.unique(np.append(hashes, [-1]), return_inverse=True)[1][:-1] - 1
 
 
 def items_of(
@@ -71,10 +71,23 @@ def scored(
 
 
 def searched(
-    scorer: Scorer, dtype: FloatType, asked: list[bytes], chunk: bytes, k: int = _NEAREST
+    scorer: Scorer,
+    dtype: FloatType,
+    asked: list[bytes],
+    chunk: bytes,
+    k: int = NEAREST,
+    inside: Indices | None = None,
 ) -> tuple[Indices, Doubles]:
-    """`scored`, for some rows and their nearest in a chunk."""
+    """`scored`, for some rows and their nearest in a chunk.
+
+    Given some rows that are ``inside``, only those ask, and only the others are found.
+    """
     queries, entries = Items.stacked([pickle.loads(own) for own in asked]), pickle.loads(chunk)
+    if inside is not None:
+        queries = queries.take(np.flatnonzero(np.isin(queries["row"], inside)))
+        entries = entries.take(np.flatnonzero(~np.isin(entries["row"], inside)))
+    if not len(queries) or not len(entries):
+        return np.empty((0, 2), np.int64), np.empty(0)
     near = nearest_entries(scorer, queries, entries, dtype, silent, k)
     pairs = np.column_stack([np.nonzero(near >= 0)[0], near[near >= 0]])
     return scored(scorer, dtype, queries, entries, pairs)
