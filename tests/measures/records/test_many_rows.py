@@ -78,6 +78,12 @@ def test_the_order_of_the_rows_does_not_matter():
     assert adjusted_rand_score(first[order], second) == 1
 
 
+def test_rows_that_break_their_words_differently_are_no_copies():
+    rows = ["9 suve lane", "9suve lane", "9  Suve Lane", "12 oak road"]
+    scorer = cdm.RecordCDM().fit(rows)._fitted_scorer()
+    assert pd.factorize(scorer.keys(scorer.check(rows, "X")))[0].tolist() == [0, 1, 0, 2]
+
+
 def test_a_large_class_stays_whole_and_out_of_the_file(tmp_path):
     rng, many = np.random.default_rng(0), FRAME.iloc[[0] * 150].reset_index(drop=True)
     many["height"] += rng.normal(size=150).round(1)

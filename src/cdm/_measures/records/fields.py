@@ -43,7 +43,10 @@ class Values:
 
     @property
     def row_hashes(self) -> Array:
-        return np.asarray(np.append(self.hashes, np.uint64(0))[self.codes])
+        """Of the letters and of where the words break, which together are all that is compared."""
+        sums = np.append(np.uint64(0), self.words["hash"].cumsum(dtype=np.uint64))
+        hashes = self.hashes + np.diff(sums[self.word_starts])
+        return np.asarray(np.append(hashes, np.uint64(0))[self.codes])
 
     @cached_property
     def counts(self) -> Indices:
@@ -55,7 +58,7 @@ class Values:
 
     def only(self, rows: Indices) -> "Values":
         """With the values of these rows alone. The other rows have gaps."""
-        used, places = np.unique(np.append(self.codes[rows], -1), return_inverse=True)
+        used, places = np.unique(np.append(self.codes[rows], [-1]), return_inverse=True)
         codes, used = np.full(len(self.codes), -1, np.int32), used[1:]
         codes[rows] = places[:-1] - 1
         words = _runs(self.word_starts, self.words, used)
@@ -67,7 +70,7 @@ class Values:
 
 def _runs(starts: Indices, members: Array, chosen: Indices) -> tuple[Indices, Array]:
     sizes = starts[chosen + 1] - starts[chosen]
-    ends = np.append(0, sizes.cumsum())
+    ends = np.append([0], sizes.cumsum())
     return ends, members[np.arange(ends[-1]) + (starts[chosen] - ends[:-1]).repeat(sizes)]
 
 
@@ -197,7 +200,7 @@ def vectors_of(columns: list[Cells], picks: list[Array], width: int | None) -> D
     """From one column of vectors, or from several of numbers. A gap gives NaN."""
     if len(columns) == 1:
         return np.asarray(stacked(columns[0], width)[picks[0]])
-    numbers = (np.append(as_numbers(own.texts, "."), np.nan) for own in columns)
+    numbers = (np.append(as_numbers(own.texts, "."), [np.nan]) for own in columns)
     return np.column_stack([own[rows] for own, rows in zip(numbers, picks, strict=True)])
 
 
