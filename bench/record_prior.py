@@ -233,7 +233,7 @@ def refit(lessons):
     prior = fit_experts(lessons)
     guesses = [own.guess(prior) for own in lessons]
     rates = [
-        np.append(match_rates(own.graph, z), 1) for own, z in zip(lessons, guesses, strict=True)
+        np.append(match_rates(own.graph, z), [1]) for own, z in zip(lessons, guesses, strict=True)
     ]
     everything = [np.ones(len(own), bool) for own in guesses]
     by_matches = fit_line(

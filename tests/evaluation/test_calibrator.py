@@ -26,6 +26,7 @@ def test_true_ratios_are_recovered(method, scale, shift):
     assert found == pytest.approx(probes, abs=0.45 if method == "pav" else 0.2)
 
 
+@pytest.mark.filterwarnings("ignore:'C' was deprecated")  # Older releases lack its successor.
 def test_fusion_is_logistic_regression():
     scores = np.column_stack([3 * FIRST + 1, -SECOND / 50])
     peer = LogisticRegression(C=1e9, class_weight="balanced", tol=1e-9).fit(scores, SAME)

@@ -18,7 +18,7 @@ def people(n_people=120, n_copies=80, seed=0):
         "street": words(5),
         "town": rng.choice(["york", "bath", "ely"], n_people, p=[0.8, 0.15, 0.05]),
         "height": rng.normal(170, 10, n_people).round(1),
-        "born": np.datetime64("1950-01-01") + rng.integers(20_000, size=n_people),
+        "born": np.datetime64("1950-01-01") + rng.integers(20_000, size=n_people).astype("m8[D]"),
     }
     y = np.sort(np.r_[np.arange(n_people), rng.integers(n_people, size=n_copies)])
     frame = pd.DataFrame(columns).iloc[y].reset_index(drop=True)

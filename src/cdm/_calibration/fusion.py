@@ -35,7 +35,7 @@ def fit_weights(
     centres, used = of_same[1], units > 0
     standard = np.clip((scores[:, used] - centres[used]) / units[used], -1e9, 1e9)
     ridge = _RIDGE / (n_independent or min(same.sum(), (~same).sum()))
-    penalty = np.diag(np.append(np.full(used.sum(), ridge), 0))
+    penalty = np.diag(np.append(np.full(used.sum(), ridge), [0]))
 
     def fitted(values: Doubles, wrong: float, start: Doubles) -> Doubles:
         features = np.column_stack([values, np.ones(len(values))])

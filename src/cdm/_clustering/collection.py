@@ -88,7 +88,7 @@ def _room(sizes: Indices) -> Doubles:
 
     That is beside a single row, and low for a pair where two catalogues were merged.
     """
-    at_least = np.append(np.bincount(sizes)[::-1].cumsum()[::-1], 0)
+    at_least = np.append(np.bincount(sizes)[::-1].cumsum()[::-1], [0])
     usual = (at_least[2] + 1) / (at_least[1] + 2)
     further = (at_least[sizes + 1] + _IMAGINED * usual) / (at_least[sizes] + _IMAGINED)
     return np.asarray(np.log(further / usual).clip(max=0))

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from cdm._util.labels import by_first_appearance
+from cdm._core.rows.hashed import factorised
 from cdm._util.types import Indices, Labels
 
 # Leaves room for the clusters that follow.
@@ -14,7 +14,7 @@ _HIGHEST = 2**62
 
 def numbered(clusters: Indices, known: Labels, codes: Indices) -> tuple[Indices, dict[int, Any]]:
     """Each row's number, and each number's label in ``known``, whose codes are -1 for none."""
-    labels = by_first_appearance(clusters)[1]
+    labels = factorised(clusters)[0]
     if codes.max(initial=-1) < 0:
         return labels, dict.fromkeys(range(int(labels.max(initial=-1)) + 1))
     given: list[Any] = [None] * (int(labels.max(initial=-1)) + 1)

@@ -123,7 +123,7 @@ def _places(used: Array, columns: Array, width: int) -> Array:
         table[used] = np.arange(len(used))
         return np.asarray(table[columns])
     places = np.searchsorted(used, columns)
-    found = np.append(used, -1)[places] == columns
+    found = np.append(used, [-1])[places] == columns
     return np.where(found, places, len(used)).astype(np.int32)
 
 

@@ -36,7 +36,7 @@ def resampled(
     drawn = np.ones(n_classes := int(codes.max()) + 1, np.int64)
     places = bins + len(means) * same
     while n_draws >= 0:
-        copies = np.append(drawn, 1.0)
+        copies = np.append(drawn, [1.0])
         totals = weights * copies[first] * copies[np.where(same, n_classes, second)]
         of_different, of_same = np.bincount(places, totals, 2 * len(means)).reshape(2, -1)
         if of_same.any() and of_different.any():

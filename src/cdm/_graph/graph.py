@@ -55,7 +55,7 @@ class Graph:
     def holds(self, other: "Graph") -> Mask:
         """Which of its pairs are listed here."""
         return np.asarray(
-            np.append(self.keys, -1)[self.keys.searchsorted(other.keys)] == other.keys
+            np.append(self.keys, [-1])[self.keys.searchsorted(other.keys)] == other.keys
         )
 
     def joined(self, other: "Graph") -> tuple["Graph", Indices]:
@@ -92,7 +92,7 @@ class Graph:
         """Each row's values at these places from its highest."""
         rows, both = np.r_[self.left, self.right], np.r_[values, values].astype(np.float64)
         order = np.argsort(rows - both / (3 * np.abs(both).max(initial=0) + 1))
-        both, counts = np.append(both[order], 0), np.bincount(rows, minlength=self.n_rows)
+        both, counts = np.append(both[order], [0]), np.bincount(rows, minlength=self.n_rows)
         starts = np.cumsum(counts) - counts
         return [np.where(counts > k, both.take(starts + k, mode="clip"), otherwise) for k in ranks]
 

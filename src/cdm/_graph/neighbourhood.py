@@ -74,7 +74,7 @@ class Neighbourhood:
         n_rows, rows = len(self.nearest), np.arange(len(self.nearest))[:, None]
         keys = np.minimum(rows, self.nearest) * n_rows + np.maximum(rows, self.nearest)
         places = places_in(self.graph.keys, keys.ravel()).reshape(keys.shape)
-        return np.asarray(np.append(self.distances, np.inf)[places])
+        return np.asarray(np.append(self.distances, [np.inf])[places])
 
     @property
     def dimension(self) -> float:

@@ -45,7 +45,7 @@ class Layout:
         positions = removed.positions_of(owners["owner"][rows])
         rows = rows[np.argsort(positions, kind="stable")]
         in_order = len(rows) == n_stored and bool((np.diff(rows) > 0).all())
-        starts = np.append(0, np.bincount(positions).cumsum())
+        starts = np.append([0], np.bincount(positions).cumsum())
         return cls(
             len(rows),
             None if in_order else Selection(rows),

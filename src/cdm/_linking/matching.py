@@ -124,7 +124,7 @@ def _likely(index: Index, rows: Indices, sources: Indices, advance: Advance) -> 
     for own, other in (sides, sides[::-1]):
         queries, entries = items.take(rows[own]), items.take(rows[other])
         found = nearest_entries(scorer, queries, entries, index.dtype, advance)
-        graph = graph.joined(Graph.of(sources, own[:, None], np.append(other, -1)[found]))[0]
+        graph = graph.joined(Graph.of(sources, own[:, None], np.append(other, [-1])[found]))[0]
     return graph
 
 

@@ -50,7 +50,7 @@ class Cells:
         return cls(np.concatenate(both), np.concatenate([first.codes, later]), first.place)
 
     def __getitem__(self, rows: slice | Indices) -> "Cells":
-        used, codes = np.unique(np.append(self.codes[rows], -1), return_inverse=True)
+        used, codes = np.unique(np.append(self.codes[rows], [-1]), return_inverse=True)
         return Cells(self.values[used[1:]], (codes[:-1] - 1).astype(np.int32), self.place)
 
     @cached_property

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from cdm._core.rows.hashed import factorised
 from cdm._util.types import Array, Indices, Labels, Mask
 from cdm._util.validation import is_sparse, missing_values
 from cdm._util.warn import warn
@@ -78,9 +77,6 @@ def by_first_appearance(labels: Array, name: str = "y") -> tuple[Array, Indices]
         except TypeError as error:
             raise TypeError(f"{name} must hold strings or numbers: {error}.") from None
         return labels[np.unique(codes, return_index=True)[1]], codes
-    if labels.dtype.kind in "iu" and labels.ndim == 1:
-        codes, first = factorised(labels)
-        return labels[first], codes
     _, first, inverse = np.unique(labels, return_index=True, return_inverse=True)
     order = np.argsort(first)
     return labels[first[order]], np.argsort(order)[inverse]

@@ -56,7 +56,7 @@ class Blocks:
     @classmethod
     def of(cls, sketches: Items, n_lists: int, flips: Floats) -> Self:
         sizes = np.bincount(sketches["list"], minlength=n_lists)
-        starts = np.append(0, (-(-sizes // BLOCK)).cumsum())
+        starts = np.append([0], (-(-sizes // BLOCK)).cumsum())
         # NumPy sorts short integers by radix.
         order = np.argsort(sketches["list"].astype(np.min_scalar_type(n_lists)), kind="stable")
         slots = np.arange(len(order)) + (BLOCK * starts[:-1] - sizes.cumsum() + sizes).repeat(sizes)

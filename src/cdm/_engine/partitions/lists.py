@@ -41,7 +41,7 @@ class Lists:
             column_of = np.full(n_stored + 1, -1, np.int32)
             column_of[rows[listed]] = listed
             columns = column_of[blocks.rows]
-        filled = np.append(0, np.count_nonzero(columns.reshape(-1, lists.BLOCK) >= 0, axis=1))
+        filled = np.append([0], np.count_nonzero(columns.reshape(-1, lists.BLOCK) >= 0, axis=1))
         sizes = np.diff(filled.cumsum()[blocks.starts])
         return cls(centres, blocks, len(rows), columns, sizes, np.flatnonzero(~is_listed))
 

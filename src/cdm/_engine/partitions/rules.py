@@ -127,7 +127,7 @@ def _limits(trace: Trace, weights: Doubles, allowed: Doubles) -> Doubles:
     risks = _lowest_risks(trace, weights)
     # As the limit passes a query's risk, it stops a round earlier, and loses what that one found.
     order = np.argsort(risks[:, :-1], axis=None)
-    steps = np.append(risks[:, :-1].ravel()[order], np.inf).clip(-1e100, 1e100)
+    steps = np.append(risks[:, :-1].ravel()[order], [np.inf]).clip(-1e100, 1e100)
     losses = -np.diff(trace.missed).ravel()[order].cumsum() / len(risks)
     variances = -np.diff(trace.missed**2).ravel()[order].cumsum() / len(risks) - losses**2
     doubts = _STANDARD_ERRORS * np.sqrt(variances.clip(0) / len(risks))

@@ -47,7 +47,7 @@ class GramScorer(Scorer):
         texts, codes = distinct(rows)
         vectors = gram_counts(texts)
         places = np.searchsorted(self.hashes, vectors.indices)
-        places[np.append(self.hashes, -1)[places] != vectors.indices] = -1
+        places[np.append(self.hashes, [-1])[places] != vectors.indices] = -1
         vectors.data = (1 + np.log(vectors.data)) * self._table[places]
         vectors = scaled(vectors, 1.0)
         return Items({"vector": vectors if len(texts) == len(codes) else vectors[codes]})

@@ -238,7 +238,7 @@ class GaussianSpace:
 
     def _make_tables(self, size: int, entry_sizes: Indices) -> _Tables:
         # The last row is for entries of the queries' own size, whose weights both sides share.
-        sizes = np.append(entry_sizes, size).astype(np.float64)
+        sizes = np.append(entry_sizes, [size]).astype(np.float64)
         own, other = size * self.psi, sizes[:, None] * self.psi
         cross = size * other / (1 + own + other)
         constant = np.log1p(own * other / (1 + own + other)).sum(axis=1) / 2

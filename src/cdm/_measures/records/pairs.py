@@ -35,7 +35,7 @@ def rows_of_pairs(
         raise ValueError(f"B has other columns than A: only one has {odd[:5]}. Pass the same ones.")
     n_pairs, matched = left.shape[0], checked_matches(same, left.shape[0])
     cells = {name: Cells.stacked(own, right.cells[name]) for name, own in left.cells.items()}
-    spellings = [np.append(distinct(own.texts)[1], -1)[own.codes] for own in cells.values()]
+    spellings = [np.append(distinct(own.texts)[1], [-1])[own.codes] for own in cells.values()]
     firsts, items = combinations(spellings)
     pairs = firsts[items].reshape(2, -1).T
     twice = np.flatnonzero(pairs[:, 0] == pairs[:, 1])

@@ -61,13 +61,13 @@ class Frequencies:
         places = places_in(self.hashes, hashes)
         n_classes = self.n_classes + IMAGINED_CLASSES
         unseen = (3.0 ** -np.arange(256.0)).clip(_RAREST / max(n_classes, _WORLD), 0.5 / n_classes)
-        chances = (np.append(self.counts - 1, self.others) / n_classes).take(places)
+        chances = (np.append(self.counts - 1, [self.others]) / n_classes).take(places)
         chances += unseen.take(lengths)
         return chances, places == len(self.hashes)
 
     def within(self, other: Self) -> Self:
         """Without the hashes that are rare there."""
-        kept = np.isin(self.hashes, other.hashes)
+        kept = places_in(other.hashes, self.hashes) < len(other.hashes)
         return type(self)(self.hashes[kept], self.counts[kept], self.others, self.n_classes)
 
 

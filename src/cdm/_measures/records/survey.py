@@ -285,7 +285,7 @@ class Survey:
         )
         log_odds = overall.of(self.mixture.listed, self.guess.nats)[0]
         rates = match_rates(self.graph, log_odds, self.scope.seeds)
-        return replace(overall, lift=float(prior.by_matches @ np.append(rates, 1)))
+        return replace(overall, lift=float(prior.by_matches @ np.append(rates, [1])))
 
 
 def _mean_words(fields: Sequence[Field], values: Sequence[Values]) -> Doubles:

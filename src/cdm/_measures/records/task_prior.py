@@ -40,7 +40,7 @@ class TaskPrior:
     def for_table(self, description: Doubles) -> tuple[Doubles, float, float]:
         """The weights of the traits, an offset and a knee."""
         gate, log_scale, offset, log_knee = self.lines @ np.append(
-            description - self.usual_table, 1
+            description - self.usual_table, [1]
         )
         mixed = np.exp(log_scale) * (np.array([expit(gate), expit(-gate)]) @ self.experts)
         mixed[TRAITS.index("clashing numbers")] += self.in_series * description[-1]

@@ -32,7 +32,7 @@ class Rarity:
     @cached_property
     def _values(self) -> Array:
         logs = np.log(
-            (self.n_rows + _IMAGINED_ROWS + 1) / (np.append(self.counts, 0) + _IMAGINED_ROWS)
+            (self.n_rows + _IMAGINED_ROWS + 1) / (np.append(self.counts, [0]) + _IMAGINED_ROWS)
         )
         return np.asarray(logs / logs[-1], np.float32)
 
@@ -43,7 +43,7 @@ class Rarity:
             return np.asarray(table[hashes])
         places = np.searchsorted(self.hashes, hashes)
         return np.asarray(
-            self._values[np.where(np.append(self.hashes, -1)[places] == hashes, places, -1)]
+            self._values[np.where(np.append(self.hashes, [-1])[places] == hashes, places, -1)]
         )
 
 

@@ -280,8 +280,8 @@ def _spread(items: Items, places: Indices) -> Items:
     def padded(column: PerItem) -> PerItem:
         if isinstance(column, np.ndarray):
             return np.concatenate([column, np.zeros((1, *column.shape[1:]), column.dtype)])[places]
-        lengths = np.append(np.diff(column.indptr), 0)[places]
-        starts = np.append(0, lengths.cumsum()).astype(column.indptr.dtype)
+        lengths = np.append(np.diff(column.indptr), [0])[places]
+        starts = np.append([0], lengths.cumsum()).astype(column.indptr.dtype)
         return scipy.sparse.csr_array(
             (column.data, column.indices, starts), (len(places), column.shape[1])
         )

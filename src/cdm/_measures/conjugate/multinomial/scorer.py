@@ -28,7 +28,7 @@ class MultinomialScorer(EvidenceScorer):
     def rising(self) -> Doubles:
         """``lgamma(concentration + t) - lgamma(concentration)`` for whole t from 0."""
         factors = self.concentration + np.arange(_TABULATED_TOTALS)
-        return np.append(0, np.cumsum(np.log(factors)))
+        return np.append([0], np.cumsum(np.log(factors)))
 
     def check(self, X: Rows, name: str) -> Rows:
         self.columns.check_names(X, name)
