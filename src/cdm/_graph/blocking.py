@@ -84,15 +84,12 @@ class Blocking:
             keys *= np.uint64(0x9E3779B97F4A7C15)
         return rows, keys[rows]
 
-    def missed(self, served: Indices) -> Doubles:
-        """The share of its matches that a row loses if just these rules, as bits, serve it."""
+    def needs_search(self, served: Indices) -> Mask:
+        """Whether a row loses too many matches if just these rules, as bits, serve it."""
         kinds = np.flatnonzero(np.bincount(served))
         table = np.zeros(kinds.max(initial=0) + 1)
         table[kinds] = [self.shares @ (self.patterns & own == 0) for own in kinds]
-        return table[served]
-
-    def needs_search(self, served: Indices) -> Mask:
-        return self.missed(served) > _MOST_MISSED
+        return np.asarray(table[served] > _MOST_MISSED)
 
 
 def _findings(pairs: Agreeing, options: list[tuple[int, ...]], n_rows: int) -> tuple[Mask, Array]:

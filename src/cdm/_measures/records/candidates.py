@@ -73,15 +73,14 @@ class Finder:
     def likely(self, sources: Indices, advance: Advance) -> Graph:
         """Each entry with its nearest; or, among many, with those that blocking finds."""
         if self.entries.count > scope.MANY_ROWS:
-            return self.blocked(sources, advance)[0]
+            return self.blocked(sources, advance)
         stage(advance, "finding candidates", self.entries.count)
         return neighbour_graph(partial(self.within, advance=advance), sources)
 
-    def blocked(self, sources: Indices, advance: Advance) -> tuple[Graph, float]:
-        """And about what share of the matches it misses that a search would find."""
+    def blocked(self, sources: Indices, advance: Advance) -> Graph:
         return self._remembered((self.blocking, sources), partial(self._blocked, sources, advance))
 
-    def _blocked(self, sources: Indices, advance: Advance) -> tuple[Graph, float]:
+    def _blocked(self, sources: Indices, advance: Advance) -> Graph:
         blocking = self.blocking
         assert blocking
         stage(advance, "blocking", len(blocking.rules), "rule")
@@ -109,7 +108,7 @@ class Finder:
         first, second = map(
             np.concatenate, zip(*sides, found.pairs.T.astype(np.int32), strict=True)
         )
-        return Graph.of(sources, first, second), float(np.mean(blocking.missed(served) * ~searched))
+        return Graph.of(sources, first, second)
 
     def nearest(
         self,

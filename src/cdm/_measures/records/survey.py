@@ -145,7 +145,10 @@ class Survey:
 
     def _overview_by_blocking(self, finder: Finder, advance: Advance) -> Overview:
         known, blocking = self.knowledge, self._blocking()
-        graph, missed = finder.with_blocking(blocking).blocked(known.sources, advance)
+        graph = finder.with_blocking(blocking).blocked(known.sources, advance)
+        # Of the matches that a search found for the seeds. Half a miss allows for a small sample.
+        likely = expit(self.log_odds)
+        missed = float((likely @ ~graph.holds(self.graph) + 0.5) / (likely.sum() + 1))
         stage(advance, "comparing", len(graph), "pair")
         form = Levels(
             self.encoder.comparer(finder.entries, self.relevance),
