@@ -45,7 +45,7 @@ def test_so_does_the_only_customer_who_has_several():
 
 @pytest.mark.parametrize("relation", ["1:1", "1:m", "m:1", "m:m"])
 def test_a_relation_holds(relation):
-    left = pd.concat([CUSTOMERS, CUSTOMERS[:40].assign(height=None), CUSTOMERS[40:60]])
+    left = pd.concat([CUSTOMERS, CUSTOMERS[:40].assign(height=np.nan), CUSTOMERS[40:60]])
     links = cdm.link(left, ORDERS, relation=relation)
     assert (np.bincount(links.right).max() > 1) == (relation[0] == "m")
     assert (np.bincount(links.left).max() > 1) == (relation[2] == "m")

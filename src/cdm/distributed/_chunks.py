@@ -2,6 +2,7 @@
 
 import mmap
 import os
+import warnings
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any, Self
@@ -52,8 +53,11 @@ class Chunks:
         if not is_lazy(y):
             y = np.array(y, object) if isinstance(y, list | tuple) else np.asarray(y)
         elif hasattr(y, "to_dask_array"):
-            y = y if isinstance(y.dtype, np.dtype) else y.astype(object)
-            y = y.to_dask_array(lengths=np.diff(Chunks.of(y, name, client).starts).tolist())
+            lengths = np.diff(Chunks.of(y, name, client).starts).tolist()
+            # Dask warns that it turns strings into objects, which is just what is wanted.
+            with warnings.catch_warnings(action="ignore", category=UserWarning):
+                y = y if isinstance(y.dtype, np.dtype) else y.astype(object)
+                y = y.to_dask_array(lengths=lengths)
         if y.shape != (len(self),):
             raise ValueError(
                 f"{name} has shape {y.shape} for {len(self)} rows. Pass one label a row."

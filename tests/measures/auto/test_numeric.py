@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import sklearn
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import cdm
@@ -58,6 +59,8 @@ def test_pairs_of_rows():
 @may_find_suspects
 @parametrize_with_checks([cdm.AutoCDM()])
 def test_scikit_learn(estimator, check, monkeypatch):
+    if sklearn.__version__ == "1.6.0" and check.func.__name__.startswith("check_positive_only_tag"):
+        pytest.skip("this check fails on its own data, before it calls the estimator")
     monkeypatch.setattr(fitting, "_MOST_STEPS", 3)
     monkeypatch.setattr(fitting, "_MOST_FOLD_STEPS", 3)
     check(estimator)
