@@ -14,6 +14,12 @@ MANY_ROWS = 15_000
 # Each brings its nearest rows from the whole table. Fewer cost the rarest kinds of slip their
 # weights, which shows only in the largest tables.
 SEEDS, _ROWS_A_SEED = 8000, 5
+# Beyond so many rows they grow with the table, up to threefold, at a tenth of the time of a fit.
+_ROWS_FOR_MORE_SEEDS = 10**6
+
+
+def n_seeds(n_rows: int) -> int:
+    return int(SEEDS * np.clip(n_rows / _ROWS_FOR_MORE_SEEDS, 1, 3))
 
 
 @dataclass(frozen=True)
@@ -32,7 +38,7 @@ class Scope:
         """The rows must be in an order that has nothing to do with their classes."""
         n_rows, labelled = len(knowledge.labels), np.flatnonzero(knowledge.labels >= 0)
         if seeds is None and n_rows > MANY_ROWS:
-            count = min(n_rows // _ROWS_A_SEED, SEEDS)
+            count = min(n_rows // _ROWS_A_SEED, n_seeds(n_rows))
             seeds = np.union1d(np.arange(count) * n_rows // count, labelled[: count // 2])
         seeds, population = np.arange(n_rows) if seeds is None else seeds, population or n_rows
         share = 1 - (1 - len(seeds) / population) ** 2

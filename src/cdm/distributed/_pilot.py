@@ -78,6 +78,7 @@ def fitted(measure: Measure, source: Source) -> tuple[Measure, Refit | None]:
         rows = np.union1d(seeds, _nearest(first, source, seeds, _OF_A_VECTOR))
         return fitted_for(measure, *source.gathered(rows)), None
     # The other drawn rows show how common the values are.
+    seeds = np.sort(drawn[: scope.n_seeds(n_rows)])
     rows = np.union1d(drawn, _nearest(first, source, seeds, _OF_A_RECORD))
     X, knowledge = source.gathered(rows)
     table = read_records(X, "X")
