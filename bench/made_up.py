@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+_FIRST_BIRTH = np.datetime64("1935-01-01")
 _ONSETS = [*"bcdfghjklmnprstvw", "br", "ch", "gr", "sh", "st", "tr", ""]
 _VOWELS = [*"aeiouaei", "ea", "ou", "y"]
 _CODAS = [*"lnrstdm", "ck", "ng", "", "", "", ""]
@@ -61,7 +62,7 @@ def people(count, share=0.2, noise=0.15, seed=0, careless=0.0):
         {
             "first": skewed(rng, vocabulary(rng, min(count // 2 + 200, 5000), (1, 2, 2)), count),
             "last": skewed(rng, vocabulary(rng, min(count + 1000, 100_000)), count)[home],
-            "born": (rng.integers(27_000, size=count) - 12_784).astype("M8[D]").astype(str),
+            "born": (_FIRST_BIRTH + rng.integers(27_000, size=count).astype("m8[D]")).astype(str),
             "street": streets(count)[home],
             "town": skewed(rng, towns, count)[home],
             "phone": rng.integers(2 * 10**9, 10**10, count).astype(str)[home],

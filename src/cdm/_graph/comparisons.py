@@ -21,7 +21,7 @@ from cdm._util.types import Array, Doubles, Floats, Indices, Rows
 from cdm._util.validation import is_sparse
 
 # From so many rows on, neighbours come from partitions at this recall, and then from a round of
-# descent. Together those find 84 to 98% of them, and the adjusted Rand index can fall by 0.015.
+# descent. Together those find 84 to 98% of them. A recall of 0.9 takes about twice as long.
 _LEAST_ROWS_TO_PARTITION, _RECALL = 150_000, 0.7
 _QUERIES_AT_ONCE = 16_320
 

@@ -18,9 +18,9 @@ _ACQUAINTED = 10
 def descended(nearest: Indices, score: Callable[[Indices], Floats]) -> Indices:
     """``(n, k)`` best first, after one round. ``score`` takes ``(p, 2)`` pairs."""
     (n_rows, k), known = nearest.shape, _acquaintances(nearest)
-    better = np.empty_like(nearest)
+    everyone, better = np.arange(n_rows), np.empty_like(nearest)
     for block in row_blocks(n_rows, width := k + known.shape[1] * (1 + known.shape[1])):
-        rows, own = np.arange(n_rows)[block], known[block]
+        rows, own = everyone[block], known[block]
         met = np.hstack([nearest[block], own, known[own].reshape(len(own), -1)], dtype=np.int32)
         met.sort(axis=1)
         places = np.flatnonzero((np.diff(met, axis=1, prepend=-1) > 0) & (met != rows[:, None]))

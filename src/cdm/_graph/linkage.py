@@ -9,7 +9,8 @@ from cdm._core.rows.linkage import components
 from cdm._graph.graph import Graph
 from cdm._util.types import Array, Doubles, Floats, Indices
 
-# No one pair counts for more log odds than this, so that many outvote one.
+# No one pair counts for more log odds than this, so that many outvote one. Higher, one sure
+# pair drags two clusters together; lower, sure pairs count for no more than likely ones.
 CLIP = 6.0
 # Two clusters of one class would have about this many listed pairs for each row of the smaller.
 # Each that they lack counts as these log odds. A higher count or lower odds split large classes.

@@ -36,7 +36,7 @@ def neighbour_graph(nearest: Nearest, sources: Indices, rows: Indices | None = N
 
 def pairs_beyond(nearest: Nearest, graph: Graph, labels: Indices) -> Graph:
     """New pairs for the rows whose cluster is so large that it could hold all their neighbours."""
-    rows = _in_large_clusters(labels)
+    rows = in_large_clusters(labels)
     found = nearest(rows, _BEYOND, labels) if len(rows) else np.empty((0, 1), np.int64)
     further = Graph.of(graph.sources, rows[:, None], found)
     return further.where(~graph.holds(further))
@@ -47,7 +47,7 @@ def pairs_within(graph: Graph, labels: Indices) -> Graph:
 
     Neighbours are the best of a cluster's pairs, so by themselves they would hold a chain together.
     """
-    shuffled = np.random.default_rng(0).permutation(_in_large_clusters(labels))
+    shuffled = np.random.default_rng(0).permutation(in_large_clusters(labels))
     rows = shuffled[np.argsort(labels[shuffled], kind="stable")]
     others = np.column_stack([np.roll(rows, step + 1) for step in range(_WITHIN)])
     others[labels[others] != labels[rows, None]] = -1
@@ -55,5 +55,6 @@ def pairs_within(graph: Graph, labels: Indices) -> Graph:
     return drawn.where(~graph.holds(drawn))
 
 
-def _in_large_clusters(labels: Indices) -> Indices:
+def in_large_clusters(labels: Indices) -> Indices:
+    """The rows whose cluster could hold all of their neighbours."""
     return np.flatnonzero(np.bincount(labels)[labels] > NEIGHBOURS)

@@ -50,8 +50,8 @@ class Cells:
         return cls(np.concatenate(both), np.concatenate([first.codes, later]), first.place)
 
     def __getitem__(self, rows: slice | Indices) -> "Cells":
-        used, codes = np.unique(np.append(self.codes[rows], [-1]), return_inverse=True)
-        return Cells(self.values[used[1:]], (codes[:-1] - 1).astype(np.int32), self.place)
+        used, codes = codes_in_use(self.codes[rows])
+        return Cells(self.values[used], codes, self.place)
 
     @cached_property
     def holds_lists(self) -> bool:
@@ -68,7 +68,7 @@ class Cells:
 
     @cached_property
     def counts(self) -> Indices:
-        return np.bincount(self.codes + 1, minlength=len(self.values) + 1)[1:]
+        return code_counts(self.codes, len(self.values))
 
     @cached_property
     def text_counts(self) -> tuple[Array, Indices]:
@@ -81,6 +81,17 @@ class Cells:
         order = 1 + np.argsort(hashes[firsts[1:]])
         counts = np.bincount(codes[1:], self.counts, len(firsts)).astype(np.int64)
         return np.fromiter(self.texts, object, len(self.texts))[firsts[order] - 1], counts[order]
+
+
+def code_counts(codes: Array, n_values: int) -> Indices:
+    """The rows that have each value. Gaps are not counted."""
+    return np.bincount(codes + 1, minlength=n_values + 1)[1:]
+
+
+def codes_in_use(codes: Array) -> tuple[Indices, Array]:
+    """The values that some row has, and each row's int32 position among those, or -1."""
+    used, places = np.unique(np.append(codes, [-1]), return_inverse=True)
+    return used[1:], (places[:-1] - 1).astype(np.int32)
 
 
 def combinations(codes: Sequence[Array]) -> tuple[Indices, Array]:

@@ -19,7 +19,7 @@ def counted(scorer: RecordScorer, source: Source, left_out: Indices) -> tuple[Ra
         for (rows, _, start), own in zip(parts, source.dealt(left_out), strict=True)
     ]
     places = source.compute([_tasks.task(_summed, own) for own in exchanged(mails, len(parts))])
-    whole = [Frequencies.joined(own, own[0].n_classes) for own in zip(*places, strict=True)]
+    whole = [Frequencies.joined(own) for own in zip(*places, strict=True)]
     return tuple(map(Rarity, whole[::2], whole[1::2]))
 
 

@@ -15,7 +15,8 @@ from cdm._util.types import FLOAT64, Doubles, FloatType, Indices, Labels, Rows
 from cdm._util.validation import count_rows, take_rows
 
 # From each chunk. A group needs only enough links to hold together, since it is grouped anew.
-NEAREST = 4
+# More cost a comparison each, in every chunk; fewer let a class fall into several sets.
+_NEAREST = 4
 
 
 def source_hashes(apart: Labels, n_rows: int) -> Indices:
@@ -75,7 +76,7 @@ def searched(
     dtype: FloatType,
     asked: list[bytes],
     chunk: bytes,
-    k: int = NEAREST,
+    k: int = _NEAREST,
     inside: Indices | None = None,
 ) -> tuple[Indices, Doubles]:
     """`scored`, for some rows and their nearest in a chunk.

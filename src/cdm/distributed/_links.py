@@ -7,15 +7,16 @@ from typing import Self
 import numpy as np
 
 from cdm._base.scorer import Scorer
+from cdm._core.rows.hashed import factorised
 from cdm._core.rows.linkage import components
 from cdm._engine.items import Items
 from cdm._graph.blocking import pairs_of_blocks
-from cdm._graph.neighbours import NEIGHBOURS
+from cdm._graph.neighbours import in_large_clusters
 from cdm._index.candidates import contents_of
 from cdm._measures.records.scorer import RecordScorer
 from cdm._util.types import Array, Doubles, FloatType, Indices
 from cdm.distributed import _tasks
-from cdm.distributed._encoded import NEAREST, scored, searched
+from cdm.distributed._encoded import scored, searched
 from cdm.distributed._exchange import Mail, addressed, exchanged, opened, together
 
 # Scores are counted in steps of a tenth of a nat, up to this one.
@@ -42,9 +43,7 @@ class Sets:
         return cls(rows, rows[np.unique(parts, return_index=True)[1]][parts], counts)
 
     def of_large_sets(self) -> Indices:
-        """The rows whose sets could hold all of their neighbours."""
-        places, sizes = np.unique(self.firsts, return_inverse=True, return_counts=True)[1:]
-        return self.rows[sizes[places] > NEIGHBOURS]
+        return self.rows[in_large_clusters(factorised(self.firsts)[0])]
 
     def merged(self, other: "Sets") -> "Sets":
         pairs = np.column_stack([np.r_[self.rows, other.rows], np.r_[self.firsts, other.firsts]])
@@ -132,7 +131,7 @@ class Linker:
         return len(firsts), pickle.dumps(asking.take(firsts)), sets
 
     def of_search(self, asked: list[bytes], chunk: bytes, inside: Indices | None) -> Sets:
-        found = searched(self.scorer, self.dtype, asked, chunk, NEAREST, inside)
+        found = searched(self.scorer, self.dtype, asked, chunk, inside=inside)
         # Most pairs of a plain search are found from both ends. The others add next to nothing.
         return self._sets(*found, 0.5 if inside is None else 0.0)
 

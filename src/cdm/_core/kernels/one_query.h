@@ -19,11 +19,7 @@ INLINE span_u16 load_span(const void *source) {
 typedef uint8_t full_u8 __attribute__((vector_size(VECTOR_BYTES)));
 typedef uint16_t full_u16 __attribute__((vector_size(VECTOR_BYTES)));
 
-INLINE full_u16 load_full(const void *source) {
-    full_u16 value;
-    memcpy(&value, source, sizeof value);
-    return value;
-}
+INLINE full_u16 load_full(const void *source) { return (full_u16)load_words(source); }
 
 /* To each sum, the products of two signed 16-bit numbers. */
 INLINE ints add_pair_products(ints sums, full_u16 a, full_u16 b) {

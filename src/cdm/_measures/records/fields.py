@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from cdm._core.text.tokeniser import WORD
-from cdm._tables.cells import Cells, combinations
+from cdm._tables.cells import Cells, code_counts, codes_in_use, combinations
 from cdm._tables.dates import DateStyle
 from cdm._tables.kinds import written_position
 from cdm._tables.numbers import as_code, as_numbers
@@ -51,16 +51,15 @@ class Values:
     @cached_property
     def counts(self) -> Indices:
         """The rows that have each."""
-        return np.bincount(self.codes + 1, minlength=len(self.hashes) + 1)[1:]
+        return code_counts(self.codes, len(self.hashes))
 
     def of_rows(self, rows: Indices) -> "Values":
         return replace(self, codes=self.codes[rows])
 
     def only(self, rows: Indices) -> "Values":
         """With the values of these rows alone. The other rows have gaps."""
-        used, places = np.unique(np.append(self.codes[rows], [-1]), return_inverse=True)
-        codes, used = np.full(len(self.codes), -1, np.int32), used[1:]
-        codes[rows] = places[:-1] - 1
+        codes = np.full(len(self.codes), -1, np.int32)
+        used, codes[rows] = codes_in_use(self.codes[rows])
         words = _runs(self.word_starts, self.words, used)
         letters = _runs(self.letter_starts, self.letters, used)
         return Values(

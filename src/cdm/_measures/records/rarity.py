@@ -48,13 +48,13 @@ class Frequencies:
         return cls(hashes[common], counts[common].astype(np.int32), others, n_classes)
 
     @classmethod
-    def joined(cls, parts: Sequence[Self], n_classes: int) -> Self:
+    def joined(cls, parts: Sequence[Self]) -> Self:
         """Of parts that the hashes were dealt to at random."""
         hashes, counts = (
             np.concatenate([getattr(own, name) for own in parts]) for name in ("hashes", "counts")
         )
         order, others = np.argsort(hashes), float(np.mean([own.others for own in parts]))
-        return cls(hashes[order], counts[order], others, n_classes)
+        return cls(hashes[order], counts[order], others, parts[0].n_classes)
 
     def chances(self, hashes: Array, lengths: Array) -> tuple[Doubles, Mask]:
         """That another class has each hash, and which are rare. A short one recurs more easily."""
