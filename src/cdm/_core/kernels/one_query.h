@@ -76,17 +76,42 @@ INLINE void prefetch_row(const uint8_t *row, int64_t width) {
     __builtin_prefetch(row + width - 1);
 }
 
-static void code_products(const int16_t *query, const uint8_t *codes, int64_t width,
-                          const int64_t *picks, int64_t count, uint32_t *out) {
-    const int16_t *evens = query, *odds = query + width / 2;
-    for (int64_t j = 0; width < VECTOR_BYTES && j < count; j++) {
+/* Of rows that are shorter than a vector. */
+INLINE void short_code_products(const int16_t *evens, const int16_t *odds, const uint8_t *codes,
+                                int64_t width, const int64_t *picks, int64_t count, uint32_t *out) {
+#if defined(__AVX512F__)
+    const __mmask32 within = (1u << width / 2) - 1;
+    const full_u16 even = (full_u16)_mm512_maskz_loadu_epi16(within, evens);
+    const full_u16 odd = (full_u16)_mm512_maskz_loadu_epi16(within, odds);
+    for (int64_t j = 0; j < count; j += 4) {
+        ints sums[4];
+        UNROLL for (int i = 0; i < 4; i++) {
+            const int64_t own = j + i < count ? j + i : count - 1;
+            const uint8_t *row = codes + (picks ? picks[own] : own) * width;
+            const full_u16 both = (full_u16)_mm512_maskz_loadu_epi16(within, row);
+            sums[i] = add_pair_products((ints){0}, both & 255, even);
+            sums[i] = add_pair_products(sums[i], both >> 8, odd);
+        }
+        store_four_totals(out + j, sums);
+    }
+#else
+    for (int64_t j = 0; j < count; j++) {
         const uint8_t *row = codes + (picks ? picks[j] : j) * width;
         out[j] = 0;
         for (int64_t k = 0; k < width; k += 2) {
             out[j] += (uint32_t)(evens[k / 2] * row[k] + odds[k / 2] * row[k + 1]);
         }
     }
-    if (width < VECTOR_BYTES) return;
+#endif
+}
+
+static void code_products(const int16_t *query, const uint8_t *codes, int64_t width,
+                          const int64_t *picks, int64_t count, uint32_t *out) {
+    const int16_t *evens = query, *odds = query + width / 2;
+    if (width < VECTOR_BYTES) {
+        short_code_products(evens, odds, codes, width, picks, count, out);
+        return;
+    }
 
     /* The last vector ends with the row, and so overlaps the one before it. */
     const int64_t last = width - VECTOR_BYTES, overlap = -width & (VECTOR_BYTES - 1);
